@@ -1,0 +1,1 @@
+"""Writers: an `Annotation` in, a file out."""

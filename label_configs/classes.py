@@ -1,0 +1,69 @@
+"""Matching a config's labels to a detector's classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from label_configs.roles import Label
+
+PERSON = "person"
+
+_SYNONYMS = (
+    (PERSON, "people", "pedestrian", "human", "runner", "athlete", "player"),
+    ("bicycle", "bike"),
+    ("motorcycle", "motorbike"),
+    ("airplane", "aeroplane", "plane", "aircraft"),
+    ("car", "automobile"),
+    ("truck", "lorry"),
+    ("boat", "ship"),
+    ("sports ball", "ball"),
+    ("cell phone", "mobile phone", "phone"),
+    ("couch", "sofa"),
+    ("tv", "television"),
+)
+_KINDS_OF_PEOPLE = frozenset(
+    ["man", "men", "woman", "women", "male", "female", "boy", "girl", "child", "children", "kid", "adult"]
+)
+"""Labels that ask for people, though a detector cannot tell which of them fits."""
+
+
+@dataclass(frozen=True)
+class ClassMatch:
+    labels: dict[int, str | None]
+    """The label for each class to propose. None proposes the class without a label."""
+    unmatched: tuple[str, ...]
+    """The labels that no class gives."""
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def _meanings(name: str) -> set[str]:
+    """The name, its singular, and their synonyms."""
+    forms = {_plain(name), _plain(name).removesuffix("s"), _plain(name).removesuffix("es")}
+    return forms.union(*(words for words in _SYNONYMS if forms.intersection(words)))
+
+
+def is_person(class_name: str) -> bool:
+    return PERSON in _meanings(class_name)
+
+
+def match_classes(labels: Sequence[Label], class_names: Sequence[str]) -> ClassMatch:
+    """Match by `predicted_values`, else by name in any letter case, else by a plain synonym.
+
+    A class that fits several labels equally well is proposed without a label, and so are people where the labels
+    only name kinds of people: choosing would be a guess.
+    """
+    free = [label for label in labels if not label.predicted_values]
+    matched: dict[int, str | None] = {}
+    for index, name in enumerate(map(_plain, class_names)):
+        fitting = (
+            [label for label in labels if name in map(_plain, label.predicted_values)]
+            or [label for label in free if name in (_plain(label.text), _plain(label.value))]
+            or [label for label in free if name in _meanings(label.text)]
+        )
+        if fitting:
+            matched[index] = fitting[0].value if len(fitting) == 1 else None
+        elif is_person(name) and (not labels or any(_plain(label.text) in _KINDS_OF_PEOPLE for label in free)):
+            matched[index] = None
+    return ClassMatch(matched, tuple(label.text for label in labels if label.value not in matched.values()))

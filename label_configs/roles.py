@@ -1,0 +1,196 @@
+"""Which tag of a label config plays which role."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from tracks.errors import PacerError
+
+EDITOR_DEFAULT_RATE = 24.0
+"""What the editor uses when a config or a task gives no rate, or one that is no number."""
+
+_UNNAMED_DATA = "$undefined$"
+"""The data key under which Label Studio files an upload while the project has no config."""
+
+
+@dataclass(frozen=True)
+class Label:
+    value: str
+    """What results hold: the label's alias if it has one."""
+    text: str
+    """What annotators see."""
+    predicted_values: tuple[str, ...] = ()
+    """The detector's classes that the config assigns to it."""
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The attributes that Label Studio's official YOLO backend reads from the box tag. None where not given."""
+
+    score_threshold: float | None = None
+    conf: float | None = None
+    iou: float | None = None
+    path: str | None = None
+    skip: bool = False
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Tags are given by name; None where the config has no tag for the role."""
+
+    is_video: bool
+    media: str
+    """The Video or Image tag."""
+    data_key: str
+    """The key in a task's data that holds the media's address."""
+    frame_rate: str | None
+    """The Video tag's attribute as written: a number, or `$key`."""
+    box: str | None
+    """The VideoRectangle, RectangleLabels or Rectangle tag."""
+    box_type: str | None
+    """The `type` of its results."""
+    labels_tag: str | None
+    labels: tuple[Label, ...]
+    model: ModelOptions
+    spans: str | None
+    """The first TimelineLabels tag: the only one that can draw."""
+    span_labels: tuple[Label, ...]
+    who: str | None
+    identity: str | None
+
+    @property
+    def rate_key(self) -> str | None:
+        """The key in a task's data that holds its frame rate, if the config leaves the rate to tasks."""
+        return self.frame_rate[1:] if self.frame_rate and self.frame_rate.startswith("$") else None
+
+    def editor_rate(self, data: Mapping[str, Any]) -> float:
+        """The frames a second at which the editor opens a task with this data."""
+        rate = _number(data.get(self.rate_key) if self.rate_key else self.frame_rate)
+        if rate is None or rate <= 0:
+            return EDITOR_DEFAULT_RATE
+        return 1 / rate if rate < 1 else rate
+
+    def media_address(self, data: Mapping[str, Any]) -> str:
+        address = data.get(self.data_key, data.get(_UNNAMED_DATA))
+        if not isinstance(address, str) or not address:
+            raise PacerError(f"the task's data has no address under {self.data_key!r}")
+        return address
+
+
+def shipped_config(name: str) -> str:
+    """The XML of one of Pacer's own configs."""
+    configs = {file.name.removesuffix(".xml"): file for file in files(__package__).iterdir() if ".xml" in file.name}
+    if name not in configs:
+        raise PacerError(f"there is no config named {name!r}; choose from {', '.join(sorted(configs))}")
+    return configs[name].read_text(encoding="utf-8")
+
+
+def parse_xml(config: str) -> Element:
+    try:
+        return fromstring(config, forbid_dtd=True)
+    except (ParseError, DefusedXmlException) as error:
+        raise PacerError(f"the label config cannot be read: {error}") from error
+
+
+@lru_cache(maxsize=64)
+def read_roles(config: str) -> Roles:
+    """The roles around the first video or image that takes boxes or, if none does, the first video."""
+    root = parse_xml(config)
+    media, box = _media_and_box(root)
+    name = _attribute(media, "name") or ""
+    classes = [tag for tag in _controls(root, name, "labels") if not _is_true(tag, "smartOnly")]
+    labels = box if box is not None and box.tag.lower() == "rectanglelabels" else next(iter(classes), None)
+    spans = next(iter(_controls(root, name, "timelinelabels")), None)
+    texts = {_attribute(tag, "name") for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")}
+    return Roles(
+        is_video=media.tag.lower() == "video",
+        media=name,
+        data_key=(_attribute(media, "value") or "").removeprefix("$"),
+        frame_rate=_attribute(media, "frameRate"),
+        box=_attribute(box, "name"),
+        box_type=None if box is None else box.tag.lower(),
+        labels_tag=_attribute(labels, "name"),
+        labels=_labels(labels),
+        model=_model_options(box),
+        spans=_attribute(spans, "name"),
+        span_labels=_labels(spans),
+        who="who" if "who" in texts else None,
+        identity="identity" if "identity" in texts else None,
+    )
+
+
+def _media_and_box(root: Element) -> tuple[Element, Element | None]:
+    videos = _tags(root, "video")
+    for candidates, kinds in ((videos, ["videorectangle"]), (_tags(root, "image"), ["rectanglelabels", "rectangle"])):
+        for media in candidates:
+            if boxes := _controls(root, _attribute(media, "name") or "", *kinds):
+                return media, min(boxes, key=lambda tag: _is_true(tag, "model_skip"))
+    if videos:
+        return videos[0], None
+    raise PacerError("the label config has neither a Video tag nor an Image tag with RectangleLabels")
+
+
+def _tags(root: Element, *kinds: str) -> list[Element]:
+    return [tag for tag in root.iter() if tag.tag.lower() in kinds]
+
+
+def _controls(root: Element, media: str, *kinds: str) -> list[Element]:
+    return [tag for tag in _tags(root, *kinds) if media in (_attribute(tag, "toName") or "").split(",")]
+
+
+def _attribute(tag: Element | None, name: str) -> str | None:
+    """The editor reads attribute names in any letter case, and the stock template relies on it."""
+    pairs = () if tag is None else tag.attrib.items()
+    return next((value for key, value in pairs if key.lower() == name.lower()), None)
+
+
+def _is_true(tag: Element | None, name: str) -> bool:
+    return (_attribute(tag, name) or "").lower() in ("true", "1", "yes")
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _labels(control: Element | None) -> tuple[Label, ...]:
+    return tuple(
+        Label(
+            value=_attribute(tag, "alias") or text,
+            text=text,
+            predicted_values=tuple(
+                filter(None, map(str.strip, (_attribute(tag, "predicted_values") or "").split(",")))
+            ),
+        )
+        for tag in ([] if control is None else _tags(control, "label"))
+        if (text := _attribute(tag, "value"))
+    )
+
+
+def _model_options(box: Element | None) -> ModelOptions:
+    def share(name: str) -> float | None:
+        if not (written := _attribute(box, name)):
+            return None
+        number = _number(written.replace(",", "."))
+        if number is None or not 0 <= number <= 1:
+            raise PacerError(f'{name}="{written}" in the label config must be a number from 0 to 1')
+        return number
+
+    threshold = share("model_score_threshold")
+    return ModelOptions(
+        score_threshold=share("score_threshold") if threshold is None else threshold,
+        conf=share("model_conf"),
+        iou=share("model_iou"),
+        path=_attribute(box, "model_path") or None,
+        skip=_is_true(box, "model_skip"),
+    )

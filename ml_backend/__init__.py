@@ -1,0 +1,1 @@
+"""Pacer, a Label Studio ML backend for video."""

@@ -1,0 +1,1 @@
+"""One pass over a video: detections, camera motion and appearance."""

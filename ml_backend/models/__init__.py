@@ -1,0 +1,1 @@
+"""Neural networks. The only floor that imports torch."""

@@ -1,0 +1,54 @@
+"""The operator's settings, all from the environment."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_data_path
+
+from tracks.errors import PacerError
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    label_studio_url: str = "http://localhost:8080"
+    api_key: str | None = field(default=None, repr=False)
+    local_files_root: Path | None = None
+    basic_auth: tuple[str, str] | None = field(default=None, repr=False)
+    detector: str = "yolo11n.pt"
+    embedder: str = "osnet_x0_25"
+    analysis_fps: float = 8.0
+    """How many frames a second the detector looks at. Time grows in proportion."""
+    detector_size: int = 640
+    """Pixels on the longer side of the detector's input. Doubling it finds targets half as large, in 4 x the time."""
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        given = {name: value.strip() for name, value in environment.items() if value.strip()}
+        user, password = given.get("BASIC_AUTH_USER"), given.get("BASIC_AUTH_PASS")
+        if bool(user) != bool(password):
+            raise PacerError("set both BASIC_AUTH_USER and BASIC_AUTH_PASS, or neither")
+        root = given.get("LOCAL_FILES_DOCUMENT_ROOT")
+        return cls(
+            home=Path(given.get("PACER_HOME") or user_data_path("pacer")).expanduser().absolute(),
+            label_studio_url=given.get("LABEL_STUDIO_URL", cls.label_studio_url).rstrip("/"),
+            api_key=given.get("LABEL_STUDIO_API_KEY"),
+            local_files_root=Path(root).expanduser().resolve() if root else None,
+            basic_auth=(user, password) if user and password else None,
+            detector=given.get("PACER_DETECTOR", cls.detector),
+            embedder=given.get("PACER_EMBEDDER", cls.embedder),
+            analysis_fps=_number(given, "PACER_ANALYSIS_FPS", cls.analysis_fps, 1, 240),
+            detector_size=round(_number(given, "PACER_DETECTOR_SIZE", cls.detector_size, 128, 4096)),
+        )
+
+
+def _number(given: Mapping[str, str], name: str, default: float, lowest: float, highest: float) -> float:
+    try:
+        if lowest <= (number := float(given.get(name, default))) <= highest:
+            return number
+    except ValueError:
+        pass
+    raise PacerError(f"{name} must be a number from {lowest:g} to {highest:g}, not {given[name]!r}")

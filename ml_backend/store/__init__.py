@@ -1,0 +1,1 @@
+"""What Pacer keeps under PACER_HOME."""

@@ -1,0 +1,1 @@
+"""Detections in, whole-video tracks out."""

@@ -1,0 +1,41 @@
+"""Geometry of upright boxes. The last axis holds the four numbers; the other axes broadcast."""
+
+import numpy as np
+
+from tracks.arrays import Floats
+
+
+def to_xyxy(xywh: Floats) -> Floats:
+    return np.concatenate([xywh[..., :2], xywh[..., :2] + xywh[..., 2:]], axis=-1)
+
+
+def to_xywh(xyxy: Floats) -> Floats:
+    return np.concatenate([xyxy[..., :2], xyxy[..., 2:] - xyxy[..., :2]], axis=-1)
+
+
+def centres(xyxy: Floats) -> Floats:
+    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
+
+
+def sizes(xyxy: Floats) -> Floats:
+    return xyxy[..., 2:] - xyxy[..., :2]
+
+
+def around(centre_xy: Floats, size_wh: Floats) -> Floats:
+    """The xyxy boxes with these centres and sizes."""
+    return np.concatenate([centre_xy - size_wh / 2, centre_xy + size_wh / 2], axis=-1)
+
+
+def areas(xyxy: Floats) -> Floats:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def intersections(a_xyxy: Floats, b_xyxy: Floats) -> Floats:
+    sides = np.maximum(np.minimum(a_xyxy[..., 2:], b_xyxy[..., 2:]) - np.maximum(a_xyxy[..., :2], b_xyxy[..., :2]), 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(a_xyxy: Floats, b_xyxy: Floats) -> Floats:
+    """Intersection over union. For all pairs, pass `a[:, None]` and `b[None]`."""
+    shared = intersections(a_xyxy, b_xyxy)
+    return shared / np.maximum(areas(a_xyxy) + areas(b_xyxy) - shared, 1e-9)
