@@ -1,0 +1,77 @@
+"""Converting videos that browsers cannot play or Label Studio refuses."""
+
+import tempfile
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from tracks.errors import PacerError
+from tracks.pictures import decode
+from tracks.video import Video, open_video, probe, quarter_turns
+
+_PLAYABLE = {
+    ".mp4": ("mov", {"h264", "vp9", "av1"}, {"aac", "mp3", "opus", "flac"}),
+    ".webm": ("matroska", {"vp8", "vp9", "av1"}, {"vorbis", "opus"}),
+}
+"""By the suffixes that Label Studio accepts: the container, and its video and audio codecs that browsers play."""
+_TICK = Fraction(1, 360_000)
+"""Seconds. Milliseconds and the frames of all the usual rates, 23.976 and 29.97 too, are whole numbers of it."""
+
+
+def playable(path: Path, folder: Path) -> Path:
+    """`path` if it plays as it is, else a new H.264 file `folder/<stem>.mp4`, without sound.
+
+    The copy has the same frames at the same intervals, from time 0, and is displayed at the same size. A file of that
+    name in `folder` is never replaced, so give videos that share a stem a folder each.
+    """
+    if _plays(path):
+        return path
+    target = folder / f"{path.stem}.mp4"
+    if target.exists():
+        raise PacerError(f"{path.name} must be converted, but {target} already exists")
+    video = probe(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        _convert(path, video, Path(scratch, target.name))
+        return Path(scratch, target.name).rename(target)
+
+
+def _plays(path: Path) -> bool:
+    family, video_codecs, audio_codecs = _PLAYABLE.get(path.suffix.lower(), ("", set(), set()))
+    with open_video(path) as (container, stream):
+        return (
+            family in container.format.name.split(",")
+            and stream.codec_context.codec.canonical_name in video_codecs
+            and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
+            and all(sound.codec_context.codec.canonical_name in audio_codecs for sound in container.streams.audio)
+        )
+
+
+def _convert(path: Path, video: Video, target: Path) -> None:
+    ticks = np.round((video.times - video.times[0]) / float(_TICK)).astype(int)
+    with open_video(path) as (_, source):
+        aspect = source.sample_aspect_ratio or Fraction(1)
+    reformatter = VideoReformatter()
+    with av.open(str(target.absolute()), "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
+        # A short group of pictures without B-frames keeps the editor's seeking and stepping quick.
+        options = {"preset": "veryfast", "crf": "18", "g": "30", "bf": "0"}
+        stream = container.add_stream("libx264", Fraction(video.fps).limit_denominator(1001), options)
+        stream.time_base = stream.codec_context.time_base = _TICK
+        for decoded in decode(path, video):
+            frame = decoded.frame
+            if not stream.codec_context.is_open:
+                # H.264 needs even sides. The pixels' shape makes up for it, but for a pixel if both are odd.
+                stream.width, stream.height = frame.width // 2 * 2, frame.height // 2 * 2
+                stretch = Fraction(stream.width, frame.width) / Fraction(stream.height, frame.height)
+                stream.codec_context.sample_aspect_ratio = aspect / stretch
+                stream.set_display_rotation(90 * quarter_turns(frame))
+                for colour in ("colorspace", "color_primaries", "color_trc", "color_range"):
+                    setattr(stream.codec_context, colour, getattr(frame, colour))
+            frame = reformatter.reformat(frame, stream.width, stream.height, "yuv420p")
+            frame.pts, frame.time_base = int(ticks[decoded.index]), _TICK
+            frame.pict_type = av.video.frame.PictureType.NONE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
