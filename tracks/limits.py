@@ -1,0 +1,29 @@
+"""How much a file may ask for. A few bytes can claim a billion frames, so claims are checked before arrays are made."""
+
+from tracks.errors import PacerError
+
+MAX_FRAMES = 5_000_000
+"""Of one video: 46 hours at 30 frames a second."""
+MAX_BOXES = 20_000_000
+"""Of one sequence, once interpolated."""
+MAX_SIDE = 100_000
+"""Pixels."""
+MAX_FPS = 10_000
+MAX_FILE_BYTES = 1 << 30
+"""Of one file, and of all that is read from one zip, unpacked."""
+MAX_ZIP_ENTRIES = 200_000
+
+
+def check_numbers(size_wh: tuple[int, int], fps: float, frame_count: int) -> None:
+    """Refuse numbers that describe no video."""
+    if not all(1 <= side <= MAX_SIDE for side in size_wh):
+        raise PacerError(f"a picture of {size_wh[0]}x{size_wh[1]} is not possible: a side has 1 to {MAX_SIDE:,} pixels")
+    if not 0.001 <= fps <= MAX_FPS:
+        raise PacerError(f"{fps:g} frames a second is not possible: a rate is from 0.001 to {MAX_FPS:,}")
+    if not 1 <= frame_count <= MAX_FRAMES:
+        raise PacerError(f"{frame_count:,} frames is not possible: a video has 1 to {MAX_FRAMES:,}")
+
+
+def check_boxes(count: int) -> None:
+    if count > MAX_BOXES:
+        raise PacerError(f"it has {count:,} boxes once interpolated, and the limit is {MAX_BOXES:,}")
