@@ -1,0 +1,37 @@
+# make run [VIDEO=clip.mp4]   set up, then start Label Studio and Pacer with a pre-labelled project
+# make test                   set up, then lint, types and tests
+# make setup                  only set up
+
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+VENV = $(or $(PYTHON),$(error Pacer needs Python 3.11 or newer: install it, or name it with PYTHON=)) -m venv
+BIN = .venv/bin
+
+.PHONY: run test lint setup
+
+# VIDEO is one path, which may hold spaces, or else several paths or a pattern.
+run: setup
+	@if [ -e "$$VIDEO" ]; then exec $(BIN)/pacer demo -- "$$VIDEO"; else exec $(BIN)/pacer demo -- $$VIDEO; fi
+
+test: setup lint
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+setup: .venv/installed .venv-label-studio/installed
+
+# TrackEval asks for opencv-python, which would overwrite the headless cv2 with one that needs libGL.
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(VENV) .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps trackeval
+	touch $@
+
+.venv-label-studio/installed: constraints-label-studio.txt
+	test -x $(@D)/bin/pip || $(VENV) $(@D)
+	$(@D)/bin/python -m pip install --constraint $< label-studio
+	touch $@
