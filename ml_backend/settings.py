@@ -1,10 +1,12 @@
 """The operator's settings, all from the environment."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
@@ -24,6 +26,11 @@ class Settings:
     """How many frames a second the detector looks at. Time grows in proportion."""
     detector_size: int = 640
     """Pixels on the longer side of the detector's input. Doubling it finds targets half as large, in 4 x the time."""
+    backend_url: str | None = None
+    """Where Label Studio reaches Pacer, if not at the address on which it listens."""
+    cache_bytes: int = 20 * 10**9
+    open_wait: float = 20.0
+    """Seconds that an opened task waits for its pre-labels. Label Studio gives up after 100."""
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
@@ -34,15 +41,38 @@ class Settings:
         root = given.get("LOCAL_FILES_DOCUMENT_ROOT")
         return cls(
             home=Path(given.get("PACER_HOME") or user_data_path("pacer")).expanduser().absolute(),
-            label_studio_url=given.get("LABEL_STUDIO_URL", cls.label_studio_url).rstrip("/"),
-            api_key=given.get("LABEL_STUDIO_API_KEY"),
+            label_studio_url=http_url("LABEL_STUDIO_URL", given.get("LABEL_STUDIO_URL", cls.label_studio_url)),
+            api_key=_token(given["LABEL_STUDIO_API_KEY"]) if "LABEL_STUDIO_API_KEY" in given else None,
             local_files_root=Path(root).expanduser().resolve() if root else None,
             basic_auth=(user, password) if user and password else None,
             detector=given.get("PACER_DETECTOR", cls.detector),
             embedder=given.get("PACER_EMBEDDER", cls.embedder),
             analysis_fps=_number(given, "PACER_ANALYSIS_FPS", cls.analysis_fps, 1, 240),
             detector_size=round(_number(given, "PACER_DETECTOR_SIZE", cls.detector_size, 128, 4096)),
+            backend_url=http_url("PACER_URL", given["PACER_URL"]) if "PACER_URL" in given else None,
+            cache_bytes=round(_number(given, "PACER_CACHE_GB", cls.cache_bytes / 1e9, 0.001, 1e6) * 1e9),
+            open_wait=_number(given, "PACER_OPEN_WAIT", cls.open_wait, 0, 80),
         )
+
+
+def http_url(name: str, text: str) -> str:
+    """A server's address without its last slash. `name` is the setting or option that gave it."""
+    url = (text if "://" in text else f"http://{text}").rstrip("/")
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"[\s@?#]", url):
+            return parts.geturl()
+    except ValueError:
+        pass
+    raise PacerError(f"{name} must be an address like http://localhost:8080, without a login or a query")
+
+
+def _token(text: str) -> str:
+    """Label Studio's own examples show the token after the word of its header."""
+    token = re.sub(r"(?i)^(token|bearer)\s+", "", text)
+    if not re.fullmatch(r"[!-~]+", token):
+        raise PacerError("LABEL_STUDIO_API_KEY holds a space or another character that no token has")
+    return token
 
 
 def _number(given: Mapping[str, str], name: str, default: float, lowest: float, highest: float) -> float:

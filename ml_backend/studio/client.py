@@ -1,0 +1,156 @@
+"""The parts of Label Studio's API that Pacer uses. Tasks, projects and backends stay in Label Studio's own JSON."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote, urlsplit
+
+from ml_backend.settings import Settings
+from ml_backend.studio.session import Session, StudioError
+
+Json = dict[str, Any]
+
+_BRIEF = "id,data,created_at,total_annotations,cancelled_annotations,total_predictions"
+_IMPORT_BYTES = 20_000_000
+"""Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
+
+
+def where(field: str, operator: str, value: Any, kind: str = "Number") -> Json:
+    """A Data Manager filter."""
+    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
+
+
+class Studio:
+    """Thread-safe. Every fault is a `StudioError`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.session = Session(settings)
+        self._call = self.session.json
+
+    def project(self, project: int) -> Json:
+        try:
+            return self._call("GET", f"/api/projects/{project}/")
+        except StudioError as error:
+            if error.status == 404:
+                raise StudioError(f"Label Studio at {self.session.url} has no project {project}", 404) from None
+            raise
+
+    def projects(self) -> Iterator[Json]:
+        """Newest first, each with `id`, `title`, `label_config` and `is_draft`."""
+        for page in count(1):
+            query = {"page": page, "page_size": 30, "ordering": "-id", "include": "id,title,label_config,is_draft"}
+            answer = self._call("GET", "/api/projects/", params=query)
+            yield from answer["results"]
+            if not answer["next"]:
+                return
+
+    def create_project(self, title: str, config: str) -> Json:
+        return self._call("POST", "/api/projects/", json={"title": title, "label_config": config})
+
+    def update_project(self, project: int, **fields: Any) -> Json:
+        return self._call("PATCH", f"/api/projects/{project}/", json=fields)
+
+    def delete_project(self, project: int) -> None:
+        self._call("DELETE", f"/api/projects/{project}/")
+
+    def project_page(self, project: int) -> str:
+        return f"{self.session.url}/projects/{project}/data"
+
+    def tasks(self, project: int, *filters: Json, full: bool = True) -> Iterator[Json]:
+        """By rising id, a page at a time, with media addresses as they are stored.
+
+        Full tasks have `annotations` and `predictions`; the others only their data and counts.
+        """
+        size, last = 20 if full else 500, 0
+        while True:
+            # Paging by id skips nothing when tasks go, or stop matching, between two pages.
+            items = [*filters, where("id", "greater", last)]
+            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
+            # Fetching one task counts as opening it, and a plain list may too: both then call the backend.
+            params = {"project": project, "page_size": size, "query": json.dumps(query), "review": 1, "resolve_uri": 0}
+            params |= {"fields": "all"} if full else {"include": _BRIEF}
+            page = self._call("GET", "/api/tasks/", params=params)["tasks"]
+            yield from page
+            if len(page) < size:
+                return
+            last = page[-1]["id"]
+
+    def task(self, project: int, task: int, *filters: Json, full: bool = False) -> Json | None:
+        """None if it is gone, or fails a filter."""
+        return next(self.tasks(project, where("id", "equal", task), *filters, full=full), None)
+
+    def set_task_data(self, task: int, data: Json) -> None:
+        self._call("PATCH", f"/api/tasks/{task}/", json={"data": data})
+
+    def import_tasks(self, project: int, tasks: Iterable[Json]) -> list[int]:
+        """Add tasks, each with `data` and perhaps `annotations` and `predictions`. Returns their ids."""
+        ids: list[int] = []
+        for batch in _batches(map(json.dumps, tasks)):
+            ids += self._call(
+                "POST",
+                f"/api/projects/{project}/import",
+                params={"return_task_ids": "true"},
+                content=f"[{','.join(batch)}]",
+                headers={"Content-Type": "application/json"},
+            )["task_ids"]
+        return ids
+
+    def upload(self, project: int, name: str, file: IO[bytes]) -> str:
+        """Stream a file to Label Studio, making no task. Returns the address for a task's data."""
+        path = f"/api/projects/{project}/import"
+        answer = self._call("POST", path, params={"commit_to_project": "false"}, files={"file": (name, file)})
+        stored = self._call("GET", f"/api/import/file-upload/{answer['file_upload_ids'][0]}")["file"]
+        return f"{urlsplit(self.session.url).path}/data/{quote(stored[stored.index('upload/') :])}"
+
+    def share_local_file(self, project: int, root: Path, path: Path) -> str | None:
+        """The address at which Label Studio serves this file from its own disk; None if it will not."""
+        route = f"/data/local-files/?d={quote(path.relative_to(root).as_posix())}"
+        storages = "/api/storages/localfiles/"
+        try:
+            if all(s["path"] != str(path.parent) for s in self._call("GET", storages, params={"project": project})):
+                storage = {"project": project, "path": str(path.parent), "title": "Pacer", "use_blob_urls": True}
+                self._call("POST", storages, json=storage)
+        except StudioError as error:
+            if error.status in (400, 403):
+                return None
+            raise
+        with self.session.stream("GET", route, headers={"Range": "bytes=0-0"}) as response:
+            return urlsplit(self.session.url).path + route if response.is_success else None
+
+    def add_annotation(self, task: int, annotation: Json) -> Json:
+        return self._call("POST", f"/api/tasks/{task}/annotations/", json=annotation)
+
+    def predictions(self, task: int) -> list[Json]:
+        return self._call("GET", "/api/predictions/", params={"task": task})
+
+    def add_prediction(self, task: int, prediction: Json) -> Json:
+        return self._call("POST", "/api/predictions/", json={**prediction, "task": task})
+
+    def delete_prediction(self, prediction: int) -> None:
+        self._call("DELETE", f"/api/predictions/{prediction}/")
+
+    def backends(self, project: int) -> list[Json]:
+        """Label Studio first calls /health and /setup on each, so their `state` is fresh. It asks only the first."""
+        return sorted(self._call("GET", "/api/ml/", params={"project": project}), key=lambda backend: backend["id"])
+
+    def add_backend(self, project: int, **fields: Any) -> Json:
+        return self._call("POST", "/api/ml/", json={"project": project, **fields})
+
+    def update_backend(self, backend: Json, **fields: Any) -> Json:
+        known = {"project": backend["project"], "url": backend["url"]}
+        return self._call("PATCH", f"/api/ml/{backend['id']}", json=known | fields)
+
+
+def _batches(texts: Iterable[str]) -> Iterator[Sequence[str]]:
+    batch: list[str] = []
+    size = 0
+    for text in texts:
+        if batch and size + len(text) > _IMPORT_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(text)
+        size += len(text)
+    if batch:
+        yield batch

@@ -1,0 +1,194 @@
+"""From the address in a task's data to a file on this machine."""
+
+import base64
+import ipaddress
+import re
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import httpx
+
+from ml_backend.settings import Settings
+from ml_backend.store.cache import Cache, digest
+from ml_backend.studio.session import TIMEOUT, Session, StudioUnavailable
+from tracks.errors import PacerError
+
+_CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
+_STUDIO_ROUTE = re.compile(
+    r"(?:^|/)(data/upload/.+|data/local-files/?|storage-data/uploaded/?|(?:tasks|projects)/\d+/(?:presign|resolve)/?)$"
+)
+"""The routes that serve media. An address can send the token to no other."""
+_METADATA_SERVICES = frozenset(map(ipaddress.ip_address, ["fd00:ec2::254", "100.100.100.200"]))
+"""Clouds whose metadata service is not on a link-local address."""
+_MOST_REDIRECTS = 10
+
+
+class _Missing(PacerError):
+    pass
+
+
+def media_name(address: str) -> str:
+    """The file's name, without the query, which may hold a signature."""
+    parts = urlsplit(address)
+    path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
+    return " ".join(PurePosixPath(path).name.split()) or "the media"
+
+
+def check_url(url: httpx.URL) -> None:
+    """Refuse what is not HTTP(S), or is link-local: there cloud machines hand out their credentials."""
+    if url.scheme not in ("http", "https") or not url.host:
+        raise PacerError("a media address must be an upload, a local file, a cloud URI or an HTTP(S) URL")
+    try:
+        found = socket.getaddrinfo(unquote(url.host).partition("%")[0], None, type=socket.SOCK_STREAM)
+    except (socket.gaierror, UnicodeError):
+        return  # A proxy may know the name. If not, connecting fails.
+    for *_, place in found:
+        _check_ip(str(place[0]))
+
+
+def _check_ip(text: str) -> None:
+    address = ipaddress.ip_address(text)
+    address = getattr(address, "ipv4_mapped", None) or address
+    if address.is_link_local or address in _METADATA_SERVICES:
+        raise PacerError(f"media is never fetched from the link-local or metadata address {address}")
+
+
+def _check_peer(event: str, info: dict[str, Any]) -> None:
+    """A name may resolve differently the second time, so look again before anything is sent."""
+    if event == "connection.connect_tcp.complete":
+        _check_ip(info["return_value"].get_extra_info("server_addr")[0])
+
+
+class Media:
+    """Thread-safe."""
+
+    def __init__(self, settings: Settings, session: Session) -> None:
+        self._settings = settings
+        self._session = session
+        self._cache = Cache(settings)
+        self._http = httpx.Client(timeout=TIMEOUT)
+
+    def fetch(self, address: str, task: int, tick: Callable[[], object] = lambda: None) -> Path:
+        """The file itself if it is under the local files root, else a cached download. `tick` may raise to stop it."""
+        try:
+            if local := self.local_file(address):
+                return local
+            name = media_name(address)
+            # With the task in the key, a file that was replaced and imported again is fetched again.
+            key = digest(self._session.url, address, task) + re.sub(r"[^.\w]", "", PurePosixPath(name).suffix)[:8]
+            if cached := self._cache.find(key):
+                return cached
+            with self._cache.writing(key) as file:
+                *earlier, last = self._sources(address, task)
+                for source in earlier:
+                    try:
+                        self._download(source, name, file, tick)
+                        break
+                    except (_Missing, StudioUnavailable):
+                        file.seek(0)
+                        file.truncate()
+                else:
+                    self._download(last, name, file, tick)
+            return self._cache.folder / key
+        except (ValueError, httpx.InvalidURL):
+            raise PacerError("the task's media address is not a valid URL") from None
+
+    def local_file(self, address: str) -> Path | None:
+        root, route = self._settings.local_files_root, _studio_route(address)
+        if root is None or route is None or not route.startswith("/data/local-files"):
+            return None
+        relative = PurePosixPath(parse_qs(urlsplit(route).query).get("d", [""])[0].lstrip("/"))
+        path = (root / relative).resolve()
+        if path.is_relative_to(root) and path.is_file():
+            return path
+        # Label Studio may see more under its own root: another disk, or a link that it chooses to follow.
+        if self._settings.api_key and ".." not in relative.parts:
+            return None
+        raise PacerError(f"{str(relative)!r} is no file inside LOCAL_FILES_DOCUMENT_ROOT ({root})")
+
+    def _sources(self, address: str, task: int) -> list[str]:
+        """Paths in Label Studio, and URLs, to try in turn."""
+        if address.partition("://")[0] in _CLOUD_SCHEMES:
+            return [f"/tasks/{task}/presign/?fileuri={base64.urlsafe_b64encode(address.encode()).decode()}"]
+        route = _studio_route(address)
+        if route and (not urlsplit(address).netloc or address.startswith(f"{self._session.url}/")):
+            return [route]
+        check_url(httpx.URL(address))
+        # Label Studio writes its public name into addresses, and Pacer may know it by another.
+        return [route, address] if route else [address]
+
+    def _download(self, source: str, name: str, file: IO[bytes], tick: Callable[[], object]) -> None:
+        """Label Studio cuts off what it relays from a cloud after 20 seconds, so go on from where a transfer ends."""
+        size = None
+        while size is None or file.tell() < size:
+            start = file.tell()
+            with self._open(source, name, start) as response:
+                if not start and response.headers.get("Content-Encoding", "identity") == "identity":
+                    size = int(response.headers.get("Content-Length", 0)) or None
+                try:
+                    for chunk in response.iter_bytes():
+                        if max(size or 0, file.tell() + len(chunk)) > self._cache.limit:
+                            raise PacerError(f"{name} is larger than the cache; raise PACER_CACHE_GB")
+                        file.write(chunk)
+                        tick()
+                except httpx.TransportError:
+                    if size is None or file.tell() == start:
+                        raise
+            if size is None:
+                return
+            if file.tell() == start:
+                raise PacerError(f"the download of {name} broke off")
+
+    @contextmanager
+    def _open(self, source: str, name: str, start: int) -> Iterator[httpx.Response]:
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        try:
+            for _ in range(_MOST_REDIRECTS):
+                with self._get(source, name, headers) as response:
+                    if not response.has_redirect_location:
+                        _check_status(response, name, start, from_studio=source.startswith("/"))
+                        yield response
+                        return
+                    source = str(response.url.join(response.headers["Location"]))
+                if source.startswith(f"{self._session.url}/"):
+                    source = _studio_route(source) or source
+        except httpx.RequestError as error:
+            raise PacerError(f"{name} cannot be fetched from {httpx.URL(source).host}: {error}") from None
+        raise PacerError(f"the address of {name} redirects too often")
+
+    def _get(self, source: str, name: str, headers: dict[str, str]) -> AbstractContextManager[httpx.Response]:
+        if not source.startswith("/"):
+            check_url(httpx.URL(source))
+            return self._http.stream("GET", source, headers=headers, extensions={"trace": _check_peer})
+        if self._settings.api_key is None:
+            hint = ", or LOCAL_FILES_DOCUMENT_ROOT" if source.startswith("/data/local-files") else ""
+            raise _Missing(f"{name} is kept by Label Studio: set LABEL_STUDIO_API_KEY{hint}")
+        return self._session.stream("GET", source, headers=headers)
+
+
+def _studio_route(address: str) -> str | None:
+    """The path and query below Label Studio's own address, if this is one of its media routes."""
+    parts = urlsplit(address)
+    path = f"/data/{parts.path}" if parts.path.startswith("upload/") else parts.path
+    found = _STUDIO_ROUTE.search(path)
+    if parts.scheme not in ("", "http", "https") or not found or ".." in re.split(r"[/\\]", unquote(path)):
+        return None
+    return f"/{found[1]}?{parts.query}" if parts.query else f"/{found[1]}"
+
+
+def _check_status(response: httpx.Response, name: str, start: int, from_studio: bool) -> None:
+    status = response.status_code
+    if status == (206 if start else 200):
+        return
+    if response.is_success:
+        raise PacerError(f"the download of {name} broke off")
+    message = f"{'Label Studio' if from_studio else response.url.host} answers {status} for {name}"
+    if from_studio and status in (429, 502, 503, 504):
+        raise StudioUnavailable(message, status)
+    if from_studio and "/data/local-files" in response.url.path:
+        message += "; it serves local files with LOCAL_FILES_SERVING_ENABLED=true and a Local Storage for their folder"
+    raise _Missing(message)

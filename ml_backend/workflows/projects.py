@@ -1,0 +1,163 @@
+"""Making a project, filling it with media, and connecting Pacer to it."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import SubElement, indent, tostring
+
+import httpx
+
+from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
+from ml_backend.settings import Settings
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.session import StudioError
+from tracks.errors import PacerError
+from tracks.video import probe
+
+BACKEND_TITLE = "Pacer"
+DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+
+
+def choose_config(name: str | None, labels: Sequence[str], files: Sequence[Path]) -> str:
+    """A shipped config or an XML file; by default the one that suits the files. `labels` replace its own."""
+    if name is None:
+        name = "image" if files and files[0].suffix.lower() in _IMAGE_SUFFIXES else "video"
+    is_file = name.lower().endswith(".xml") or Path(name).is_file()
+    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))  # type: ignore[arg-type]
+    config = tostring(root, encoding="unicode")
+    if not labels:
+        return config
+    tag = read_roles(config).labels_tag
+    control = next((element for element in root.iter() if tag and element.get("name") == tag), None)
+    if control is None:
+        raise PacerError(f"{name} has no Labels tag to put the labels in")
+    control[:] = []
+    for label in dict.fromkeys(labels):
+        SubElement(control, "Label", value=label)
+    indent(root)
+    return tostring(root, encoding="unicode")
+
+
+def create_project(
+    settings: Settings, title: str, config: str, files: Sequence[Path], added: Callable[[], object] = lambda: None
+) -> int:
+    """A project with one task for each file. If anything fails, no project is left."""
+    roles = read_roles(config)
+    for path in files:
+        _check_media(path, roles)
+    studio = Studio(settings)
+    project: int = studio.create_project(title, config)["id"]
+    try:
+        for path in files:
+            studio.import_tasks(project, [{"data": media_data(settings, studio, project, roles, path)}])
+            added()
+    except BaseException:
+        studio.delete_project(project)
+        raise
+    return project
+
+
+def _check_media(path: Path, roles: Roles) -> None:
+    if not path.is_file():
+        raise PacerError(f"{path} is not a file")
+    if (path.suffix.lower() in _IMAGE_SUFFIXES) == roles.is_video:
+        raise PacerError(f"{path.name} does not suit a project of {'videos' if roles.is_video else 'images'}")
+
+
+def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
+    """Give Label Studio a video or image, converted if browsers cannot play it. Returns the `data` of its task.
+
+    A file under the local files root is served from there; any other is uploaded.
+    """
+    from tracks.transcode import playable
+
+    with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
+        shown = playable(path, Path(folder)) if roles.is_video else path
+        rate = {roles.rate_key: task_rate(probe(shown).fps)} if roles.rate_key else {}
+        root, address = settings.local_files_root, None
+        if root and shown == path and path.resolve().is_relative_to(root):
+            address = studio.share_local_file(project, root, path.resolve())
+        return {roles.data_key: address or _upload(studio, project, path.stem + shown.suffix.lower(), shown), **rate}
+
+
+def task_rate(fps: float) -> float:
+    """The editor takes a value below 1 for seconds a frame, so a slower video is stepped once a second."""
+    return max(fps, 1.0)
+
+
+def _upload(studio: Studio, project: int, name: str, path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return studio.upload(project, name, file)
+    except StudioError as error:
+        if path.stat().st_size < 250 * 2**20:
+            raise
+        raise PacerError(
+            f"{name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
+            f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
+        ) from None
+
+
+def backend_status(settings: Settings, url: str, project: int | None = None) -> Json | None:
+    """What the Pacer at this address says of itself, and of one project. None if no Pacer answers."""
+    try:
+        query = {} if project is None else {"project": project}
+        response = httpx.get(f"{url}/status", params=query, auth=settings.basic_auth, timeout=10)
+        if response.status_code == 401:
+            raise PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
+        return response.raise_for_status().json()
+    except (httpx.HTTPError, ValueError):
+        return None
+
+
+def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
+    """Make the Pacer at `url` the project's interactive backend. Returns the settings it changed besides."""
+    found = studio.project(project)
+    read_roles(found["label_config"])
+    fields: dict[str, Any] = {"url": url, "is_interactive": True}
+    if settings.basic_auth:
+        user, password = settings.basic_auth
+        fields |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
+    first = next(iter(studio.backends(project)), None)
+    if first and first["title"] != BACKEND_TITLE and not same_address(first["url"], url):
+        raise PacerError(
+            f"the backend {first['title']!r} at {first['url']} is in the way: Label Studio asks only a project's"
+            " first backend. Remove it under Settings > Model, then connect again"
+        )
+    try:
+        if first:
+            backend = studio.update_backend(first, **fields)
+        else:
+            backend = studio.add_backend(project, title=BACKEND_TITLE, **fields)
+    except StudioError as error:
+        raise _connection_fault(error, url) from None
+
+    changed = []
+    if not found["show_collab_predictions"]:
+        changed.append("Turned on 'Use predictions to prelabel tasks'.")
+    if found["model_version"] not in (None, "", backend["title"]):
+        changed.append(f"The label stream now shows Pacer's predictions, not those of {found['model_version']!r}.")
+    studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
+    return changed
+
+
+def same_address(one: str, other: str) -> bool:
+    return len({url.rstrip("/").replace("//localhost", "//127.0.0.1") for url in (one, other)}) == 1
+
+
+def _connection_fault(error: StudioError, url: str) -> PacerError:
+    if error.status == 403:
+        return PacerError(
+            f"Label Studio refuses a backend on a loopback or private address ({url}):"
+            " start it with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false"
+        )
+    if "health check failed" in str(error):
+        return PacerError(
+            f"Label Studio finds no backend at {url}: start `pacer serve`,"
+            " or give the address at which Label Studio reaches it with --backend or PACER_URL"
+        )
+    if "authentication parameters" in str(error):
+        return PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
+    return error
