@@ -55,7 +55,7 @@ def results(annotation: Annotation, roles: Roles, rate: float, tolerance: Tolera
     written.results.extend(result for region in spans for result in region)
     if unseen := len(tracks) - len(shown) + spans.count([]):
         written.notes.append(
-            f"{unseen} tracks or spans are left out: at {rate:g} frames a second the editor skips them"
+            f"tracks or spans that the editor skips at {rate:g} frames a second are left out ({unseen})"
         )
     return written
 
@@ -92,6 +92,7 @@ def media_address(video: Path, local_files_root: Path | None) -> str:
 
 def write_tasks(path: Path, tasks: Iterable[Json]) -> None:
     """One task a line. The file appears only when it is complete."""
+    path = path.resolve()
     with staged(path.parent) as scratch, (scratch / path.name).open("w", encoding="utf-8") as file:
         file.write("[")
         for index, one in enumerate(tasks):
@@ -109,7 +110,9 @@ def _without_a_tag(annotation: Annotation, roles: Roles) -> list[str]:
         "identities": 0 if roles.identity else sum(track.identity is not None for track in tracks),
         f"values of {', '.join(controls)}": sum(len(track.attributes) for track in tracks),
     }
-    return [f"{count} {what} are left out: no tag of the config takes them" for what, count in lost.items() if count]
+    return [
+        f"{what} are left out, as the config has no tag for them ({count})" for what, count in lost.items() if count
+    ]
 
 
 def _percent(keyframes: Keyframes, video: Video) -> list[list[float]]:

@@ -20,7 +20,7 @@ def staged(folder: Path) -> Iterator[Path]:
         yield Path(scratch)
         moves = {path: folder / path.relative_to(scratch) for path in sorted(Path(scratch).rglob("*"))}
         for source, target in moves.items():
-            if target.exists() and target.is_dir() != source.is_dir():
+            if target.exists() and not (target.is_dir() if source.is_dir() else target.is_file()):
                 raise PacerError(f"{target} is in the way; move it, or write somewhere else")
         for source, target in moves.items():
             if source.is_file():

@@ -6,6 +6,8 @@ MAX_FRAMES = 5_000_000
 """Of one video: 46 hours at 30 frames a second."""
 MAX_BOXES = 20_000_000
 """Of one sequence, once interpolated."""
+MAX_TRACKS = 500_000
+"""Of one sequence. Each detection counts as a track."""
 MAX_SIDE = 100_000
 """Pixels."""
 MAX_FPS = 10_000

@@ -1,0 +1,184 @@
+"""Label Studio's results -> Annotation."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from importers.sources import blaming
+from tracks.annotation import Annotation, Behaviour
+from tracks.arrays import Floats
+from tracks.clock import Clock
+from tracks.errors import PacerError
+from tracks.limits import check_boxes
+from tracks.meta import with_region_meta
+from tracks.rotation import turned
+from tracks.track import Keyframes, Reading, Span, Steps, Track
+from tracks.video import Video
+
+Json = Mapping[str, Any]
+
+_PLACE = itemgetter("frame", "x", "y", "width", "height")
+_VALUE_KEYS = ("text", "choices", "number", "taxonomy", "rating", "datetime", "labels")
+"""Under which per-region controls keep their values."""
+_FARTHEST = 1e9
+_ROUNDED_TIME = 6e-5
+
+
+@dataclass(frozen=True)
+class Parsed:
+    annotation: Annotation
+    notes: list[str]
+    """What the annotation does not hold."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What results tell of the editor that saved them. None where they do not."""
+
+    rate: float | None
+    frame_count: int | None
+    duration: float | None
+    last_frame: int
+    """The last that any region names, from 1."""
+
+
+def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
+    """An export does not state the editor's rate, but each keyframe's time is its frame over that rate."""
+    values = [result.get("value") or {} for result in results]
+    count, duration = (
+        max(float(value.get(key) or 0) for value in [{}, *values]) for key in ("framesCount", "duration")
+    )
+    ends = [value["sequence"][-1] for value in values if value.get("sequence")]
+    last = max([1, *(int(key["frame"]) for key in ends), *(end for value in values for _, end in _ranges(value))])
+
+    likely = [likely_rate] if likely_rate else []
+    rates = likely
+    if timed := max((key for key in ends if key.get("time")), key=itemgetter("frame"), default=None):
+        frame, time = float(timed["frame"]), float(timed["time"])
+        # Other programs round their times, so take the plainest rate that fits. Some count time from 0.
+        rates = [*likely, *(round(frame / time, digits) for digits in (0, 2, 3)), frame / time]
+        rates = [rate for rate in rates if rate > 0 and abs(frame / rate - time) < _ROUNDED_TIME]
+        rates += [rate for rate in likely if abs((frame - 1) / rate - time) < _ROUNDED_TIME]
+        rates.sort(key=lambda rate: rate != likely_rate)
+    if count and duration:
+        rates = [*rates, *likely, round(count / duration), count / duration]
+        rates = [rate for rate in rates if rate > 0 and abs(duration * rate - count) < 0.51]
+    return Timing(next(iter(rates), None), int(count) or None, duration or None, last)
+
+
+def annotation(results: Sequence[Json], name: str, video: Video, rate: float) -> Parsed:
+    """The tracks and behaviours in results that were saved at `rate` editor frames a second."""
+    clock, lost = Clock(video, rate), Counter[str]()
+    regions = defaultdict(list)
+    for place, result in enumerate(results, 1):
+        regions[str(result.get("id") or f"region{place}")].append(result)
+    editor_shows_who = any(result.get("from_name") == "who" for result in results)
+
+    tracks, behaviours, boxes = [], [], 0
+    for region_id, region in regions.items():
+        with blaming(f"region {region_id}"):
+            if box := next((result for result in region if result.get("type") == "videorectangle"), None):
+                if track := _track(region_id, box, region, clock, lost):
+                    tracks.append(with_region_meta(track, box.get("meta"), video, editor_shows_who=editor_shows_who))
+                    boxes += len(track.keyframes)
+            elif spans := list(_behaviours(region, clock)):
+                behaviours += spans
+            else:
+                lost[f"results of type {region[0].get('type')} are left out"] += 1
+        check_boxes(boxes)
+    notes = [f"{what} ({count})" for what, count in lost.items()]
+    return Parsed(Annotation(name, video, tuple(tracks), behaviours=tuple(behaviours)), notes)
+
+
+def _texts(value: Json) -> tuple[str, ...]:
+    given = next((value[key] for key in _VALUE_KEYS if key in value), [])
+    items = given if isinstance(given, list) else [given]
+    texts = ("/".join(map(str, item)) if isinstance(item, list) else str(item).strip() for item in items)
+    return tuple(filter(None, texts))
+
+
+def _controls(region: Sequence[Json]) -> dict[str, tuple[str, ...]]:
+    """The values of a region's per-region controls, by name."""
+    others = (result for result in region if result.get("type") not in ("videorectangle", "labels", "timelinelabels"))
+    return {str(result.get("from_name")): texts for result in others if (texts := _texts(result.get("value") or {}))}
+
+
+def _latest(texts: tuple[str, ...] | None) -> str | None:
+    """A text area that takes several entries appends a correction to the old text."""
+    return texts[-1] if texts else None
+
+
+def _track(region_id: str, box: Json, region: Sequence[Json], clock: Clock, lost: Counter[str]) -> Track | None:
+    if not (sequence := box["value"].get("sequence")):
+        lost["regions without keyframes are left out"] += 1
+        return None
+    drawn, scores = _keyframes(sequence, clock)
+    if drawn.frames[0] < 0 or drawn.frames[-1] >= clock.frame_count:
+        lost[f"tracks are cut to frames 1 to {clock.frame_count}, and had keyframes outside"] += 1
+    if not drawn.spans(clock.frame_count) or not (keyframes := clock.keyframes_to_decoded(drawn)):
+        return None
+
+    labelling = [box, *(result for result in region if result.get("type") == "labels")]
+    labels = list(dict.fromkeys(label for result in labelling for label in _texts(result["value"])))
+    if len(labels) > 1:
+        lost["tracks with several labels keep the first"] += 1
+    controls = _controls(region)
+    return Track(
+        id=region_id,
+        keyframes=keyframes,
+        label=next(iter(labels), None),
+        who=_latest(controls.pop("who", None)),
+        identity=_latest(controls.pop("identity", None)),
+        score=None if box.get("score") is None else float(box["score"]),
+        readings={Reading.CONFIDENCE: scores} if scores else {},
+        attributes=controls,
+    )
+
+
+def _keyframes(sequence: Sequence[Json], clock: Clock) -> tuple[Keyframes, Steps | None]:
+    """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
+    places = np.array(list(map(_PLACE, sequence)), dtype=float)
+    rotation = np.array([key.get("rotation") or 0 for key in sequence], dtype=float)
+    if places.ndim != 2 or rotation.ndim != 1 or not (np.abs(np.column_stack([places, rotation])) < _FARTHEST).all():
+        raise PacerError("a keyframe's frame, place or size is not a usable number")
+    # Of two keyframes on one frame the editor shows the first.
+    frames, rows = np.unique(places[:, 0].round().astype(np.int64) - 1, return_index=True)
+    enabled = np.array([bool(key.get("enabled")) for key in sequence])
+    keyframes = Keyframes(frames, places[rows, 1:] * (clock.video.size_wh * 2) / 100, enabled[rows], rotation[rows])
+
+    scores = None
+    if all(key.get("score") is not None for key in sequence):
+        values = np.array([float(key["score"]) for key in sequence])
+        scores = Steps.of(clock.shown[frames.clip(0, clock.frame_count - 1)], values[rows])
+    return _with_positive_sides(keyframes, clock.frame_count), scores
+
+
+def _with_positive_sides(keyframes: Keyframes, frame_count: int) -> Keyframes:
+    """A box that was drawn leftward or upward is saved with a negative side. It gets its opposite corner."""
+    flipped = keyframes.xywh[:, 2:] < 0
+    if not flipped.any():
+        return keyframes
+    # That corner moves in a straight line only while the box neither turns nor flips.
+    bends = np.ptp(keyframes.rotation) or (flipped != flipped[0]).any()
+    if bends and len(frames := keyframes.visible_frames(frame_count)):
+        keyframes = Keyframes.on_frames(frames, keyframes.boxes(frames), keyframes.rotations(frames))
+    corner: Floats = keyframes.xywh[:, :2] + turned(np.minimum(keyframes.xywh[:, 2:], 0), keyframes.rotation)
+    return replace(keyframes, xywh=np.concatenate([corner, np.abs(keyframes.xywh[:, 2:])], axis=1))
+
+
+def _ranges(value: Json) -> list[tuple[int, int]]:
+    """Frames from 1. A range can be drawn backward."""
+    ends = [(int(stretch["start"]), int(stretch["end"])) for stretch in value.get("ranges") or []]
+    return [(min(pair), max(pair)) for pair in ends]
+
+
+def _behaviours(region: Sequence[Json], clock: Clock) -> Iterator[Behaviour]:
+    who = _latest(_controls(region).get("who"))
+    for value in (result.get("value") or {} for result in region):
+        for label in value.get("timelinelabels") or []:
+            for first, last in _ranges(value):
+                yield Behaviour(str(label), clock.span_to_decoded(Span(first - 1, last - 1)), who)

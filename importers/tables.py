@@ -1,0 +1,83 @@
+"""Tables of numbers, as programs write them and as people and spreadsheets save them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracks.arrays import Bools, Floats, Ints
+from tracks.errors import PacerError
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+_LONGEST_ROW = 2000
+_LARGEST = 1e15
+"""Up to here a float holds every whole number."""
+
+
+@dataclass(frozen=True)
+class Table:
+    values: Floats
+    """(rows, columns), all finite."""
+    lines: Ints
+    """(rows,) each row's line in the file, from 1."""
+    header: list[str]
+    """The cells of the line above the first row, in lower case."""
+
+    def refuse(self, rows: Bools, column: int, cause: str) -> None:
+        """Stop at the first of these rows, if any. `{}` in the cause stands for its value in that column."""
+        if rows.any():
+            row = rows.argmax()
+            raise PacerError(f"line {self.lines[row]}: {cause.format(f'{self.values[row, column]:.15g}')}")
+
+
+def read_table(text: str) -> Table:
+    """Cells are split by semicolons, tabs, commas, bars or spaces. Titles, comments and empty rows are passed over."""
+    lines = [line.strip(" \t,;|") for line in text.replace("\N{MINUS SIGN}", "-").splitlines()]
+    filled = [index for index, line in enumerate(lines) if line.strip('",;') and line[0] != "#"]
+    first = next((place for place, index in enumerate(filled) if _is_row(lines[index])), None)
+    if first is None:
+        if filled:
+            raise PacerError("it has no rows of numbers; it must be plain UTF-8 text")
+        return Table(np.empty((0, 0)), np.empty(0, dtype=np.int64), [])
+
+    rows, numbers = [lines[index] for index in filled[first:]], np.array(filled[first:]) + 1
+    separator = _separator(rows[0])
+    # Beside a point, a comma would be grouping thousands, so there it is left to be refused.
+    if separator != "," and any("," in row for row in rows) and not any("." in row for row in rows):
+        rows = [row.replace(",", ".") for row in rows]
+    try:
+        values = np.loadtxt(rows, delimiter=separator, quotechar='"', ndmin=2)
+    except ValueError as error:
+        raise PacerError(_first_fault(rows, numbers, separator) or str(error)) from error
+    header = _cells(lines[filled[first - 1]].lower(), separator) if first else []
+    table = Table(values, numbers, header)
+    for column, usable in enumerate((np.abs(values) <= _LARGEST).T):
+        table.refuse(~usable, column, f"{{}} in column {column + 1} is not a usable number")
+    return table
+
+
+def _is_row(line: str) -> bool:
+    """Mostly numbers, so that a row with a bad cell is refused and not taken for a title."""
+    cells = re.split(r'[\s,;|"]+', line[:_LONGEST_ROW].strip('"'))
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > max(len(cells) / 2, 2)
+
+
+def _separator(row: str) -> str | None:
+    """None stands for any run of spaces."""
+    return next((mark for mark in ";\t|," if mark in row), None)
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    return [cell.strip(' \t"') for cell in line.split(separator)]
+
+
+def _first_fault(rows: list[str], numbers: Ints, separator: str | None) -> str | None:
+    width = len(_cells(rows[0], separator))
+    for row, number in zip(rows, numbers, strict=True):
+        cells = _cells(row[:_LONGEST_ROW], separator)
+        for cell in cells:
+            if not _NUMBER.fullmatch(cell):
+                return f"line {number}: {cell[:40]!r} is not a plain number"
+        if len(cells) != width:
+            return f"line {number}: it has {len(cells)} columns, and line {numbers[0]} has {width}"
+    return None

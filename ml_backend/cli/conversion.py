@@ -1,0 +1,52 @@
+"""What `pacer import` and `pacer export` share."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracks.errors import PacerError
+
+if TYPE_CHECKING:
+    from importers.sources import Hints
+    from ml_backend.workflows.formats import Converted
+
+Format = Annotated[str, typer.Argument(metavar="FORMAT", help="mot or label-studio.")]
+Videos = Annotated[
+    list[Path] | None,
+    typer.Option("--video", metavar="FILE", help="The video. For several sequences, give one named after each."),
+]
+Size = Annotated[
+    str | None, typer.Option(metavar="WxH", help="The picture's size in pixels, where no video is at hand.")
+]
+
+
+def parse_fps(text: str | None) -> float | None:
+    """Also 29,97 and 30000/1001."""
+    if text is None:
+        return None
+    number = text.strip().replace(",", ".")
+    if not re.fullmatch(r"\d{0,9}\.?\d{1,20}|\d{1,9}/[1-9]\d{0,9}", number) or not Fraction(number):
+        raise PacerError(f"--fps must be a number above 0, not {text!r}")
+    return float(Fraction(number))
+
+
+def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = None) -> "Hints":
+    from importers.sources import Hints
+
+    if videos and (size or fps):
+        raise PacerError(f"give --video or {'--size' if size else '--fps'}, not both: the video tells its own")
+    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX\N{MULTIPLICATION SIGN}*,]\s*(\d{1,9})\s*", size or "")
+    if size is not None and not sides:
+        raise PacerError(f"--size must be like 1920x1080, not {size!r}")
+    return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
+
+
+def report(converted: "Converted") -> None:
+    for note in converted.notes:
+        typer.echo(f"note: {note}", err=True)
+    counts = (converted.tracks, "track"), (converted.sequences, "sequence")
+    tracks, sequences = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    typer.echo(f"Wrote {tracks} of {sequences} to {converted.place}")

@@ -1,0 +1,49 @@
+"""What importing and exporting share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+from exporters.label_studio import Json, task
+from importers.sources import Read, Source
+from label_configs.roles import read_roles, shipped_config
+from tracks.errors import PacerError
+
+T = TypeVar("T")
+
+_SPANS_TAG = "span"
+
+
+@dataclass(frozen=True)
+class Converted:
+    sequences: int
+    tracks: int
+    place: str
+    notes: list[str]
+    """What was left out or assumed."""
+
+    @classmethod
+    def of(cls, read: Read, place: str) -> Self:
+        return cls(len(read.sources), sum(len(source.annotation.tracks) for source in read.sources), place, read.notes)
+
+
+def pick(formats: Mapping[str, T], name: str) -> T:
+    if (found := formats.get(name.casefold().replace("_", "-"))) is None:
+        raise PacerError(f"there is no format named {name!r}; choose from {', '.join(formats)}")
+    return found
+
+
+def importable_tasks(
+    sources: Sequence[Source], address_of: Callable[[Source], str | None], notes: list[str]
+) -> Iterator[Json]:
+    """Annotated tasks for Pacer's video config, made one at a time."""
+    roles = read_roles(shipped_config("video"))
+    roles = replace(roles, spans=roles.spans or _SPANS_TAG)
+    for source in sources:
+        name = source.annotation.name
+        if not (address := address_of(source)):
+            address = f"{name}.mp4"
+            notes.append(f"{name}: no video is given, so the task points to {address}")
+        made = task(source.annotation, address, roles)
+        notes.extend(f"{name}: {note}" for note in made.notes)
+        yield made.task

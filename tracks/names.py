@@ -1,0 +1,61 @@
+"""Names of sequences and of targets."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from urllib.parse import parse_qs, unquote, urlsplit
+
+_UPLOAD = re.compile(r"(?:^|/)upload/\d+/[0-9a-f]{8}-([^/]+)$")
+"""Label Studio puts eight random digits before an upload's name."""
+_NUMBERED = re.compile(r"p?\s*(\d{1,15})", re.IGNORECASE)
+_MAX_NAME_BYTES = 150
+
+
+def video_name(address: str) -> str:
+    """The name that a video's file had, without its suffix, from its address in a task."""
+    if re.match(r"https?://|/data/local-files", address):
+        parts = urlsplit(address)
+        address = parse_qs(parts.query).get("d", [""])[0] if "/data/local-files" in parts.path else unquote(parts.path)
+    elif address.startswith("/data/"):
+        address = unquote(address)
+    if upload := _UPLOAD.search(address):
+        address = upload[1]
+    return PurePosixPath(address.replace("\\", "/")).stem
+
+
+def folder_names(names: Iterable[tuple[str, object]]) -> list[str]:
+    """For (name, tag) pairs, names that are safe as one folder and as a row of a seqmap, and differ on any disk.
+
+    The first of a name keeps it, and the others get their tag added.
+    """
+    pairs = [(_safe(name), tag) for name, tag in names]
+    wanted, given, made = {name.casefold() for name, _ in pairs}, set(), []
+    for name, tag in pairs:
+        if name.casefold() in given:
+            name = f"{name}-{_safe(str(tag))}"
+            while name.casefold() in given or name.casefold() in wanted:
+                name += "_"
+        given.add(name.casefold())
+        made.append(name)
+    return made
+
+
+def _safe(name: str) -> str:
+    plain = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|,%]', "_", name).encode(errors="replace")[:_MAX_NAME_BYTES]
+    return plain.decode(errors="ignore").replace("?", "_").strip(". ") or "video"
+
+
+def target_name(number: int) -> str:
+    return f"P{number}"
+
+
+def target_number(who: str) -> int | None:
+    """7 for P7, p07 and 7."""
+    numbered = _NUMBERED.fullmatch(who.strip())
+    return int(numbered[1]) if numbered else None
+
+
+def target_key(who: str) -> int | str:
+    """Equal for all spellings of one target's name."""
+    number = target_number(who)
+    return " ".join(who.casefold().split()) if number is None else number
