@@ -4,7 +4,7 @@ import base64
 import ipaddress
 import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -72,27 +72,27 @@ class Media:
         self._cache = Cache(settings)
         self._http = httpx.Client(timeout=TIMEOUT)
 
-    def fetch(self, address: str, task: int, tick: Callable[[], object] = lambda: None) -> Path:
-        """The file itself if it is under the local files root, else a cached download. `tick` may raise to stop it."""
+    def fetch(self, address: str, task: int) -> Path:
+        """The file itself if it is under the local files root, else a cached download."""
         try:
             if local := self.local_file(address):
                 return local
             name = media_name(address)
             # With the task in the key, a file that was replaced and imported again is fetched again.
-            key = digest(self._session.url, address, task) + re.sub(r"[^.\w]", "", PurePosixPath(name).suffix)[:8]
+            key = digest(self._session.url, address, task)[:16] + "-" + re.sub(r"[^-.\w ()]", "_", name)[-50:]
             if cached := self._cache.find(key):
                 return cached
             with self._cache.writing(key) as file:
                 *earlier, last = self._sources(address, task)
                 for source in earlier:
                     try:
-                        self._download(source, name, file, tick)
+                        self._download(source, name, file)
                         break
                     except (_Missing, StudioUnavailable):
                         file.seek(0)
                         file.truncate()
                 else:
-                    self._download(last, name, file, tick)
+                    self._download(last, name, file)
             return self._cache.folder / key
         except (ValueError, httpx.InvalidURL):
             raise PacerError("the task's media address is not a valid URL") from None
@@ -121,7 +121,7 @@ class Media:
         # Label Studio writes its public name into addresses, and Pacer may know it by another.
         return [route, address] if route else [address]
 
-    def _download(self, source: str, name: str, file: IO[bytes], tick: Callable[[], object]) -> None:
+    def _download(self, source: str, name: str, file: IO[bytes]) -> None:
         """Label Studio cuts off what it relays from a cloud after 20 seconds, so go on from where a transfer ends."""
         size = None
         while size is None or file.tell() < size:
@@ -134,7 +134,6 @@ class Media:
                         if max(size or 0, file.tell() + len(chunk)) > self._cache.limit:
                             raise PacerError(f"{name} is larger than the cache; raise PACER_CACHE_GB")
                         file.write(chunk)
-                        tick()
                 except httpx.TransportError:
                     if size is None or file.tell() == start:
                         raise

@@ -1,6 +1,7 @@
 """Making a project, filling it with media, and connecting Pacer to it."""
 
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ from xml.etree.ElementTree import SubElement, indent, tostring
 import httpx
 
 from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
-from ml_backend.settings import Settings
+from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.session import StudioError
 from tracks.errors import PacerError
+from tracks.transcode import playable
 from tracks.video import probe
 
 BACKEND_TITLE = "Pacer"
@@ -71,8 +73,6 @@ def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, p
 
     A file under the local files root is served from there; any other is uploaded.
     """
-    from tracks.transcode import playable
-
     with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
         shown = playable(path, Path(folder)) if roles.is_video else path
         rate = {roles.rate_key: task_rate(probe(shown).fps)} if roles.rate_key else {}
@@ -98,6 +98,11 @@ def _upload(studio: Studio, project: int, name: str, path: Path) -> str:
             f"{name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
             f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
         ) from None
+
+
+def backend_url(settings: Settings, given: str | None = None) -> str:
+    """Where Label Studio reaches Pacer."""
+    return http_url("--backend", given) if given else settings.backend_url or DEFAULT_BACKEND_URL
 
 
 def backend_status(settings: Settings, url: str, project: int | None = None) -> Json | None:
@@ -141,6 +146,21 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         changed.append(f"The label stream now shows Pacer's predictions, not those of {found['model_version']!r}.")
     studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
     return changed
+
+
+def server_notes(settings: Settings, url: str, project: int) -> list[str]:
+    """What keeps a server that was just connected from pre-labelling, as far as it knows within a few seconds."""
+    for _ in range(25):
+        if (status := backend_status(settings, url, project)) is None:
+            break
+        if not status["has_api_key"]:
+            return ["The backend has no LABEL_STUDIO_API_KEY, so it reads no uploads and pre-labels nothing ahead."]
+        if problem := status["project"]["problem"] or status["problem"]:
+            return [f"The backend cannot pre-label: {problem}."]
+        if status["project"]["checked"]:
+            break
+        time.sleep(0.2)
+    return []
 
 
 def same_address(one: str, other: str) -> bool:

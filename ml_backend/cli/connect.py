@@ -1,0 +1,27 @@
+"""`pacer connect`"""
+
+from typing import Annotated
+
+import typer
+
+from ml_backend.cli.prelabel import Project
+
+BackendUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Where Label Studio reaches `pacer serve`. Default: PACER_URL, or http://127.0.0.1:9090."
+    ),
+]
+
+
+def run(project: Project, backend: BackendUrl = None) -> None:
+    """Connect a running `pacer serve` to a project, which it then pre-labels."""
+    from ml_backend.settings import Settings
+    from ml_backend.studio.client import Studio
+    from ml_backend.workflows.projects import backend_url, connect, server_notes
+
+    settings = Settings.from_environment()
+    studio, url = Studio(settings), backend_url(settings, backend)
+    for note in connect(settings, studio, project, url) + server_notes(settings, url, project):
+        typer.echo(note, err=True)
+    typer.echo(f"Project {project} uses the backend at {url}: {studio.project_page(project)}")

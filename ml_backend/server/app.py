@@ -1,0 +1,113 @@
+"""The routes of Label Studio's ML backend protocol, and who may call them."""
+
+import hmac
+import ipaddress
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, abort, jsonify, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import HTTPException, Unauthorized
+
+from ml_backend.server.backend import Backend
+from ml_backend.settings import Settings
+from ml_backend.studio.client import Json
+
+MOST_REQUEST_BYTES = 256 * 2**20
+"""A request repeats a task's annotations and predictions: 27 MB for 50 tracks of 1,000 keyframes."""
+_MOST_WEBHOOK_BYTES = 16 * 2**20
+"""Anyone may send one, so a larger one is not parsed. The next sweep finds what it announced."""
+_NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED", "START_TRAINING")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def project_id(given: object) -> int:
+    """Label Studio sends `<id>.<time of creation>`. Anything else is project 0, which it never has."""
+    text = str(given).partition(".")[0]
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else 0
+
+
+def create_app(backend: Backend) -> Flask:
+    app = Flask(__name__)
+
+    @app.before_request
+    def guard() -> None:
+        # Label Studio's webhook carries no credentials.
+        if request.endpoint != "webhook":
+            _authenticate(backend.settings)
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> tuple[Response, int, list[tuple[str, str]]]:
+        headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
+        return jsonify(error=error.description), error.code or 500, headers
+
+    @app.get("/")
+    @app.get("/health")
+    def health() -> Json:
+        return {"status": "UP", "model_class": "Pacer"}
+
+    @app.get("/status")
+    def status() -> Json:
+        return backend.status(request.args.get("project", type=int))
+
+    @app.post("/setup")
+    def setup() -> Json:
+        body = _body()
+        return {"model_version": backend.setup(project_id(body.get("project")), _field(body, "schema", str, ""))}
+
+    @app.post("/predict")
+    def predict() -> Json:
+        body = _body()
+        tasks = [
+            {"id": _field(task, "id", int, 0), "data": _field(task, "data", dict)}
+            for task in _field(body, "tasks", list)
+        ]
+        if not all(0 <= task["id"] < 2**63 for task in tasks):
+            abort(400, "a task's id is out of range")
+        return backend.predict(
+            project_id(body.get("project")),
+            _field(body, "label_config", str),
+            tasks,
+            _field(body, "params", dict, {}).get("context"),
+            request.environ.get("waitress.client_disconnected", bool),
+        )
+
+    @app.post("/webhook")
+    def webhook() -> Json:
+        body = _body() if (request.content_length or 0) <= _MOST_WEBHOOK_BYTES else {}
+        if body.get("action") in _NEWS and (project := project_id(_field(body, "project", dict).get("id"))):
+            backend.hint(project)
+        return {"status": "ok"}
+
+    return app
+
+
+def _authenticate(settings: Settings) -> None:
+    if settings.basic_auth:
+        given = request.authorization
+        pair = f"{given.username}:{given.password}" if given and given.type == "basic" else ""
+        if not hmac.compare_digest(pair.encode(), ":".join(settings.basic_auth).encode()):
+            raise Unauthorized("give BASIC_AUTH_USER and BASIC_AUTH_PASS", www_authenticate=WWWAuthenticate("basic"))
+        return
+    # Without credentials only loopback protects the server, and a web page can point its own name at that.
+    host = urlsplit(f"//{request.host}").hostname or ""
+    if not is_loopback(host) and host not in ("host.docker.internal", urlsplit(settings.backend_url or "").hostname):
+        abort(403, "to reach Pacer under this name, set PACER_URL to it")
+
+
+def _body() -> Json:
+    """Only JSON that says so: a web page cannot send that to another origin."""
+    body = request.get_json()
+    return body if isinstance(body, dict) else abort(400, "the request must be a JSON object")
+
+
+def _field(holder: object, name: str, kind: type, default: object = None) -> Any:
+    value = holder.get(name) if isinstance(holder, dict) else None
+    value = default if value is None else value
+    return value if isinstance(value, kind) else abort(400, f"the request lacks {name!r}, or it is of the wrong type")

@@ -1,0 +1,204 @@
+"""What the backend answers, whichever web framework carries it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from filelock import Timeout
+
+from label_configs.roles import read_roles
+from ml_backend.server.reports import Reports
+from ml_backend.server.scheduler import Abandoned, Job, Scheduler
+from ml_backend.server.watcher import Watcher
+from ml_backend.settings import Settings
+from ml_backend.studio.client import Json
+from ml_backend.studio.session import StudioError, StudioUnavailable
+from ml_backend.workflows.delivery import Delivery, Order, explain
+from ml_backend.workflows.prelabel import Prelabeller
+from tracks.errors import PacerError
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 16
+"""Requests that may wait for pre-labels at once. Each holds one of the web server's threads."""
+_RATE_SECONDS = 3.0
+"""An opened task waits this long for its frame rate, however short the wait for its pre-labels."""
+_NO_VERSION = "pacer"
+
+
+class Backend:
+    """Starts its threads at once; `load` brings the models."""
+
+    def __init__(self, settings: Settings, prelabeller: Prelabeller | None = None, attach_url: str | None = None):
+        """With `attach_url`, new projects are connected to that address."""
+        self.settings = settings
+        self._delivery = Delivery(settings, prelabeller or Prelabeller(settings))
+        self._loaded = False
+        self._seats = threading.Semaphore(MOST_WAITING)
+        self._reports = Reports()
+        self._scheduler = Scheduler(self._compute, self._store)
+        self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
+
+    def load(self) -> None:
+        self._delivery.prelabeller.load()
+        self._loaded = True
+
+    def stop(self) -> None:
+        self._watcher.stop()
+        self._scheduler.stop()
+
+    def setup(self, project: int, config: str) -> str:
+        """The model version. Any config is accepted: a new project is connected before it has its own."""
+        try:
+            version = self._delivery.prelabeller.version(read_roles(config))
+        except PacerError as error:
+            self._reports.project_problem(project, str(error))
+            version = _NO_VERSION
+        self._watcher.greeted(project, version)
+        return version
+
+    def hint(self, project: int) -> None:
+        """Something may have changed in this project."""
+        self._watcher.look(project)
+
+    def predict(
+        self, project: int, config: str, tasks: Sequence[Json], context: object, gone: Callable[[], bool] = bool
+    ) -> Json:
+        """The reply to /predict. `gone` tells whether the caller has hung up.
+
+        Label Studio stores nothing for a task whose place in `results` is an empty list, and asks again later.
+        """
+        if context is not None or not tasks:
+            return {"results": []}
+        try:
+            roles = read_roles(config)
+            version = self._delivery.prelabeller.version(roles)
+        except PacerError as error:
+            self._reports.project_problem(project, str(error))
+            return {"results": [], "errors": [str(error)]}
+        orders = [Order(project, task["id"], task["data"], roles, version) for task in tasks]
+        with ExitStack() as stack:
+            seated = self._seats.acquire(blocking=False)
+            if seated:
+                stack.callback(self._seats.release)
+            deadline = time.monotonic() + (self.settings.open_wait if seated else 0)
+            if len(orders) == 1:
+                answers = [self._open(orders[0], deadline, seated, gone)]
+            else:
+                answers = self._batch(orders, deadline)
+        results = [prediction or [] for prediction, _ in answers]
+        errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
+        return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
+
+    def status(self, project: int | None) -> Json:
+        status: Json = {
+            "models": "ready" if self._loaded else "loading",
+            "label_studio_url": self.settings.label_studio_url,
+            "has_api_key": self._delivery.has_api,
+            "problem": self._reports.problem,
+        }
+        if project is not None:
+            checked = self._watcher.checked(project)
+            queued, running = self._scheduler.jobs(project)
+            status["project"] = self._reports.of(project) | {
+                "checked": checked,
+                "queued": len(queued),
+                "running": {job.order.task: job.share for job in running},
+            }
+        return status
+
+    def _open(
+        self, order: Order, deadline: float, seated: bool, gone: Callable[[], bool]
+    ) -> tuple[Json | None, str | None]:
+        """Someone's editor waits. The writer lock is held throughout, so that only the reply can store."""
+        asked_at = time.time()
+        with ExitStack() as stack:
+            lock = self._delivery.writer_lock(order)
+            with suppress(Timeout):
+                stack.enter_context(lock.acquire(timeout=max(deadline - time.monotonic(), seated * 1.0)))
+            with self._scheduler.awaiting(order) as job:
+                if seated and order.lacks_rate:
+                    job.rated.wait(max(deadline - time.monotonic(), _RATE_SECONDS))
+                _wait(job, deadline, gone)
+            self._delivery.note_opened(order)
+            fits = order.lacks_rate or job.order.rate == order.rate
+            if job.prediction and fits and lock.is_locked and not gone():
+                return job.prediction if self._delivery.hand_over(order, asked_at) else None, None
+            return None, job.failure
+
+    def _batch(self, orders: Sequence[Order], deadline: float) -> list[tuple[Json | None, str | None]]:
+        """Retrieve Predictions. They go through the API; without a key, the reply takes what is ready in time."""
+        asked_at = time.time()
+        jobs = [self._scheduler.add(order, trusted=True) for order in orders]
+        if self._delivery.has_api:
+            return [(None, None)] * len(jobs)
+        for job in jobs:
+            job.finished.wait(deadline - time.monotonic())
+        answers: list[tuple[Json | None, str | None]] = []
+        for job in jobs:
+            ready = job.prediction or self._delivery.kept(job.order)
+            with suppress(Timeout), self._delivery.writer_lock(job.order).acquire(blocking=False):
+                if ready and self._delivery.hand_over(job.order, asked_at):
+                    answers.append((ready, None))
+                    continue
+            answers.append((None, job.failure))
+        return answers
+
+    def _compute(self, job: Job) -> None:
+        try:
+            if not job.trusted:
+                if (fresh := self._delivery.reread(job.order)) is None and not job.waiters:
+                    return
+                job.order = fresh or job.order
+            # A request is answered from its own data even when Label Studio cannot be asked in return.
+            with suppress(StudioError) if job.trusted else ExitStack():
+                job.order = self._delivery.with_rate(job.order)
+            job.rated.set()
+            job.prediction = self._delivery.predict(job.order, partial(self._scheduler.checkpoint, job))
+        except Abandoned:
+            raise
+        except Exception as error:
+            self._fail(job, error)
+        finally:
+            job.rated.set()
+
+    def _store(self, job: Job) -> None:
+        try:
+            if job.prediction:
+                if self._delivery.has_api and not self._delivery.post(job.order, job.prediction):
+                    self._scheduler.add(job.order)
+                    return
+                self._reports.succeeded(job.order)
+        except Exception as error:
+            self._fail(job, error)
+        finally:
+            self._watcher.job_ended(job.order.project)
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        job.failure = explain(error)
+        if isinstance(error, StudioUnavailable):
+            self._reports.studio_problem(job.failure)
+            self._scheduler.clear(job.order.project)
+            self._watcher.look_later(job.order.project)
+            return
+        if not isinstance(error, PacerError | OSError):
+            log.exception("task %d met a fault in Pacer", job.order.task)
+        self._reports.failed(job.order, job.failure)
+
+
+def _wait(job: Job, deadline: float, gone: Callable[[], bool]) -> None:
+    """Until the job ends, or it is clear that it will not by the deadline."""
+    since = None
+    while not job.finished.wait(min(deadline - time.monotonic(), 0.2)):
+        now = time.monotonic()
+        if now >= deadline or gone():
+            return
+        if since is None:
+            since = (now, job.share) if job.share else None
+        elif now - since[0] > 3 and job.share > since[1]:
+            left = (1 - job.share) * (now - since[0]) / (job.share - since[1])
+            if left > 2 * (deadline - now):
+                return

@@ -1,0 +1,153 @@
+"""Which job has the processor. A job that someone waits for pauses the others, which later go on where they were."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ml_backend.studio.client import Json
+from ml_backend.workflows.delivery import Order
+
+_MOST_STARTED = 4
+"""Jobs running or paused. Each holds a decoder and its detections."""
+_THREADS = 8
+"""The others store finished predictions."""
+
+_AWAITED, _OPENED, _BACKGROUND = range(3)
+
+
+class Abandoned(Exception):
+    """The job must make room, or the server is stopping."""
+
+
+@dataclass(eq=False)
+class Job:
+    order: Order
+    trusted: bool
+    """Whether `order` stands as a request gave it, or is read again from Label Studio before work starts."""
+    opened: bool = False
+    waiters: int = 0
+    share: float = 0.0
+    rated: threading.Event = field(default_factory=threading.Event)
+    """Set once the task's frame rate is settled."""
+    finished: threading.Event = field(default_factory=threading.Event)
+    prediction: Json | None = None
+    failure: str | None = None
+
+    @property
+    def rank(self) -> int:
+        return _AWAITED if self.waiters else _OPENED if self.opened else _BACKGROUND
+
+
+def _key(order: Order) -> Hashable:
+    return order.key, order.roles, order.version
+
+
+class Scheduler:
+    def __init__(self, compute: Callable[[Job], None], store: Callable[[Job], None]) -> None:
+        """Neither may raise, but for `Abandoned` from `compute`. Only `compute` counts as using the processor."""
+        self._compute, self._store = compute, store
+        self._changed = threading.Condition()
+        self._jobs: dict[Hashable, Job] = {}
+        self._queued: dict[Job, None] = {}
+        self._started: list[Job] = []
+        self._storing: list[Job] = []
+        self._stopping = False
+        for _ in range(_THREADS):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def add(self, order: Order, trusted: bool = False) -> Job:
+        """The task's job, which is new unless one is under way."""
+        with self._changed:
+            if (job := self._jobs.get(_key(order))) is None:
+                job = self._jobs[_key(order)] = Job(order, trusted)
+                self._queued[job] = None
+                self._changed.notify()
+            elif trusted and job in self._queued:
+                job.order, job.trusted = order, True
+            return job
+
+    @contextmanager
+    def awaiting(self, order: Order) -> Iterator[Job]:
+        """The task's job, first in line during the block and ahead of the background after it."""
+        with self._changed:
+            job = self.add(order, trusted=True)
+            job.opened = True
+            job.waiters += 1
+            self._changed.notify_all()
+        try:
+            yield job
+        finally:
+            with self._changed:
+                job.waiters -= 1
+                self._changed.notify_all()
+
+    def checkpoint(self, job: Job, share: float) -> None:
+        """Called often by a running job. Blocks while another comes first."""
+        job.share = share
+        with self._changed:
+            while True:
+                crowded = len(self._started) >= _MOST_STARTED and job is self._last_started()
+                if self._stopping or (crowded and any(other.rank < job.rank for other in self._queued)):
+                    raise Abandoned
+                if job.rank == _AWAITED or job is min(self._started, key=lambda other: other.rank):
+                    return
+                self._changed.wait()
+
+    def jobs(self, project: int) -> tuple[list[Job], list[Job]]:
+        """Those that are queued, and those under way."""
+        with self._changed:
+            queued = [job for job in self._queued if job.order.project == project]
+            return queued, [job for job in self._started + self._storing if job.order.project == project]
+
+    def clear(self, project: int) -> None:
+        """Drop the project's queued jobs that no request asked for."""
+        with self._changed:
+            for job in self.jobs(project)[0]:
+                if not job.trusted:
+                    del self._queued[job], self._jobs[_key(job.order)]
+
+    def stop(self, patience: float = 3.0) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._started, patience)
+
+    def _last_started(self) -> Job:
+        """The one whose loss costs least."""
+        return max(self._started, key=lambda job: (job.rank, -job.share))
+
+    def _next(self) -> Job | None:
+        if not self._queued or len(self._started) >= _MOST_STARTED:
+            return None
+        job = min(self._queued, key=lambda job: job.rank)
+        return job if job.rank == _AWAITED or all(job.rank < other.rank for other in self._started) else None
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                while not self._stopping and (job := self._next()) is None:
+                    self._changed.wait()
+                if self._stopping or job is None:
+                    return
+                del self._queued[job]
+                self._started.append(job)
+                self._changed.notify_all()
+            try:
+                self._compute(job)
+            except Abandoned:
+                job.share = 0.0
+                with self._changed:
+                    self._started.remove(job)
+                    self._queued = {job: None} | self._queued
+                    self._changed.notify_all()
+                continue
+            with self._changed:
+                self._started.remove(job)
+                self._storing.append(job)
+                del self._jobs[_key(job.order)]
+                self._changed.notify_all()
+            job.finished.set()
+            self._store(job)
+            with self._changed:
+                self._storing.remove(job)

@@ -1,0 +1,75 @@
+"""The little that Label Studio cannot tell Pacer, shared by all processes with one PACER_HOME."""
+
+import sqlite3
+import time
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from filelock import BaseFileLock, FileLock
+
+from ml_backend.settings import Settings
+from ml_backend.store.cache import digest
+
+FORMAT = 1
+
+_REQUEST_SECONDS = 100
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS projects (id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS owed (
+    project INTEGER, task INTEGER, media TEXT, handed REAL, PRIMARY KEY (project, task, media)
+);
+"""
+
+
+class TaskKey(NamedTuple):
+    project: int
+    task: int
+    media: str
+    """A digest of its address: a Label Studio that was set up anew gives out the same ids again."""
+
+
+class Ledger:
+    """Of one Label Studio: the projects that use this backend, and the tasks that were opened without pre-labels."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._folder = settings.home / f"ledger-v{FORMAT}" / digest(settings.label_studio_url)
+
+    def lock(self, *name: object) -> BaseFileLock:
+        """Excludes other threads and processes. The system frees it when its holder dies."""
+        return FileLock(self._folder / "locks" / digest(*name))
+
+    def projects(self) -> list[int]:
+        return [project for (project,) in self._run("SELECT id FROM projects")]
+
+    def add_project(self, project: int) -> None:
+        self._run("INSERT OR IGNORE INTO projects VALUES (?)", project)
+
+    def drop_project(self, project: int) -> None:
+        self._run("DELETE FROM projects WHERE id = ?", project)
+
+    def owe(self, key: TaskKey, handed: bool = False) -> None:
+        """Note that someone opened the task. `handed`: the reply carries its prediction for Label Studio to store."""
+        self._run(
+            "INSERT INTO owed VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET handed = max(handed, excluded.handed)",
+            *key,
+            time.time() if handed else 0,
+        )
+
+    def handed(self, key: TaskKey) -> float | None:
+        """When a reply last carried its prediction, in seconds of the epoch; 0 if none did; None if nothing is owed."""
+        rows = self._run("SELECT handed FROM owed WHERE project = ? AND task = ? AND media = ?", *key)
+        return rows[0][0] if rows else None
+
+    def owed(self, project: int) -> list[TaskKey]:
+        return [TaskKey(*row) for row in self._run("SELECT project, task, media FROM owed WHERE project = ?", project)]
+
+    def settle(self, key: TaskKey) -> None:
+        """A recent hand-over stays on record, for requests that overlapped with it."""
+        recent = time.time() - _REQUEST_SECONDS
+        self._run("DELETE FROM owed WHERE project = ? AND task = ? AND media = ? AND handed < ?", *key, recent)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._folder / "ledger.sqlite3", timeout=30)) as database, database:
+            database.executescript(_SCHEMA)
+            return database.execute(statement, values).fetchall()
