@@ -1,0 +1,92 @@
+"""The one pass over a video. This thread decodes and measures the camera while workers run the networks."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ml_backend.analysis.camera import STILL, camera_step, thumbnail
+from ml_backend.analysis.crops import CropChooser
+from ml_backend.analysis.result import Analysis
+from ml_backend.models.detections import Detections, Detector, Query
+from ml_backend.models.embedder import Embedder
+from ml_backend.models.network import WORKERS
+from tracks.arrays import Floats, Picture
+from tracks.errors import PacerError
+from tracks.pictures import decode
+from tracks.video import Video
+
+Progress = Callable[[float], None]
+"""Called often with the share done, from 0 to 1. It may block to pause the job, or raise to abandon it."""
+
+
+@dataclass(frozen=True)
+class Scanner:
+    detector: Detector
+    embedder: Embedder
+    query: Query
+    fps: float
+    """Samples a second."""
+
+    def scan(self, path: Path, video: Video, progress: Progress) -> Analysis:
+        # Twice the detector's size keeps detail for the crops; more would only cost time.
+        scale = min(2 * self.query.size / max(video.size_wh), 1)
+        width, height = (max(round(side * scale), 1) for side in video.size_wh)
+        to_displayed = np.tile(np.array(video.size_wh) / (width, height), 2)
+        pictures = ((frame.index, frame.picture((width, height))) for frame in decode(path, video, self._frames(video)))
+
+        frames: list[int] = []
+        steps: list[Floats | None] = []
+        found: list[Detections] = []
+        chosen, embeddings = [], []
+        chooser, before = CropChooser(), None
+        with ThreadPoolExecutor(WORKERS) as pool:
+            for frame, picture, detections in self._detected(pictures, pool):
+                progress(frame / video.frame_count)
+                chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
+                if chosen[-1].any():
+                    embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
+                after = thumbnail(picture)
+                targets = found[-1].xyxy[found[-1].scores > 0.25] if found else np.empty((0, 4))
+                steps.append(STILL if before is None else camera_step(before, after, targets, video.size_wh))
+                frames.append(frame)
+                found.append(Detections(detections.xyxy * to_displayed, detections.scores, detections.classes))
+                before = after
+        if not frames:
+            raise PacerError(f"{path.name} has no picture that can be decoded")
+        return Analysis(
+            video=video,
+            frames=np.array(frames),
+            camera_steps=np.array([STILL if step is None else step for step in steps]),
+            cuts=np.array([step is None for step in steps]),
+            detections=Detections.joined(found),
+            samples=np.repeat(np.arange(len(found)), [len(detections) for detections in found]),
+            embedded=np.flatnonzero(np.concatenate(chosen)),
+            embeddings=np.concatenate([job.result() for job in embeddings] or [np.empty((0, 1))]),
+        )
+
+    def _frames(self, video: Video) -> np.ndarray:
+        return np.union1d(video.sample(self.fps), [video.frame_count - 1])
+
+    def _embed(self, picture: Picture, xyxy: Floats) -> Floats:
+        return self.embedder.embed(picture, xyxy).astype(np.float16)
+
+    def _detected(
+        self, pictures: Iterable[tuple[int, Picture]], pool: Executor
+    ) -> Iterator[tuple[int, Picture, Detections]]:
+        """In order, reading just far enough ahead to keep the workers busy."""
+        pictures = iter(pictures)
+        ahead = WORKERS + 2 if self.detector.batch == 1 else 2
+        pending: deque[tuple[list[tuple[int, Picture]], Future[list[Detections]]]] = deque()
+        while True:
+            while len(pending) < ahead and (batch := list(islice(pictures, self.detector.batch))):
+                pending.append((batch, pool.submit(self.detector.detect, [item[1] for item in batch], self.query)))
+            if not pending:
+                return
+            batch, job = pending.popleft()
+            for (frame, picture), detections in zip(batch, job.result(), strict=True):
+                yield frame, picture, detections

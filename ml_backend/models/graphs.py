@@ -1,0 +1,93 @@
+"""The torch modules behind the YOLO detector and the embedders, loaded from their weights."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from ml_backend.models.network import Graph
+from tracks.arrays import Picture
+
+_CALIBRATION_WH = (480, 352)
+_OSNET_WIDTHS = {16: "x0_25", 32: "x0_5", 48: "x0_75", 64: "x1_0"}
+
+
+class _RawHead(torch.nn.Module):
+    """Stands in for YOLO's last layer, and leaves decoding to the caller, who needs it for only a few cells."""
+
+    def __init__(self, head: Any) -> None:
+        super().__init__()
+        self.f, self.i = head.f, head.i  # How ultralytics wires layers together.
+        self.boxes, self.classes = (head.cv2, head.cv3) if head.cv2 else (head.one2one_cv2, head.one2one_cv3)
+
+    def forward(self, levels: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        branches = zip(levels, self.boxes, self.classes, strict=True)
+        return tuple(output for level, box, classes in branches for output in (box(level), classes(level)))
+
+
+def yolo(path: Path, quantise: bool) -> Graph:
+    """Outputs, for each level from fine to coarse: (B, 4 x bins, h, w) distances and (B, classes, h, w) logits."""
+    from ultralytics.nn.tasks import load_checkpoint
+
+    model, _ = load_checkpoint(str(path))
+    if type(model.model[-1]).__name__ not in ("Detect", "Segment", "Segment26", "Pose", "Pose26", "v10Detect"):
+        raise ValueError(f"a {type(model.model[-1]).__name__} head gives no upright boxes of fixed classes")
+    model.model[-1] = _RawHead(model.model[-1])
+    names = tuple(name for _, name in sorted(model.names.items()))
+    calibration = _calibration_pictures() if quantise else []
+    return Graph(model.fuse(verbose=False), _CALIBRATION_WH, names, resizable=True, calibration=calibration)
+
+
+def _calibration_pictures() -> list[Picture]:
+    """The photos that ultralytics ships, at many scales and exposures. They are fixed, so that a video's tracks never
+    depend on which video came first."""
+    from ultralytics.utils import ASSETS
+
+    random = np.random.default_rng(0)
+    photos = [cv2.imread(str(ASSETS / name), cv2.IMREAD_COLOR_RGB) for name in ("bus.jpg", "zidane.jpg")]
+    pictures = []
+    for photo, scale in zip(photos * 12, np.geomspace(0.1, 1, 24), strict=True):
+        assert photo is not None
+        small = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        shift = np.column_stack([np.eye(2), -random.uniform(0, 0.5, 2) * small.shape[1::-1]])
+        tiled = cv2.warpAffine(small, shift, _CALIBRATION_WH, borderMode=cv2.BORDER_REFLECT)
+        pictures.append((255 * (tiled / 255) ** random.uniform(0.6, 1.6)).astype(np.uint8))
+    return pictures
+
+
+class _Normalised(torch.nn.Module):
+    """An embedding network behind the ImageNet scaling that it was trained with."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1))
+        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1))
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:
+        output = self.network((pixels - self.mean) / self.deviation)
+        return (output if isinstance(output, torch.Tensor) else output.pooler_output.flatten(1),)
+
+
+def osnet(path: Path, crop_wh: tuple[int, int]) -> Graph:
+    with warnings.catch_warnings(action="ignore"):  # torchreid warns that its compiled ranking is missing.
+        from torchreid.reid.models import build_model
+
+    saved = torch.load(path, map_location="cpu", weights_only=True)
+    state = {key.removeprefix("module."): value for key, value in saved.get("state_dict", saved).items()}
+    family = "osnet_ain" if any(key.startswith("pool2.") for key in state) else "osnet"
+    width = _OSNET_WIDTHS[len(state["conv1.conv.weight"])]
+    model = build_model(f"{family}_{width}", len(state["classifier.weight"]), pretrained=False)
+    model.load_state_dict(state)
+    return Graph(_Normalised(model), crop_wh)
+
+
+def hub_embedder(name: str, crop_wh: tuple[int, int]) -> Graph:
+    from transformers import AutoModel
+
+    from ml_backend.models.hub import pretrained
+
+    return Graph(_Normalised(pretrained(AutoModel, name)), crop_wh)

@@ -1,0 +1,140 @@
+"""Running a network on pictures: OpenVINO on the CPU, torch in half precision on CUDA."""
+
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from filelock import FileLock
+
+from tracks.arrays import Floats, Picture
+
+_FORMAT = 1
+"""Part of each converted model's folder name. Raise it when the graphs change."""
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKERS = min(CORES, 8)
+"""How many pictures the CPU works on at once. Small networks run faster side by side than spread over cores."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A torch module that takes (B, 3, H, W) RGB from 0 to 1 and returns a tuple of tensors."""
+
+    module: Any
+    example_wh: tuple[int, int]
+    names: tuple[str, ...] = ()
+    """The classes, if it is a detector."""
+    resizable: bool = False
+    calibration: Sequence[Picture] = ()
+    """Pictures of the example's size. Given any, the CPU runs the network in 8 bits."""
+
+
+class Network(Protocol):
+    names: tuple[str, ...]
+    batch: int
+    """How many pictures to pass at once."""
+
+    def __call__(self, pictures: Picture) -> list[Floats]:
+        """The outputs for (B, H, W, 3) pictures. Several threads may call at once."""
+
+
+@cache
+def has_cuda() -> bool:
+    # Importing torch takes seconds, so do not ask it on a machine without NVIDIA's driver.
+    if not shutil.which("nvidia-smi") and not Path("/dev/nvidiactl").exists():
+        return False
+    import torch
+
+    return bool(torch.cuda.is_available())
+
+
+def load_network(build: Callable[[], Graph], cache_folder: Path) -> Network:
+    """`build` is not called if the CPU's conversion of it is in the folder."""
+    if has_cuda():
+        return TorchNetwork(build(), "cuda")
+    return OpenVinoNetwork(build, cache_folder.with_name(f"{cache_folder.name}-v{_FORMAT}"))
+
+
+class TorchNetwork:
+    batch = 16
+
+    def __init__(self, graph: Graph, device: str) -> None:
+        import torch
+
+        self.names = graph.names
+        self._device = device
+        self._type = torch.float16 if device == "cuda" else torch.float32
+        self._module = graph.module.to(device, self._type).eval()
+
+    def __call__(self, pictures: Picture) -> list[Floats]:
+        import torch
+
+        with torch.inference_mode():
+            pixels = torch.from_numpy(pictures).to(self._device).permute(0, 3, 1, 2).to(self._type) / 255
+            return [output.float().cpu().numpy() for output in self._module(pixels)]
+
+
+class OpenVinoNetwork:
+    batch = 1
+
+    def __init__(self, build: Callable[[], Graph], folder: Path) -> None:
+        import openvino
+
+        self._core = openvino.Core()
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            try:
+                self._read(folder)
+            except (OSError, RuntimeError, ValueError):  # Not converted yet, or damaged.
+                _convert(build(), folder)
+                self._read(folder)
+        self._compiled = lru_cache(maxsize=4)(self._compile)
+        self._compiling = threading.Lock()
+
+    def __call__(self, pictures: Picture) -> list[Floats]:
+        with self._compiling:
+            compiled, idle = self._compiled(*pictures.shape[1:3])
+            request = idle.pop() if idle else compiled.create_infer_request()
+        outputs = [request.infer(picture[None], share_inputs=True).to_tuple() for picture in pictures]
+        idle.append(request)
+        return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+    def _read(self, folder: Path) -> None:
+        self.names = tuple(json.loads((folder / "names.json").read_text(encoding="utf-8")))
+        self._model = self._core.read_model(folder / "model.xml")
+
+    def _compile(self, height: int, width: int) -> tuple[Any, list[Any]]:
+        """The model fixed to one size, which runs much faster than a resizable one, and its idle requests."""
+        from openvino import Layout, Type
+        from openvino.preprocess import PrePostProcessor
+
+        model = self._model.clone()
+        model.reshape([1, 3, height, width])
+        steps = PrePostProcessor(model)
+        steps.input().tensor().set_element_type(Type.u8).set_layout(Layout("NHWC"))
+        steps.input().model().set_layout(Layout("NCHW"))
+        steps.input().preprocess().convert_element_type(Type.f32).scale(255.0)
+        options = {"NUM_STREAMS": WORKERS, "INFERENCE_NUM_THREADS": CORES, "ENABLE_CPU_PINNING": False}
+        return self._core.compile_model(steps.build(), "CPU", options), []
+
+
+def _convert(graph: Graph, folder: Path) -> None:
+    import openvino
+
+    from ml_backend.models.conversion import to_openvino
+
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        partial = Path(scratch) / "model"
+        partial.mkdir()
+        openvino.save_model(to_openvino(graph), partial / "model.xml", compress_to_fp16=False)
+        (partial / "names.json").write_text(json.dumps(graph.names), encoding="utf-8")
+        shutil.rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
