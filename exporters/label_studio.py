@@ -75,11 +75,16 @@ def task(
     written = results(annotation, roles, roles.editor_rate(data), tolerance)
     made: Json = {"data": data, "meta": task_meta(annotation.name, annotation.video)}
     if model_version is None:
-        made["annotations"] = [{"result": written.results}]
+        made["annotations"] = [imported_annotation(written)]
     else:
         score = round(fmean([track.score for track in annotation.tracks if track.score is not None] or [0]), 4)
         made["predictions"] = [{"model_version": model_version, "score": score, "result": written.results}]
     return ImportableTask(made, written.notes)
+
+
+def imported_annotation(written: Results) -> Json:
+    """Unless told otherwise, Label Studio marks an import as ground truth, which would outrank later work."""
+    return {"ground_truth": False, "result": written.results}
 
 
 def media_address(video: Path, local_files_root: Path | None) -> str:

@@ -105,7 +105,7 @@ def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Find
 
 def _load(path: Path) -> Any:
     try:
-        return json.loads(read_bytes(path))
+        return json.loads(read_bytes(path), parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         raise PacerError(f"line {error.lineno}: it is not JSON ({error.msg}); export JSON or JSON-MIN") from error
 
@@ -231,7 +231,9 @@ def _video_and_rate(
         notes.append(f"nothing in it shows the editor's frame rate, so {rate:g} is assumed")
     if video:
         _check_same_video(saved, video)
-        video = replace(video, size_wh=hints.size_wh or video.size_wh)
+        # Some containers end before their last pictures. What was labelled on those still counts.
+        reached = min(max(saved.frame_count or 0, saved.last_frame) / rate, video.times[-1] + 1 / video.fps)
+        video = replace(video, size_wh=hints.size_wh or video.size_wh, duration=max(video.duration, float(reached)))
         check_numbers(video.size_wh, rate, max(round(video.duration * rate), 1))
         return video, rate
 

@@ -84,8 +84,8 @@ def with_region_meta(track: Track, meta: Any, video: Video, *, editor_shows_who:
 
 def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> Steps:
     frames, values = np.array(stored["frames"], dtype=np.int64), np.array(stored["values"], dtype=float)
-    if values.ndim != 1 or frames.shape != values.shape or not len(frames):
-        raise ValueError("readings need one value a frame")
+    if values.ndim != 1 or frames.shape != values.shape or not len(frames) or not np.isfinite(values).all():
+        raise ValueError("readings need one number a frame")
     if abs(fps / video.fps - 1) > 1e-5:
         frames = np.searchsorted(video.times, frames / fps - 1e-6)
     return Steps(frames, values)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from exporters.label_studio import results
+from exporters.label_studio import imported_annotation, results
 from importers.label_studio_tasks import Task, named_tasks
 from importers.sources import Source
 from label_configs.classes import match_classes
@@ -114,11 +114,11 @@ class Destination:
             )
         written = results(annotation, roles, editor_rate)
         if task:
-            self._studio.add_annotation(task.id, {"result": written.results})
+            self._studio.add_annotation(task.id, imported_annotation(written))
             others = task.stored["total_annotations"]
             notes.append(f"added to task {task.id}" + (f", beside the annotations it had ({others})" if others else ""))
         else:
-            made = {"data": data, "annotations": [{"result": written.results}]}
+            made = {"data": data, "annotations": [imported_annotation(written)]}
             # A video that was not seen is known only by the numbers that the user gave.
             meta = {"meta": task_meta(annotation.name, video)} if placed.file else {}
             self._studio.import_tasks(self._project, [made | meta])
