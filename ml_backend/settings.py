@@ -1,5 +1,6 @@
 """The operator's settings, all from the environment."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Mapping
@@ -53,6 +54,13 @@ class Settings:
             cache_bytes=round(_number(given, "PACER_CACHE_GB", cls.cache_bytes / 1e9, 0.001, 1e6) * 1e9),
             open_wait=_number(given, "PACER_OPEN_WAIT", cls.open_wait, 0, 80),
         )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def http_url(name: str, text: str) -> str:

@@ -1,7 +1,6 @@
 """The routes of Label Studio's ML backend protocol, and who may call them."""
 
 import hmac
-import ipaddress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +9,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import HTTPException, Unauthorized
 
 from ml_backend.server.backend import Backend
-from ml_backend.settings import Settings
+from ml_backend.settings import Settings, is_loopback
 from ml_backend.studio.client import Json
 
 MOST_REQUEST_BYTES = 256 * 2**20
@@ -18,13 +17,6 @@ MOST_REQUEST_BYTES = 256 * 2**20
 _MOST_WEBHOOK_BYTES = 16 * 2**20
 """Anyone may send one, so a larger one is not parsed. The next sweep finds what it announced."""
 _NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED", "START_TRAINING")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def project_id(given: object) -> int:
@@ -64,12 +56,7 @@ def create_app(backend: Backend) -> Flask:
     @app.post("/predict")
     def predict() -> Json:
         body = _body()
-        tasks = [
-            {"id": _field(task, "id", int, 0), "data": _field(task, "data", dict)}
-            for task in _field(body, "tasks", list)
-        ]
-        if not all(0 <= task["id"] < 2**63 for task in tasks):
-            abort(400, "a task's id is out of range")
+        tasks = list(map(_task, _field(body, "tasks", list)))
         return backend.predict(
             project_id(body.get("project")),
             _field(body, "label_config", str),
@@ -105,6 +92,13 @@ def _body() -> Json:
     """Only JSON that says so: a web page cannot send that to another origin."""
     body = request.get_json()
     return body if isinstance(body, dict) else abort(400, "the request must be a JSON object")
+
+
+def _task(given: Any) -> Json:
+    task = {"id": _field(given, "id", int, 0), "data": _field(given, "data", dict)}
+    if not 0 <= task["id"] < 2**63:
+        abort(400, "a task's id is out of range")
+    return task | {"created_at": given.get("created_at")}
 
 
 def _field(holder: object, name: str, kind: type, default: object = None) -> Any:

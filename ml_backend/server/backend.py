@@ -79,7 +79,7 @@ class Backend:
         except PacerError as error:
             self._reports.project_problem(project, str(error))
             return {"results": [], "errors": [str(error)]}
-        orders = [Order(project, task["id"], task["data"], roles, version) for task in tasks]
+        orders = [Order.of(project, task, roles, version) for task in tasks]
         with ExitStack() as stack:
             seated = self._seats.acquire(blocking=False)
             if seated:

@@ -24,7 +24,7 @@ class _Failure:
     time: float
 
     def concerns(self, order: Order) -> bool:
-        return (self.order.key, self.order.version) == (order.key, order.version)
+        return self.order.work == order.work
 
 
 @dataclass

@@ -39,10 +39,6 @@ class Job:
         return _AWAITED if self.waiters else _OPENED if self.opened else _BACKGROUND
 
 
-def _key(order: Order) -> Hashable:
-    return order.key, order.roles, order.version
-
-
 class Scheduler:
     def __init__(self, compute: Callable[[Job], None], store: Callable[[Job], None]) -> None:
         """Neither may raise, but for `Abandoned` from `compute`. Only `compute` counts as using the processor."""
@@ -59,8 +55,8 @@ class Scheduler:
     def add(self, order: Order, trusted: bool = False) -> Job:
         """The task's job, which is new unless one is under way."""
         with self._changed:
-            if (job := self._jobs.get(_key(order))) is None:
-                job = self._jobs[_key(order)] = Job(order, trusted)
+            if (job := self._jobs.get(order.work)) is None:
+                job = self._jobs[order.work] = Job(order, trusted)
                 self._queued[job] = None
                 self._changed.notify()
             elif trusted and job in self._queued:
@@ -105,7 +101,7 @@ class Scheduler:
         with self._changed:
             for job in self.jobs(project)[0]:
                 if not job.trusted:
-                    del self._queued[job], self._jobs[_key(job.order)]
+                    del self._queued[job], self._jobs[job.order.work]
 
     def stop(self, patience: float = 3.0) -> None:
         with self._changed:
@@ -145,7 +141,7 @@ class Scheduler:
             with self._changed:
                 self._started.remove(job)
                 self._storing.append(job)
-                del self._jobs[_key(job.order)]
+                del self._jobs[job.order.work]
                 self._changed.notify_all()
             job.finished.set()
             self._store(job)

@@ -10,9 +10,9 @@ from dataclasses import replace
 from waitress import wasyncore
 from waitress.server import create_server
 
-from ml_backend.server.app import MOST_REQUEST_BYTES, create_app, is_loopback
+from ml_backend.server.app import MOST_REQUEST_BYTES, create_app
 from ml_backend.server.backend import MOST_WAITING, Backend
-from ml_backend.settings import Settings
+from ml_backend.settings import Settings, is_loopback
 from ml_backend.workflows.prelabel import Prelabeller
 from tracks.errors import PacerError
 
@@ -54,16 +54,24 @@ def listening(
         # Requests that wait for pre-labels leave threads free for /health.
         threads=MOST_WAITING + 8,
         connection_limit=500,
-        asyncore_use_poll=True,
         max_request_body_size=MOST_REQUEST_BYTES,
         # Reading ahead is how a request learns that its caller has hung up.
         channel_request_lookahead=1,
         ident="Pacer",
     )
-    threading.Thread(target=server.run, daemon=True).start()
+    stopped = threading.Event()
+
+    def answer() -> None:
+        while not stopped.is_set():
+            wasyncore.loop(timeout=0.1, use_poll=True, map=channels, count=1)
+
+    thread = threading.Thread(target=answer, daemon=True)
+    thread.start()
     try:
         yield backend
     finally:
         backend.stop()
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))  # type: ignore[union-attr]
         server.task_dispatcher.shutdown(timeout=1)
+        stopped.set()
+        thread.join()
+        wasyncore.close_all(channels)

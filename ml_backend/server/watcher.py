@@ -14,7 +14,7 @@ from ml_backend.server.scheduler import Job, Scheduler
 from ml_backend.settings import Settings
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.delivery import Delivery
-from ml_backend.workflows.projects import connect, same_address
+from ml_backend.workflows.projects import VERSION_PREFIX, connect, same_address
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class Watcher:
     def _scan(self, project: int) -> bool:
         """Queue what the project lacks. False if it is gone, or does not use this backend."""
         try:
-            config = self._studio.project(project)["label_config"]
+            found = self._studio.project(project)
             backends = self._studio.backends(project)
         except StudioError as error:
             if error.status == 404:
@@ -129,19 +129,23 @@ class Watcher:
             raise
         if not backends:
             return False
-        roles = read_roles(config)
+        roles = read_roles(found["label_config"])
         version = self._delivery.prelabeller.version(roles)
         # Listing made Label Studio ask each backend for its version, which tells this one under any name.
         own_url = self._settings.backend_url or ""
-        if not any(each["model_version"] == version or same_address(each["url"], own_url) for each in backends):
+        own = [each for each in backends if each["model_version"] == version or same_address(each["url"], own_url)]
+        if not own:
             return False
+        if (found["model_version"] or "").startswith(VERSION_PREFIX) and found["model_version"] != own[0]["title"]:
+            # `pacer prelabel` named its version while there was no backend. The label stream must now follow this one.
+            self._studio.update_project(project, model_version=own[0]["title"])
         self._delivery.ledger.add_project(project)
         self._versions[project] = version
         self._reports.project_ready(project, version, self._delivery.check_labels(roles))
 
         self._cut_short.discard(project)
         queued, under_way = self._scheduler.jobs(project)
-        known = {(job.order.key, job.order.version) for job in queued + under_way}
+        known = {job.order.work for job in queued + under_way}
         wanted, count = set(), 0
         for order in self._delivery.pending(project, roles, version):
             wanted.add(order.task)
@@ -150,7 +154,7 @@ class Watcher:
             if (count := count + 1) > _MOST_QUEUED:
                 self._cut_short.add(project)
                 return True
-            if (order.key, version) not in known:
+            if order.work not in known:
                 job = self._scheduler.add(order)
                 if order.lacks_rate:
                     self._unrated.put(job)

@@ -37,6 +37,9 @@ class Studio:
                 raise StudioError(f"Label Studio at {self.session.url} has no project {project}", 404) from None
             raise
 
+    def label_config(self, project: int) -> str:
+        return self._call("GET", f"/api/projects/{project}/", params={"include": "label_config"})["label_config"]
+
     def projects(self) -> Iterator[Json]:
         """Newest first, each with `id`, `title`, `label_config` and `is_draft`."""
         for page in count(1):

@@ -14,7 +14,7 @@ import httpx
 
 from ml_backend.settings import Settings
 from ml_backend.store.cache import Cache, digest
-from ml_backend.studio.session import TIMEOUT, Session, StudioUnavailable
+from ml_backend.studio.session import Session, StudioUnavailable, http_client
 from tracks.errors import PacerError
 
 _CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
@@ -70,16 +70,17 @@ class Media:
         self._settings = settings
         self._session = session
         self._cache = Cache(settings)
-        self._http = httpx.Client(timeout=TIMEOUT)
 
-    def fetch(self, address: str, task: int) -> Path:
-        """The file itself if it is under the local files root, else a cached download."""
+    def fetch(self, address: str, task: int, created: str | None = None) -> Path:
+        """The file itself if it is under the local files root, else a cached download.
+
+        `created` is the task's `created_at`: a file that was replaced and imported anew is fetched anew.
+        """
         try:
             if local := self.local_file(address):
                 return local
             name = media_name(address)
-            # With the task in the key, a file that was replaced and imported again is fetched again.
-            key = digest(self._session.url, address, task)[:16] + "-" + re.sub(r"[^-.\w ()]", "_", name)[-50:]
+            key = digest(self._session.url, address, task, created)[:16] + "-" + re.sub(r"[^-.\w ()]", "_", name)[-50:]
             if cached := self._cache.find(key):
                 return cached
             with self._cache.writing(key) as file:
@@ -162,7 +163,7 @@ class Media:
     def _get(self, source: str, name: str, headers: dict[str, str]) -> AbstractContextManager[httpx.Response]:
         if not source.startswith("/"):
             check_url(httpx.URL(source))
-            return self._http.stream("GET", source, headers=headers, extensions={"trace": _check_peer})
+            return http_client(source).stream("GET", source, headers=headers, extensions={"trace": _check_peer})
         if self._settings.api_key is None:
             hint = ", or LOCAL_FILES_DOCUMENT_ROOT" if source.startswith("/data/local-files") else ""
             raise _Missing(f"{name} is kept by Label Studio: set LABEL_STUDIO_API_KEY{hint}")

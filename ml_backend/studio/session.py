@@ -3,15 +3,34 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
 
-from ml_backend.settings import Settings
+from ml_backend.settings import Settings, is_loopback
 from tracks.errors import PacerError
 
-TIMEOUT = httpx.Timeout(120, connect=10)
+_TIMEOUT = httpx.Timeout(120, connect=10)
 """Seconds of silence, not of the whole transfer."""
+
+
+def http_client(url: str) -> httpx.Client:
+    """For requests to this server. What is meant for this machine never goes to a proxy."""
+    return _http_client(direct=is_loopback(httpx.URL(url).host))
+
+
+@cache
+def _http_client(direct: bool) -> httpx.Client:
+    return httpx.Client(
+        timeout=_TIMEOUT,
+        trust_env=not direct,
+        # A server that closes an idle connection just as it is reused would fail a write that cannot be repeated.
+        limits=httpx.Limits(max_keepalive_connections=0),
+        # Cookies ignore ports, so Label Studio's would reach other servers on its host.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    )
 
 
 class StudioError(PacerError):
@@ -36,8 +55,7 @@ class Session:
         self._is_personal = self._key is not None and self._key.count(".") == 2
         self._access: str | None = None
         self._refreshing = threading.Lock()
-        # A server that closes an idle connection just as it is reused would fail a write that cannot be repeated.
-        self._http = httpx.Client(timeout=TIMEOUT, limits=httpx.Limits(max_keepalive_connections=0))
+        self._http = http_client(self.url)
 
     def json(self, method: str, path: str, **options: Any) -> Any:
         """The answer to an API call. `options` are those of `httpx.Client.build_request`."""

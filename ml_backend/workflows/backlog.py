@@ -11,7 +11,7 @@ from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.delivery import Delivery, Order, explain
 from ml_backend.workflows.prelabel import Prelabeller
-from ml_backend.workflows.projects import backend_status, connect
+from ml_backend.workflows.projects import VERSION_PREFIX, backend_status, connect
 from tracks.errors import PacerError
 
 Show = Callable[[float, int], None]
@@ -39,11 +39,12 @@ def prelabel_project(settings: Settings, project: int, show: Show, prelabeller: 
         show(0, len(orders))
         delivery.prelabeller.load()
         outcome.notes += _unmatched_note(delivery.check_labels(roles))
-        outcome.notes += _show_in_label_stream(delivery.studio, project, version)
     for index, order in enumerate(orders):
         try:
             _prelabel(delivery, order, partial(lambda index, share: show(index + share, len(orders)), index))
             outcome.done += 1
+            if outcome.done == 1:
+                outcome.notes += _show_in_label_stream(delivery.studio, project, version)
         except StudioUnavailable:
             raise
         except (PacerError, OSError) as error:
@@ -64,10 +65,10 @@ def _unmatched_note(labels: tuple[str, ...]) -> list[str]:
 
 
 def _show_in_label_stream(studio: Studio, project: int, version: str) -> list[str]:
-    """The label stream shows one version: the chosen backend's, or else the one that the project names."""
+    """The label stream shows one version: the chosen backend's, or else a stored one that the project names."""
     chosen = studio.project(project)["model_version"] or ""
     backend = next((backend for backend in studio.backends(project) if backend["title"] == chosen), None)
-    if not backend and (not chosen or chosen.startswith("pacer-")):
+    if not backend and (not chosen or chosen.startswith(VERSION_PREFIX)):
         studio.update_project(project, model_version=version)
     elif (shown := backend["model_version"] if backend else chosen) != version:
         return [f"The label stream shows the predictions of {shown!r}, and these are {version!r}."]

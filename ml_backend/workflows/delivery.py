@@ -6,10 +6,10 @@ is the only one that a waiting label stream sees. Both are taken under the task'
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Self
 
 from filelock import BaseFileLock
 
@@ -20,12 +20,10 @@ from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
+from ml_backend.workflows.prelabel import Prelabeller
 from ml_backend.workflows.projects import task_rate
 from tracks.errors import PacerError
 from tracks.video import probe
-
-if TYPE_CHECKING:
-    from ml_backend.workflows.prelabel import Prelabeller
 
 STORING_SECONDS = 15.0
 """How long Label Studio may take to store the prediction in a reply. After that the reply counts as lost."""
@@ -52,6 +50,17 @@ class Order:
     data: Json
     roles: Roles
     version: str
+    created: str | None
+    """When the task was made. Label Studio may give a deleted task's id to a new one."""
+
+    @classmethod
+    def of(cls, project: int, task: Json, roles: Roles, version: str) -> Self:
+        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"))
+
+    @property
+    def work(self) -> Hashable:
+        """Equal for orders that one job can fill."""
+        return self.key, self.roles, self.version
 
     @property
     def key(self) -> TaskKey:
@@ -84,7 +93,7 @@ def explain(error: Exception) -> str:
 class Delivery:
     """Thread-safe. Without an API key it still makes predictions and hands them over in replies."""
 
-    def __init__(self, settings: Settings, prelabeller: "Prelabeller") -> None:
+    def __init__(self, settings: Settings, prelabeller: Prelabeller) -> None:
         self.prelabeller = prelabeller
         self.has_api = settings.api_key is not None
         self.studio = Studio(settings)
@@ -111,26 +120,26 @@ class Delivery:
         owed = set()
         for key in self.ledger.owed(project):
             task = self.studio.task(project, key.task, _lacking(version))
-            if task and (order := Order(project, key.task, task["data"], roles, version)).key == key:
+            if task and (order := Order.of(project, task, roles, version)).key == key:
                 owed.add(key.task)
                 yield order
             else:
                 self.ledger.settle(key)
         for task in self.studio.tasks(project, _lacking(version), *_UNTOUCHED, full=False):
             if task["id"] not in owed:
-                yield Order(project, task["id"], task["data"], roles, version)
+                yield Order.of(project, task, roles, version)
 
     def reread(self, order: Order) -> Order | None:
         """With the task's present data. None if it has its prediction, is gone, or its media or config changed."""
         try:
             task = self.studio.task(order.project, order.task, _lacking(order.version))
-            if not task or read_roles(self.studio.project(order.project)["label_config"]) != order.roles:
+            if not task or read_roles(self.studio.label_config(order.project)) != order.roles:
                 return None
         except StudioError as error:
             if error.status == 404:
                 return None
             raise
-        fresh = replace(order, data=task["data"])
+        fresh = Order.of(order.project, task, order.roles, order.version)
         return fresh if fresh.key == order.key else None
 
     def with_rate(self, order: Order) -> Order:
@@ -181,7 +190,7 @@ class Delivery:
         while True:
             with self.writer_lock(order):
                 fresh = self.reread(order)
-                if fresh is None or fresh.rate != order.rate:
+                if fresh is None or fresh.rate != order.rate or order.created not in (None, fresh.created):
                     if fresh is None:
                         self.ledger.settle(order.key)
                     return fresh is None
@@ -224,8 +233,8 @@ class Delivery:
 
     def _kept_name(self, order: Order) -> str:
         local = self._media.local_file(order.address)
-        stamp = local and (local.stat().st_size, local.stat().st_mtime_ns)
-        return digest(self.studio.session.url, order.key, order.roles, order.version, order.rate, stamp) + ".json"
+        stamp = (local.stat().st_size, local.stat().st_mtime_ns) if local else order.created
+        return digest(self.studio.session.url, order.work, order.rate, stamp) + ".json"
 
     def _stored(self, order: Order) -> list[int]:
         found = self.studio.predictions(order.task)
@@ -236,4 +245,4 @@ class Delivery:
 
     def _fetch(self, order: Order) -> Path:
         with self.ledger.lock("fetch", order.key):
-            return self._media.fetch(order.address, order.task)
+            return self._media.fetch(order.address, order.task, order.created)

@@ -12,12 +12,14 @@ import httpx
 from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.session import StudioError
+from ml_backend.studio.session import StudioError, http_client
 from tracks.errors import PacerError
+from tracks.meta import task_meta
 from tracks.transcode import playable
 from tracks.video import probe
 
 BACKEND_TITLE = "Pacer"
+VERSION_PREFIX = "pacer-"
 DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
@@ -53,7 +55,7 @@ def create_project(
     project: int = studio.create_project(title, config)["id"]
     try:
         for path in files:
-            studio.import_tasks(project, [{"data": media_data(settings, studio, project, roles, path)}])
+            studio.import_tasks(project, [_new_task(settings, studio, project, roles, path)])
             added()
     except BaseException:
         studio.delete_project(project)
@@ -68,18 +70,24 @@ def _check_media(path: Path, roles: Roles) -> None:
         raise PacerError(f"{path.name} does not suit a project of {'videos' if roles.is_video else 'images'}")
 
 
+def _new_task(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
+    if not roles.is_video:
+        return {"data": media_data(settings, studio, project, roles, path)}
+    with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
+        shown = playable(path, Path(folder))
+        return {"data": media_data(settings, studio, project, roles, shown), "meta": task_meta(path.stem, probe(shown))}
+
+
 def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
-    """Give Label Studio a video or image, converted if browsers cannot play it. Returns the `data` of its task.
+    """Give Label Studio an image, or a video that browsers play. Returns the `data` of its task.
 
     A file under the local files root is served from there; any other is uploaded.
     """
-    with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
-        shown = playable(path, Path(folder)) if roles.is_video else path
-        rate = {roles.rate_key: task_rate(probe(shown).fps)} if roles.rate_key else {}
-        root, address = settings.local_files_root, None
-        if root and shown == path and path.resolve().is_relative_to(root):
-            address = studio.share_local_file(project, root, path.resolve())
-        return {roles.data_key: address or _upload(studio, project, path.stem + shown.suffix.lower(), shown), **rate}
+    rate = {roles.rate_key: task_rate(probe(path).fps)} if roles.rate_key else {}
+    root, address = settings.local_files_root, None
+    if root and path.resolve().is_relative_to(root):
+        address = studio.share_local_file(project, root, path.resolve())
+    return {roles.data_key: address or _upload(studio, project, path), **rate}
 
 
 def task_rate(fps: float) -> float:
@@ -87,15 +95,15 @@ def task_rate(fps: float) -> float:
     return max(fps, 1.0)
 
 
-def _upload(studio: Studio, project: int, name: str, path: Path) -> str:
+def _upload(studio: Studio, project: int, path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return studio.upload(project, name, file)
+            return studio.upload(project, path.stem + path.suffix.lower(), file)
     except StudioError as error:
         if path.stat().st_size < 250 * 2**20:
             raise
         raise PacerError(
-            f"{name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
+            f"{path.name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
             f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
         ) from None
 
@@ -109,7 +117,7 @@ def backend_status(settings: Settings, url: str, project: int | None = None) -> 
     """What the Pacer at this address says of itself, and of one project. None if no Pacer answers."""
     try:
         query = {} if project is None else {"project": project}
-        response = httpx.get(f"{url}/status", params=query, auth=settings.basic_auth, timeout=10)
+        response = http_client(url).get(f"{url}/status", params=query, auth=settings.basic_auth, timeout=10)
         if response.status_code == 401:
             raise PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
         return response.raise_for_status().json()
@@ -137,13 +145,13 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         else:
             backend = studio.add_backend(project, title=BACKEND_TITLE, **fields)
     except StudioError as error:
-        raise _connection_fault(error, url) from None
+        raise connection_fault(error, url) from None
 
     changed = []
     if not found["show_collab_predictions"]:
         changed.append("Turned on 'Use predictions to prelabel tasks'.")
-    if found["model_version"] not in (None, "", backend["title"]):
-        changed.append(f"The label stream now shows Pacer's predictions, not those of {found['model_version']!r}.")
+    if (shown := found["model_version"]) and shown != backend["title"] and not shown.startswith(VERSION_PREFIX):
+        changed.append(f"The label stream now shows Pacer's predictions, not those of {shown!r}.")
     studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
     return changed
 
@@ -167,7 +175,7 @@ def same_address(one: str, other: str) -> bool:
     return len({url.rstrip("/").replace("//localhost", "//127.0.0.1") for url in (one, other)}) == 1
 
 
-def _connection_fault(error: StudioError, url: str) -> PacerError:
+def connection_fault(error: StudioError, url: str) -> PacerError:
     if error.status == 403:
         return PacerError(
             f"Label Studio refuses a backend on a loopback or private address ({url}):"

@@ -1,0 +1,54 @@
+"""A pre-labeller without models, whose pace a test controls."""
+
+import threading
+import time
+
+from label_configs.classes import match_classes
+from tracks.video import probe
+
+VERSION = "pacer-fake-1"
+
+
+class FakePrelabeller:
+    """A video with `slow` in its name goes on until `release` is set."""
+
+    def __init__(self):
+        self.release = threading.Event()
+        self.started = []
+        self.finished = []
+        self.steps = 0
+
+    def load(self):
+        pass
+
+    def version(self, roles):
+        return VERSION
+
+    def match(self, roles):
+        return match_classes(roles.labels, ["person", "car"])
+
+    def predict(self, path, roles, rate, progress=None):
+        self.started.append(path.name)
+        frames = round(probe(path).duration * rate) if roles.is_video else 1
+        while "slow" in path.name and not self.release.wait(0.01):
+            progress(0.5)
+            self.steps += 1
+        progress(1.0)
+        self.finished.append(path.name)
+        box = {"frame": 1, "enabled": True, "x": 10, "y": 10, "width": 20, "height": 20, "rotation": 0}
+        value = {"labels": ["Person"], "framesCount": frames, "sequence": [box]}
+        region = {"id": "p1", "from_name": roles.box, "to_name": roles.media, "type": roles.box_type, "value": value}
+        return {"result": [region], "score": 0.5, "model_version": VERSION}
+
+
+def frames_of(prediction):
+    return prediction["result"][0]["value"]["framesCount"]
+
+
+def until(condition, seconds=60):
+    """The first true value of `condition()`. The limit only ends a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
