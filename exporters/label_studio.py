@@ -1,6 +1,5 @@
 """Annotation -> Label Studio's results and importable tasks."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
+import msgspec
 
 from exporters.staging import staged
 from label_configs.roles import Roles
@@ -35,10 +34,13 @@ class ImportableTask:
     notes: list[str]
 
 
-def results(annotation: Annotation, roles: Roles, rate: float, tolerance: Tolerance = FAITHFUL) -> Results:
+def results(
+    annotation: Annotation, roles: Roles, rate: float, tolerance: Tolerance = FAITHFUL, *, packed: bool = False
+) -> Results:
     """The annotation as the editor holds it, at `rate` editor frames a second. Tracks may be dense: they are thinned.
 
-    For an image config each track is its first box, and the rate is not used.
+    For an image config each track is its first box, and the rate is not used. Packed results hold their keyframes as
+    finished JSON, in a quarter of the memory, and only `write_tasks` can write them.
     """
     written = Results([], _without_a_tag(annotation, roles))
     if not roles.is_video:
@@ -50,7 +52,7 @@ def results(annotation: Annotation, roles: Roles, rate: float, tolerance: Tolera
     tracks = annotation.tracks if roles.box else ()
     shown = [(track, keys) for track in tracks if (keys := clock.keyframes_to_editor(track.keyframes))]
     for (track, _), keyframes in zip(shown, thin([keys for _, keys in shown], tolerance), strict=True):
-        written.results.extend(_video_region(track, keyframes, roles, clock))
+        written.results.extend(_video_region(track, keyframes, roles, clock, packed))
     spans = [_span_region(*numbered, roles, clock) for numbered in enumerate(annotation.behaviours) if roles.spans]
     written.results.extend(result for region in spans for result in region)
     if unseen := len(tracks) - len(shown) + spans.count([]):
@@ -66,13 +68,15 @@ def task(
     roles: Roles,
     tolerance: Tolerance = FAITHFUL,
     model_version: str | None = None,
+    *,
+    packed: bool = False,
 ) -> ImportableTask:
     """A task that holds the annotation: as a prediction if a model version is given, else as a person's work."""
     data: Json = {roles.data_key: address}
     if roles.rate_key:
         # The editor reads a rate below 1 as seconds a frame.
         data[roles.rate_key] = max(annotation.video.fps, 1.0)
-    written = results(annotation, roles, roles.editor_rate(data), tolerance)
+    written = results(annotation, roles, roles.editor_rate(data), tolerance, packed=packed)
     made: Json = {"data": data, "meta": task_meta(annotation.name, annotation.video)}
     if model_version is None:
         made["annotations"] = [imported_annotation(written)]
@@ -98,12 +102,12 @@ def media_address(video: Path, local_files_root: Path | None) -> str:
 def write_tasks(path: Path, tasks: Iterable[Json]) -> None:
     """One task a line. The file appears only when it is complete."""
     path = path.resolve()
-    with staged(path.parent) as scratch, (scratch / path.name).open("w", encoding="utf-8") as file:
-        file.write("[")
+    with staged(path.parent) as scratch, (scratch / path.name).open("wb") as file:
+        file.write(b"[")
         for index, one in enumerate(tasks):
-            file.write(",\n" if index else "\n")
-            file.write(json.dumps(one, separators=(",", ":"), check_circular=False))
-        file.write("\n]\n")
+            file.write(b",\n" if index else b"\n")
+            file.write(msgspec.json.encode(one, enc_hook=float))
+        file.write(b"\n]\n")
 
 
 def _without_a_tag(annotation: Annotation, roles: Roles) -> list[str]:
@@ -137,9 +141,9 @@ def _texts(region_id: str, roles: Roles, texts: Sequence[tuple[str | None, str |
     return [_result(region_id, roles, tag, "textarea", value | {"text": [text]}) for tag, text in texts if tag and text]
 
 
-def _video_region(track: Track, keyframes: Keyframes, roles: Roles, clock: Clock) -> list[Json]:
+def _video_region(track: Track, keyframes: Keyframes, roles: Roles, clock: Clock, packed: bool) -> list[Json]:
     frames = keyframes.frames + 1
-    columns = frames, keyframes.enabled, keyframes.rotation.round(4), np.round(frames / clock.rate, 6)
+    columns = frames, keyframes.enabled, keyframes.rotation.round(4), (frames / clock.rate).round(6)
     sequence = [
         {"frame": frame, "enabled": on, "x": x, "y": y, "width": w, "height": h, "rotation": turn, "time": time}
         for (x, y, w, h), frame, on, turn, time in zip(
@@ -147,6 +151,8 @@ def _video_region(track: Track, keyframes: Keyframes, roles: Roles, clock: Clock
         )
     ]
     value: Json = {"framesCount": clock.frame_count, "duration": clock.video.duration, "sequence": sequence}
+    if packed:
+        value["sequence"] = msgspec.Raw(msgspec.json.encode(sequence))
     if track.label:
         value["labels"] = [track.label]
     box = _box_result(track, roles, value) | {"meta": region_meta(track, clock.video)}

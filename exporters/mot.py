@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from exporters.mot_classes import class_numbers, label_lines
@@ -16,7 +17,7 @@ from tracks.mot import ABSENT, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP,
 from tracks.track import Reading, Shape, Track
 from tracks.video import Video
 
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 500
 _PICTURES = "img1"
 _JPEG_QUALITY = 95
 
@@ -151,13 +152,12 @@ def _write_lines(file: Path, lines: Sequence[str]) -> None:
 
 
 def _write_table(file: Path, table: Floats) -> None:
-    """Formatting many rows in one operation is several times as fast as `numpy.savetxt`."""
-    row = ",".join(["%d", "%d"] + ["%.12g"] * (table.shape[1] - 2)) + "\n"
+    """A JSON array of rows is nearly the file, and is made many times as fast as `numpy.savetxt` writes."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("w", encoding="ascii", newline="\n") as text:
+    with file.open("wb") as text:
         for start in range(0, len(table), _ROWS_AT_ONCE):
-            block = table[start : start + _ROWS_AT_ONCE]
-            text.write(row * len(block) % tuple(block.ravel().tolist()))
+            array = msgspec.json.encode(table[start : start + _ROWS_AT_ONCE].tolist())
+            text.write((array[2:-2].replace(b"],[", b"\n") + b"\n").replace(b".0,", b",").replace(b".0\n", b"\n"))
 
 
 def _write_pictures(video_file: Path, video: Video, frames: Ints, folder: Path) -> None:

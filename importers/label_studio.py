@@ -2,29 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
+from importers.label_studio_keyframes import FRAME, TIME, drawn_keyframes, sequence_table
 from importers.sources import blaming
 from tracks.annotation import Annotation, Behaviour
-from tracks.arrays import Floats
 from tracks.clock import Clock
-from tracks.errors import PacerError
 from tracks.limits import check_boxes
 from tracks.meta import with_region_meta
-from tracks.rotation import turned
-from tracks.track import Keyframes, Reading, Span, Steps, Track
+from tracks.track import Reading, Span, Track
 from tracks.video import Video
 
 Json = Mapping[str, Any]
 
-_PLACE = itemgetter("frame", "x", "y", "width", "height")
 _VALUE_KEYS = ("text", "choices", "number", "taxonomy", "rating", "datetime", "labels")
 """Under which per-region controls keep their values."""
-_FARTHEST = 1e9
 _ROUNDED_TIME = 6e-5
 
 
@@ -52,13 +46,16 @@ def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
     count, duration = (
         max(float(value.get(key) or 0) for value in [{}, *values]) for key in ("framesCount", "duration")
     )
-    ends = [value["sequence"][-1] for value in values if value.get("sequence")]
-    last = max([1, *(int(key["frame"]) for key in ends), *(end for value in values for _, end in _ranges(value))])
+    ends = []
+    for result, value in zip(results, values, strict=True):
+        with blaming(f"region {result.get('id')}"):
+            ends += sequence_table(value, slice(-1, None)).tolist()
+    last = max([1, *(int(key[FRAME]) for key in ends), *(end for value in values for _, end in _ranges(value))])
 
     likely = [likely_rate] if likely_rate else []
     rates = likely
-    if timed := max((key for key in ends if key.get("time")), key=itemgetter("frame"), default=None):
-        frame, time = float(timed["frame"]), float(timed["time"])
+    if timed := max((key for key in ends if key[TIME] > 0), key=itemgetter(FRAME), default=None):
+        frame, time = timed[FRAME], timed[TIME]
         # Other programs round their times, so take the plainest rate that fits. Some count time from 0.
         rates = [*likely, *(round(frame / time, digits) for digits in (0, 2, 3)), frame / time]
         rates = [rate for rate in rates if rate > 0 and abs(frame / rate - time) < _ROUNDED_TIME]
@@ -113,13 +110,15 @@ def _latest(texts: tuple[str, ...] | None) -> str | None:
 
 
 def _track(region_id: str, box: Json, region: Sequence[Json], clock: Clock, lost: Counter[str]) -> Track | None:
-    if not (sequence := box["value"].get("sequence")):
+    if not len(table := sequence_table(box["value"])):
         lost["regions without keyframes are left out"] += 1
         return None
-    drawn, scores = _keyframes(sequence, clock)
+    drawn, scores = drawn_keyframes(table, clock)
     if drawn.frames[0] < 0 or drawn.frames[-1] >= clock.frame_count:
         lost[f"tracks are cut to frames 1 to {clock.frame_count}, and had keyframes outside"] += 1
-    if not drawn.spans(clock.frame_count) or not (keyframes := clock.keyframes_to_decoded(drawn)):
+        if not drawn.spans(clock.frame_count):
+            return None
+    if not (keyframes := clock.keyframes_to_decoded(drawn)):
         return None
 
     labelling = [box, *(result for result in region if result.get("type") == "labels")]
@@ -137,37 +136,6 @@ def _track(region_id: str, box: Json, region: Sequence[Json], clock: Clock, lost
         readings={Reading.CONFIDENCE: scores} if scores else {},
         attributes=controls,
     )
-
-
-def _keyframes(sequence: Sequence[Json], clock: Clock) -> tuple[Keyframes, Steps | None]:
-    """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
-    places = np.array(list(map(_PLACE, sequence)), dtype=float)
-    rotation = np.array([key.get("rotation") or 0 for key in sequence], dtype=float)
-    if places.ndim != 2 or rotation.ndim != 1 or not (np.abs(np.column_stack([places, rotation])) < _FARTHEST).all():
-        raise PacerError("a keyframe's frame, place or size is not a usable number")
-    # Of two keyframes on one frame the editor shows the first.
-    frames, rows = np.unique(places[:, 0].round().astype(np.int64) - 1, return_index=True)
-    enabled = np.array([bool(key.get("enabled")) for key in sequence])
-    keyframes = Keyframes(frames, places[rows, 1:] * (clock.video.size_wh * 2) / 100, enabled[rows], rotation[rows])
-
-    scores = None
-    if all(key.get("score") is not None for key in sequence):
-        values = np.array([float(key["score"]) for key in sequence])
-        scores = Steps.of(clock.shown[frames.clip(0, clock.frame_count - 1)], values[rows])
-    return _with_positive_sides(keyframes, clock.frame_count), scores
-
-
-def _with_positive_sides(keyframes: Keyframes, frame_count: int) -> Keyframes:
-    """A box that was drawn leftward or upward is saved with a negative side. It gets its opposite corner."""
-    flipped = keyframes.xywh[:, 2:] < 0
-    if not flipped.any():
-        return keyframes
-    # That corner moves in a straight line only while the box neither turns nor flips.
-    bends = np.ptp(keyframes.rotation) or (flipped != flipped[0]).any()
-    if bends and len(frames := keyframes.visible_frames(frame_count)):
-        keyframes = Keyframes.on_frames(frames, keyframes.boxes(frames), keyframes.rotations(frames))
-    corner: Floats = keyframes.xywh[:, :2] + turned(np.minimum(keyframes.xywh[:, 2:], 0), keyframes.rotation)
-    return replace(keyframes, xywh=np.concatenate([corner, np.abs(keyframes.xywh[:, 2:])], axis=1))
 
 
 def _ranges(value: Json) -> list[tuple[int, int]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from importers.files import read_bytes
 from importers.label_studio import Json, Timing, annotation, timing
+from importers.label_studio_keyframes import packed
 from importers.sources import Hints, Read, Source, blaming
 from label_configs.roles import EDITOR_DEFAULT_RATE, Roles
 from tracks.errors import PacerError
@@ -105,7 +106,7 @@ def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Find
 
 def _load(path: Path) -> Any:
     try:
-        return json.loads(read_bytes(path), parse_constant=lambda _: None)
+        return json.loads(read_bytes(path), object_hook=packed, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         raise PacerError(f"line {error.lineno}: it is not JSON ({error.msg}); export JSON or JSON-MIN") from error
 

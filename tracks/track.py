@@ -57,7 +57,8 @@ class Keyframes:
     @classmethod
     def on_frames(cls, frames: Ints, xywh: Floats, rotation: Floats | None = None) -> Self:
         """Boxes that show on exactly these frames."""
-        enabled = np.append(np.diff(frames) == 1, False)
+        enabled = np.zeros(len(frames), dtype=bool)
+        enabled[:-1] = frames[1:] - frames[:-1] == 1
         return cls(frames, xywh, enabled, np.zeros(len(frames)) if rotation is None else rotation)
 
     def __len__(self) -> int:
@@ -72,7 +73,10 @@ class Keyframes:
 
     def boxes(self, frames: Ints | Floats) -> Floats:
         """(N, 4) xywh on these frames, whether visible there or not."""
-        return np.stack([np.interp(frames, self.frames, column) for column in self.xywh.T], axis=-1)
+        xywh = np.empty((*np.shape(frames), 4))
+        for index, column in enumerate(self.xywh.T):
+            xywh[..., index] = np.interp(frames, self.frames, column)
+        return xywh
 
     def rotations(self, frames: Ints | Floats) -> Floats:
         """(N,) degrees within (-180, 180], turning the short way between keyframes."""
@@ -83,8 +87,8 @@ class Keyframes:
 
     def spans(self, frame_count: int) -> list[Span]:
         """The unbroken runs of frames on which the box shows, in a video of this length."""
-        breaks = np.flatnonzero(~self.enabled[:-1] & (np.diff(self.frames) > 1))
-        firsts = self.frames[np.append(0, breaks + 1)].tolist()
+        (breaks,) = (~self.enabled[:-1] & (self.frames[1:] - self.frames[:-1] > 1)).nonzero()
+        firsts = [int(self.frames[0]), *self.frames[breaks + 1].tolist()]
         lasts = [*self.frames[breaks].tolist(), frame_count if self.enabled[-1] else int(self.frames[-1])]
         clipped = (Span(max(first, 0), min(last, frame_count - 1)) for first, last in zip(firsts, lasts, strict=True))
         return [span for span in clipped if span.first <= span.last]
@@ -104,11 +108,12 @@ class Steps:
     @classmethod
     def of(cls, frames: Ints, values: Floats) -> Self:
         """The same series without its repeats."""
-        changes = np.append(True, values[1:] != values[:-1])
+        changes = np.ones(len(values), dtype=bool)
+        changes[1:] = values[1:] != values[:-1]
         return cls(frames[changes], values[changes])
 
     def at(self, frames: Ints) -> Floats:
-        return self.values[np.maximum(np.searchsorted(self.frames, frames, side="right") - 1, 0)]
+        return self.values[np.maximum(self.frames.searchsorted(frames, side="right") - 1, 0)]
 
 
 class Reading(StrEnum):

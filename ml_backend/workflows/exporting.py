@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from importers import label_studio_tasks
 from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_tasks
 from importers.sources import Hints, Read, Source
 from ml_backend.settings import Settings
-from ml_backend.workflows.formats import Converted, importable_tasks, pick
+from ml_backend.workflows.formats import Converted, collector_paused, importable_tasks, pick
 from tracks.errors import PacerError
 
 
@@ -64,7 +65,8 @@ def export_file(settings: Settings, path: Path, export: Export) -> Converted:
             return path.parent / address
         return Media(settings, Session(settings)).local_file(address)
 
-    read = label_studio_tasks.read(path, export.hints, export.choice, Finder(find, export.pictures))
+    with collector_paused():
+        read = label_studio_tasks.read(path, export.hints, export.choice, Finder(find, export.pictures))
     return _write(write, read, export)
 
 
@@ -72,16 +74,17 @@ def export_project(settings: Settings, project: int, export: Export) -> Converte
     """A task's video is fetched unless the task records its size and timing."""
     from ml_backend.studio.client import Studio
     from ml_backend.studio.media import Media
-    from ml_backend.workflows.project_import import video_roles
+    from ml_backend.workflows.project_import import fetch_video, video_roles
 
     write, studio = pick(WRITERS, export.format_name), Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    finder = Finder(lambda task: media.fetch(roles.media_address(task.stored["data"]), task.id), export.pictures)
+    finder = Finder(lambda task: fetch_video(media, task), export.pictures)
     tasks = named_tasks(list(studio.tasks(project)), roles)
     return _write(write, read_tasks(tasks, export.hints, export.choice, finder, roles), export)
 
 
 def _write(write: Writer, read: Read, export: Export) -> Converted:
-    with staged(export.folder) as scratch:
+    # Decoded pictures are large, and do need the collector.
+    with staged(export.folder) as scratch, nullcontext() if export.pictures else collector_paused():
         read.notes.extend(write(read.sources, scratch, export))
     return Converted.of(read, str(export.folder))

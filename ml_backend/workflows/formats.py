@@ -1,6 +1,8 @@
 """What importing and exporting share."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -27,6 +29,16 @@ class Converted:
         return cls(len(read.sources), sum(len(source.annotation.tracks) for source in read.sources), place, read.notes)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """JSON makes millions of objects and no cycles. Searching them again and again would only cost time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def pick(formats: Mapping[str, T], name: str) -> T:
     if (found := formats.get(name.casefold().replace("_", "-"))) is None:
         raise PacerError(f"there is no format named {name!r}; choose from {', '.join(formats)}")
@@ -36,7 +48,7 @@ def pick(formats: Mapping[str, T], name: str) -> T:
 def importable_tasks(
     sources: Sequence[Source], address_of: Callable[[Source], str | None], notes: list[str]
 ) -> Iterator[Json]:
-    """Annotated tasks for Pacer's video config, made one at a time."""
+    """Annotated tasks for Pacer's video config, made one at a time for `write_tasks`."""
     roles = read_roles(shipped_config("video"))
     roles = replace(roles, spans=roles.spans or _SPANS_TAG)
     for source in sources:
@@ -44,6 +56,6 @@ def importable_tasks(
         if not (address := address_of(source)):
             address = f"{name}.mp4"
             notes.append(f"{name}: no video is given, so the task points to {address}")
-        made = task(source.annotation, address, roles)
+        made = task(source.annotation, address, roles, packed=True)
         notes.extend(f"{name}: {note}" for note in made.notes)
         yield made.task

@@ -8,7 +8,7 @@ from exporters.label_studio import media_address, write_tasks
 from importers import label_studio_tasks, mot
 from importers.sources import Hints, Read, Source
 from ml_backend.settings import Settings
-from ml_backend.workflows.formats import Converted, importable_tasks, pick
+from ml_backend.workflows.formats import Converted, collector_paused, importable_tasks, pick
 from tracks.errors import PacerError
 
 READERS: dict[str, Callable[[Path, Hints], Read]] = {"mot": mot.read, "label-studio": label_studio_tasks.read}
@@ -18,12 +18,13 @@ def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hint
     reader = pick(READERS, format_name)
     if output.exists() and any(given.exists() and output.samefile(given) for given in (path, *hints.videos)):
         raise PacerError(f"{output} is an input; write the tasks somewhere else")
-    read = reader(path, hints)
 
     def address(source: Source) -> str | None:
         return media_address(source.video_file, settings.local_files_root) if source.video_file else source.address
 
-    write_tasks(output, importable_tasks(read.sources, address, read.notes))
+    with collector_paused():
+        read = reader(path, hints)
+        write_tasks(output, importable_tasks(read.sources, address, read.notes))
     return Converted.of(read, str(output))
 
 

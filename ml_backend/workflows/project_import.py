@@ -40,6 +40,12 @@ def video_roles(studio: Studio, project: int) -> Roles:
     return roles
 
 
+def fetch_video(media: Media, task: Task) -> Path:
+    if not task.address:
+        raise PacerError("its data has no video")
+    return media.fetch(task.address, task.id, task.stored["created_at"])
+
+
 class Destination:
     def __init__(self, settings: Settings, project: int) -> None:
         self._settings, self._project = settings, project
@@ -71,7 +77,7 @@ class Destination:
         return [task for task in self._tasks if video_name(task.address or "").casefold() == name.casefold()]
 
     def _fetch(self, task: Task) -> Path:
-        file = self._media.fetch(task.address or "", task.id)
+        file = fetch_video(self._media, task)
         self._fetched[file] = task
         return file
 

@@ -1,0 +1,71 @@
+"""A region's `sequence` of keyframes, as one array."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from tracks.arrays import Floats
+from tracks.clock import Clock
+from tracks.errors import PacerError
+from tracks.rotation import turned
+from tracks.track import Keyframes, Steps
+
+FRAME, _XYWH, _ROTATION, _ENABLED, TIME, _SCORE = 0, slice(1, 5), 5, 6, 7, 8
+"""The array's columns. A time or score that is not given is NaN."""
+_PLACE = itemgetter("frame", "x", "y", "width", "height")
+_FARTHEST = 1e9
+
+
+def sequence_table(value: Mapping[str, Any], rows: slice = slice(None)) -> Floats:
+    """(keyframes, 9), whether or not the value is packed."""
+    sequence = value.get("sequence")
+    if isinstance(sequence, np.ndarray):
+        return sequence[rows]
+    cells: list[Any] = []
+    for key in (sequence or [])[rows]:
+        cells += _PLACE(key)
+        cells += key.get("rotation") or 0, bool(key.get("enabled")), key.get("time"), key.get("score")
+    return np.array(cells, dtype=float).reshape(-1, _SCORE + 1)
+
+
+def packed(node: dict[str, Any]) -> dict[str, Any]:
+    """For `json.loads`, on each object. Keyframes take seven times the memory as dictionaries, so none are kept."""
+    if "sequence" in node:
+        # A bad sequence is refused later, when its task and region are known.
+        with suppress(KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            node["sequence"] = sequence_table(node)
+    return node
+
+
+def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | None]:
+    """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
+    if not (np.abs(table[:, :_ENABLED]) < _FARTHEST).all():
+        raise PacerError("a keyframe's frame, place or size is not a usable number")
+    frames = table[:, FRAME].round().astype(np.int64) - 1
+    if (frames[1:] <= frames[:-1]).any():
+        # Of two keyframes on one frame the editor shows the first.
+        frames, rows = np.unique(frames, return_index=True)
+        table = table[rows]
+    xywh = table[:, _XYWH] * (clock.video.size_wh * 2) / 100
+    keyframes = Keyframes(frames, xywh, table[:, _ENABLED] > 0, table[:, _ROTATION])
+    scores = None
+    if np.isfinite(table[:, _SCORE]).all():
+        scores = Steps.of(clock.shown[frames.clip(0, clock.frame_count - 1)], table[:, _SCORE])
+    return _with_positive_sides(keyframes, clock.frame_count), scores
+
+
+def _with_positive_sides(keyframes: Keyframes, frame_count: int) -> Keyframes:
+    """A box that was drawn leftward or upward is saved with a negative side. It gets its opposite corner."""
+    flipped = keyframes.xywh[:, 2:] < 0
+    if not flipped.any():
+        return keyframes
+    # That corner moves in a straight line only while the box neither turns nor flips.
+    bends = np.ptp(keyframes.rotation) or (flipped != flipped[0]).any()
+    if bends and len(frames := keyframes.visible_frames(frame_count)):
+        keyframes = Keyframes.on_frames(frames, keyframes.boxes(frames), keyframes.rotations(frames))
+    corner: Floats = keyframes.xywh[:, :2] + turned(np.minimum(keyframes.xywh[:, 2:], 0), keyframes.rotation)
+    return replace(keyframes, xywh=np.concatenate([corner, np.abs(keyframes.xywh[:, 2:])], axis=1))
