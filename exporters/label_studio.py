@@ -72,10 +72,7 @@ def task(
     packed: bool = False,
 ) -> ImportableTask:
     """A task that holds the annotation: as a prediction if a model version is given, else as a person's work."""
-    data: Json = {roles.data_key: address}
-    if roles.rate_key:
-        # The editor reads a rate below 1 as seconds a frame.
-        data[roles.rate_key] = max(annotation.video.fps, 1.0)
+    data: Json = {roles.data_key: address, **rate_data(roles, annotation.video)}
     written = results(annotation, roles, roles.editor_rate(data), tolerance, packed=packed)
     made: Json = {"data": data, "meta": task_meta(annotation.name, annotation.video)}
     if model_version is None:
@@ -84,6 +81,11 @@ def task(
         score = round(fmean([track.score for track in annotation.tracks if track.score is not None] or [0]), 4)
         made["predictions"] = [{"model_version": model_version, "score": score, "result": written.results}]
     return ImportableTask(made, written.notes)
+
+
+def rate_data(roles: Roles, video: Video) -> Json:
+    """A task's frame rate, if the config leaves it to tasks. The editor would read one below 1 as seconds a frame."""
+    return {roles.rate_key: max(video.fps, 1.0)} if roles.rate_key else {}
 
 
 def imported_annotation(written: Results) -> Json:

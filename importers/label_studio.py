@@ -92,8 +92,8 @@ def annotation(results: Sequence[Json], name: str, video: Video, rate: float) ->
 
 
 def _texts(value: Json) -> tuple[str, ...]:
-    given = next((value[key] for key in _VALUE_KEYS if key in value), [])
-    items = given if isinstance(given, list) else [given]
+    given: Any = next((value[key] for key in _VALUE_KEYS if key in value), [])
+    items = [item for item in (given if isinstance(given, list) else [given]) if item is not None]
     texts = ("/".join(map(str, item)) if isinstance(item, list) else str(item).strip() for item in items)
     return tuple(filter(None, texts))
 

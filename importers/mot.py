@@ -24,15 +24,16 @@ _VIDEO_SUFFIXES = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".m4v")
 _HEADINGS = (
     "frame(id|number|no)?",
     "(track|object|target)?id",
-    "(bb|bbox)?(left|x)",
-    "(bb|bbox)?(top|y)",
+    "(bb|bbox)?(left|x|x1|xmin)",
+    "(bb|bbox)?(top|y|y1|ymin)",
     "(bb|bbox)?w(idth)?",
     "(bb|bbox)?h(eight)?",
     "conf(idence)?|score|flag|notignored",
     "class(id)?",
     "vis(ibility)?",
 )
-"""What people call each `Column`, letters only."""
+"""What people call each `Column`, without punctuation."""
+_OTHER_BOXES = re.compile("(bb|bbox)?(x2|xmax|right|cx|xc|xcent(er|re)|cent(er|re)x)")
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def _info(files: Files, table: PurePosixPath) -> _Info:
     file = next(filter(files.has, (table.with_suffix("") / SEQINFO, _home(table) / SEQINFO)), None)
     if file is None:
         return _Info()
-    pairs = re.findall(r"^[ \t]*(\w+)[ \t]*[=:](.*)$", files.text(file), re.MULTILINE)
-    stated = {key.lower(): value.strip() for key, value in pairs}
+    pairs = (re.match(r"\s*(\w+)\s*[=:](.*)", re.split(r"\s[#;]", line)[0]) for line in files.text(file).splitlines())
+    stated = {pair[1].lower(): pair[2].strip(' \t"') for pair in pairs if pair}
 
     def number(key: str) -> float | None:
         if not (written := stated.get(key.lower())):
@@ -123,7 +124,7 @@ def _info(files: Files, table: PurePosixPath) -> _Info:
 def _annotation(
     files: Files, file: PurePosixPath, name: str, info: _Info, hints: Hints, video_file: Path | None, notes: list[str]
 ) -> Annotation:
-    table = _in_order(read_table(files.text(file)))
+    table = _in_order(read_table(files.text(file)), notes)
     _check(table)
     frames = table.values[:, Column.FRAME]
     video = probe(video_file) if video_file else _stated_video(info, hints, int(frames.max(initial=1)))
@@ -160,21 +161,25 @@ def _scale(stated_wh: tuple[int, int], actual_wh: tuple[int, int], notes: list[s
     return np.tile(scale, 2)
 
 
-def _in_order(table: Table) -> Table:
+def _in_order(table: Table, notes: list[str]) -> Table:
     """The columns in MOT's order, where a header names them in another."""
     if not len(table.values):
         return replace(table, values=np.empty((0, len(Column))))
-    header = [re.sub("[^a-z]", "", cell) for cell in table.header]
     # A data frame's index has no heading.
-    first = table.values.shape[1] - len(header)
-    places = [
-        next((first + place for place, cell in enumerate(header) if re.fullmatch(heading, cell)), None)
-        for heading in _HEADINGS
-    ]
-    if None in places[: BOX.stop] or first not in (0, 1):
+    first = table.values.shape[1] - len(table.header)
+    if first not in (0, 1):
         return table
-    if places[: BOX.stop] == list(range(BOX.stop)) and places[Column.CLASS] is places[Column.VISIBILITY] is None:
+    header = {re.sub("[^a-z0-9]", "", cell): place for place, cell in enumerate(table.header, first)}
+    if other := next(filter(_OTHER_BOXES.fullmatch, header), None):
+        raise PacerError(f"it has a column {other}, and MOT's boxes are left, top, width and height")
+    # The longest fits best: beside bb_left, x is a world coordinate.
+    found = [max(filter(re.compile(heading).fullmatch, header), key=len, default=None) for heading in _HEADINGS]
+    places = [None if name is None else header[name] for name in found]
+    in_order = places[: BOX.stop] == list(range(BOX.stop)) and not any(found[Column.CLASS :])
+    if in_order or None in places[: BOX.stop]:
         return table
+    if unread := [name for name in header if name not in found]:
+        notes.append(f"the columns {', '.join(unread)} are left out")
     absent = np.full(len(table.values), float(ABSENT))
     return replace(table, values=np.stack([absent if at is None else table.values[:, at] for at in places], axis=1))
 

@@ -1,5 +1,6 @@
 """Tables of numbers, as programs write them and as people and spreadsheets save them."""
 
+import csv
 import re
 from dataclasses import dataclass
 
@@ -68,13 +69,14 @@ def _separator(row: str) -> str | None:
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
-    return [cell.strip(' \t"') for cell in line.split(separator)]
+    cells = next(csv.reader([line[:_LONGEST_ROW]], delimiter=separator)) if separator else line[:_LONGEST_ROW].split()
+    return [cell.strip(' \t"') for cell in cells]
 
 
 def _first_fault(rows: list[str], numbers: Ints, separator: str | None) -> str | None:
     width = len(_cells(rows[0], separator))
     for row, number in zip(rows, numbers, strict=True):
-        cells = _cells(row[:_LONGEST_ROW], separator)
+        cells = _cells(row, separator)
         for cell in cells:
             if not _NUMBER.fullmatch(cell):
                 return f"line {number}: {cell[:40]!r} is not a plain number"

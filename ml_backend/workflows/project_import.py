@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from exporters.label_studio import imported_annotation, results
+from exporters.label_studio import imported_annotation, rate_data, results
 from importers.label_studio_tasks import Task, named_tasks
 from importers.sources import Source
 from label_configs.classes import match_classes
@@ -15,7 +15,7 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
-from ml_backend.workflows.projects import media_data, task_rate
+from ml_backend.workflows.projects import media_data
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.meta import task_meta
@@ -102,7 +102,7 @@ class Destination:
 
     def _write(self, placed: _Placed) -> list[str]:
         roles, task, video = self._roles, placed.task, placed.annotation.video
-        rate = {roles.rate_key: task_rate(video.fps)} if roles.rate_key else {}
+        rate = rate_data(roles, video)
         if task:
             data = task.stored["data"]
             if rate.keys() - data.keys() and self._is_untouched(task):

@@ -13,7 +13,7 @@ from tracks.errors import PacerError
 IMPORT = "import mot -o tasks.json --size 640x480 --fps 30"
 CLEAN = "1,0,-4.5,1,20,40,1,1,0.5\n2,0,6,3,20,40,0,1,1\n1,7,50,60,80,40,1,3,1\n"
 HEADER = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,class,visibility\n"
-SEQINFO = "[Sequence]\nname=walk\nframeRate=10\nseqLength=5\nimWidth=384\nimHeight=192\n"
+SEQINFO = "[Sequence]\nname = walk  # take 2\rFramerate: 10,0\r\nseqLength=5\nimWidth=384\nimHeight=192\n"
 
 
 def swap_first_columns(text):
@@ -71,6 +71,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(pacer, text):
         ("1,1.5,1,1,2,3", "line 1: id 1.5 is neither"),
         ("1,1,1,1,-2,3", "line 1: the width -2 is negative"),
         ("999999999,1,1,1,2,3", "line 1: frame 999999999 is past the limit"),
+        ('1,1,"1,055.5",1,2,3', "line 1: '1,055.5' is not"),
+        ("frame,id,x1,y1,x2,y2\n1,1,5,5,9,9", "it has a column x2"),
         ("<html>Not found</html>", "it has no rows of numbers"),
     ],
 )
@@ -98,6 +100,13 @@ def test_a_wrong_command_says_what_to_give(pacer, options, message):
     write({"clip.txt": CLEAN})
     with pytest.raises(PacerError, match=message):
         pacer(f"import {options}")
+
+
+def test_world_coordinates_in_a_header_are_not_taken_for_the_box(pacer):
+    write({"clip.txt": "x,y,z,frame,id,bb_left,bb_top,bb_width,bb_height\n7,8,9,1,2,30,40,50,60"})
+    assert "the columns x, y, z are left out" in pacer(IMPORT, "clip.txt")
+    pacer("export mot tasks.json -o out")
+    assert rows().tolist() == [[1, 2, 30, 40, 50, 60, 1, 1, 1]]
 
 
 def test_a_folder_gives_a_task_for_each_sequence_and_names_differ(pacer):
