@@ -58,6 +58,16 @@ def weights(shared, tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def own_home(weights, tmp_path_factory):
+    """Like `weights`, with a PACER_HOME that shares only the converted models with other test modules."""
+    home, models = tmp_path_factory.mktemp("home"), Path(weights["PACER_HOME"], "cache", "models")
+    models.mkdir(parents=True, exist_ok=True)
+    (home / "cache").mkdir()
+    (home / "cache" / "models").symlink_to(models)
+    return weights | {"PACER_HOME": str(home)}
+
+
 @pytest.fixture(scope="session")
 def empty_studio_data(pytestconfig):
     """A data folder with a login and a migrated database. Migrating is slow, so pytest's cache keeps the result."""

@@ -52,6 +52,7 @@ class Editor:
         return self.page.evaluate(
             f"""(video => Object.fromEntries(video.regs
                 .filter(region => region.type === 'videorectangleregion' && region.isInLifespan(video.frame))
+                .filter(region => region.getShape(video.frame))
                 .map(region => [region.cleanId, (b => [b.x, b.y, b.width, b.height])(region.getShape(video.frame))])
             ))({VIDEO})"""
         )

@@ -85,6 +85,7 @@ def local_studio(folder: Path, port: int, media: Path | None = None) -> Iterator
         # Otherwise it refuses a backend, and its webhook, on loopback.
         "ML_BLOCK_LOCAL_IP": "false",
         "SSRF_PROTECTION_ENABLED": "false",
+        "DATA_UPLOAD_MAX_MEMORY_SIZE": str(2**36),  # Despite its name, the limit on a video, which is streamed to disk.
         "COLLECT_ANALYTICS": "false",
         "LATEST_VERSION_CHECK": "false",
         "SENTRY_DSN": "",

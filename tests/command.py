@@ -1,0 +1,31 @@
+"""The `pacer` command in a process of its own, as users run it."""
+
+import os
+import subprocess
+import sys
+import time
+
+PACER = [sys.executable, "-m", "ml_backend"]
+_SETTINGS = ("PACER_", "LABEL_STUDIO_", "BASIC_AUTH_", "LOCAL_FILES_")
+
+
+def only(settings):
+    """An environment with these settings and none of the developer's own."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)} | settings
+
+
+def pacer(settings, *arguments, status=0):
+    """Everything that it printed."""
+    command = [*PACER, *map(str, arguments)]
+    done = subprocess.run(command, env=only(settings), capture_output=True, text=True, timeout=300, check=False)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def eventually(look, seconds=240):
+    """The first answer that is not empty."""
+    deadline = time.monotonic() + seconds
+    while not (answer := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return answer
