@@ -79,6 +79,17 @@ def test_import_finds_the_task_by_its_video_and_export_fetches_videos(pacer, stu
     assert_same_rows(rows(f"out/clip-{tasks[1]}/gt/gt.txt"), rows("clip.txt"), columns=9)
 
 
+def test_a_projects_predictions_are_taken_only_on_request(pacer, studio):
+    project = studio.new_project(STOCK)
+    task = studio.upload(project, numbered_clip(Path("clip.mp4"), 50, fps=25))
+    studio.api("POST", "/api/predictions/", json=work(still("a", 3, 4, score=0.5), task=task, model_version="v"))
+    with pytest.raises(PacerError, match="--predictions takes"):
+        pacer(f"export mot --project {project} -o out")
+    pacer(f"export mot --project {project} -o out --predictions --results --frames")
+    assert rows("out/clip.txt")[:, [0, 6]].tolist() == [[3, 0.5], [4, 0.5]]
+    assert len(list(Path("out/clip/img1").iterdir())) == 50
+
+
 def test_a_tasks_file_survives_label_studios_own_import_and_both_exports(pacer, studio):
     project = studio.new_project(WITH_CARS)
     pacer("import mot gt.txt -o tasks.json --size 192x96 --fps 30")

@@ -1,0 +1,149 @@
+"""A race's results table or start list -> runners."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from importers.sheets import Sheet, read_sheets, words
+from importers.splits import Layout, read_splits, split_km
+from importers.times import duration, time_of_day
+from tracks.errors import PacerError
+from tracks.roster import Runner, identity_key, plain
+
+_NO = "(no|nr|num|number|id)"
+_ROLES = {
+    "bib": [
+        f"(race |runner )?bib( ?{_NO})?|no bib|(start|race|runner) ?{_NO}|stnr|startnummer|dossard|dorsal|pettorale",
+        "no|nr|num|number|nummer",
+    ],
+    "name": [
+        "(full |runner |athlete |participant )?name|naam|nombre|nome",
+        "runner|athlete|participant|teilnehmer|nom",
+    ],
+    "first": ["(first|given|fore) ?name|first|vorname|voornaam|prenom"],
+    "last": ["(last|family|sur) ?name|last|nachname|achternaam|nom|apellidos?"],
+    "race": ["(race|event|contest)( name)?|wettbewerb|strecke|course", "(display )?distance|afstand", "race id"],
+    "wave": ["(start )?wave|welle|startgruppe|start ?(block|group)", "corral"],
+    "start": ["start ?(time|zeit|tijd)( of day)?|start( tod)?|gun start"],
+    "finish": [
+        "(chip|net|netto) ?(time|zeit|tijd)?( in sec| s| min)?|finish net",
+        "(official|finish|final|total|overall|elapsed|race)( time)?( s| min)?|laufzeit|time (official|finish|total)",
+        "(cumulative )?time( finish)?|result|zeit|tijd|temps|ziel|zielzeit|endzeit",
+        "(gun|gross|brutto|clock) ?(time|zeit)?",
+    ],
+}
+"""The names that a column may have for each role, the likeliest first."""
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The column for a role."""
+    layout: Layout = field(default_factory=Layout)
+    timed: bool = True
+    """Without it, only bibs and names are read."""
+
+
+@dataclass(frozen=True)
+class Results:
+    runners: list[Runner]
+    notes: list[str]
+    """What was inferred or left out."""
+
+
+def read_results(path: Path, options: Options) -> Results:
+    if unknown := options.columns.keys() - _ROLES.keys():
+        raise PacerError(f"--column knows no role {min(unknown)!r}; choose from {', '.join(_ROLES)}")
+    named = {plain(name) for name in (*options.columns.values(), *options.layout.splits)}
+
+    def known(name: str) -> bool:
+        patterns = (pattern for choices in _ROLES.values() for pattern in choices)
+        return plain(name) in named or bool(split_km(name)) or any(re.fullmatch(one, words(name)) for one in patterns)
+
+    notes: list[str] = []
+    try:
+        sheets = read_sheets(path, known)
+        if lacking := named - {plain(name) for sheet in sheets for name in sheet.header}:
+            raise PacerError(f"it has no column {min(lacking)!r}")
+        found = [(line, runner) for sheet in sheets for line, runner in _runners(sheet, options, notes)]
+        if not found:
+            raise PacerError("no runners were found; name a column with --column bib=NAME or --column name=NAME")
+        return Results(_with_identities(found), notes)
+    except PacerError as error:
+        raise PacerError(f"{path.name}: {error}") from error
+
+
+def _columns(sheet: Sheet, given: Mapping[str, str]) -> dict[str, int]:
+    columns = {role: index for role, name in given.items() if (index := sheet.find(name)) is not None}
+    names = [words(name) for name in sheet.header]
+
+    def suits(role: str, index: int) -> bool:
+        filled = [cell for cell in sheet.column(index) if re.search(r"\d", cell)][:50]
+        if role == "finish":  # `Overall` and `Finish` can be places as well.
+            times = [time for cell in filled if (time := duration(cell))]
+            places = all(time.parts == 1 and time.value.is_integer() for time in times)
+            return bool(times) and not (places and names[index] in ("overall", "finish", "final", "total", "result"))
+        return any(map(time_of_day, filled)) if role == "start" else any(sheet.column(index))
+
+    for role, choices in _ROLES.items():
+        for pattern in choices if role not in columns else ():
+            fitting = [index for index, name in enumerate(names) if re.fullmatch(pattern, name) and suits(role, index)]
+            fitting = [index for index in fitting if index not in columns.values()]
+            if role in ("bib", "name") and len({tuple(sheet.column(index)) for index in fitting}) > 1:
+                one, other = (sheet.header[index] for index in fitting[:2])
+                raise PacerError(f"columns {one!r} and {other!r} could both be the {role}; give --column {role}=NAME")
+            if fitting:
+                columns[role] = fitting[0]
+                break
+    return columns
+
+
+def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int, Runner]]:
+    columns = _columns(sheet, options.columns)
+    cells = {role: sheet.column(columns.get(role)) for role in _ROLES}
+    spellings: dict[str, str] = {}
+    races = [spellings.setdefault(race.casefold(), race) or sheet.title for race in cells["race"]]
+    starts = np.array([time_of_day(cell) for cell in cells["start"]], dtype=float)
+    splits = read_splits(sheet, columns, races, starts, options.layout, notes) if options.timed else None
+    runners = []
+    for row, line in enumerate(sheet.lines):
+        first, last, name = (cells[role][row] for role in ("first", "last", "name"))
+        # Beside a first name, `Name` is the family name.
+        name = name if name and (last or not first or first in name) else f"{first} {last or name}".strip()
+        bib = re.sub(r"^['#]|[.,]0+$", "", cells["bib"][row])
+        bib = bib if re.search(r"\d", bib) else ""
+        km, seconds = splits[row] if splits else ((), ())
+        wave = "" if "start" in columns else " ".join(filter(None, (races[row], cells["wave"][row])))
+        start = 0.0 if "start" not in columns else None if np.isnan(starts[row]) else float(starts[row])
+        if bib or name or km:
+            runners.append((line, Runner("", bib, name, races[row], wave, start, km, seconds)))
+    return runners
+
+
+def _with_identities(found: list[tuple[int, Runner]]) -> list[Runner]:
+    """A bib that several races use gets the race's name before it. Namesakes without a bib get a number."""
+    races: dict[str, set[str]] = {}
+    for _, runner in found:
+        races.setdefault(identity_key(runner.bib), set()).add(runner.race)
+    first_start = min((runner.start for _, runner in found if runner.start is not None), default=0.0)
+    made: dict[str, tuple[int, Runner]] = {}
+    namesakes = Counter[str]()
+    for place, (line, runner) in enumerate(found, 1):
+        identity = runner.bib or runner.name or f"Runner {place}"
+        if runner.bib and len(races[identity_key(runner.bib)]) > 1:
+            identity = f"{runner.race} {runner.bib}"
+        namesakes[identity_key(identity)] += 1
+        if not runner.bib and (count := namesakes[identity_key(identity)]) > 1:
+            identity = f"{identity} ({count})"
+        runner = replace(runner, identity=identity, start=None if runner.start is None else runner.start - first_start)
+        earlier_line, earlier = made.setdefault(identity_key(identity), (line, runner))
+        if earlier != runner:
+            raise PacerError(
+                f"lines {earlier_line} and {line} both have bib {runner.bib}; if they are of different races, give"
+                " --column race=NAME, and if the bibs are in another column, --column bib=NAME"
+            )
+    return [runner for _, runner in made.values()]

@@ -1,0 +1,118 @@
+"""Tables with named columns, from CSV or a spreadsheet, as people save them."""
+
+import csv
+import datetime
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from importers.files import read_bytes
+from tracks.errors import PacerError
+from tracks.roster import plain
+
+MAX_BYTES = 100 << 20
+MAX_CELLS = 20_000_000
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 40
+
+Known = Callable[[str], object]
+"""Whether a column's name means something to the reader."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    """Empty unless the workbook has several tables."""
+    header: list[str]
+    rows: list[list[str]]
+    """Each as long as the header."""
+    lines: list[int]
+
+    def column(self, index: int | None) -> list[str]:
+        return ["" if index is None else row[index] for row in self.rows]
+
+    def find(self, name: str) -> int | None:
+        return next((index for index, each in enumerate(self.header) if plain(each) == plain(name)), None)
+
+
+def read_sheets(path: Path, known: Known) -> list[Sheet]:
+    """The header is the row near the top with the most known names. A sheet without one is left out."""
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise PacerError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
+    content = read_bytes(path)
+    grids = _workbook(content) if path.suffix.lower() in _WORKBOOKS else [("", _csv(content, known))]
+    sheets = [sheet for title, grid in grids if (sheet := _sheet(title, grid, known))]
+    return sheets if len(sheets) > 1 else [Sheet("", one.header, one.rows, one.lines) for one in sheets]
+
+
+def words(header: str) -> str:
+    """`cumulativeTime_5k` as `cumulative time 5k`."""
+    return plain(re.sub(r"(?<=[a-z]{2})(?=[A-Z0-9])", " ", header).replace("#", " no "))
+
+
+def _csv(content: bytes, known: Known) -> list[list[str]]:
+    from bs4 import UnicodeDammit
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+    def fit(separator: str) -> tuple[int, int]:
+        return max(((_known(row, known), len(row)) for row in islice(rows(separator), _TITLE_ROWS)), default=(0, 0))
+
+    try:
+        return list(rows(max(_SEPARATORS, key=fit)))
+    except csv.Error as error:
+        raise PacerError(f"it cannot be read as CSV ({error}); check that every quote is closed") from error
+
+
+def _workbook(content: bytes) -> Iterator[tuple[str, list[list[str]]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for title in book.sheet_names:
+            sheet = book.get_sheet_by_name(title)
+            if sheet.total_height * sheet.total_width > MAX_CELLS:
+                raise PacerError(f"sheet {title!r} has more than the limit of {MAX_CELLS:,} cells")
+            yield title, [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    except CalamineError as error:
+        raise PacerError(f"it cannot be read as a spreadsheet ({error})") from error
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return f"{cell:.12g}" if isinstance(cell, float) else str(cell)
+
+
+def _known(row: Iterable[str], known: Known) -> int:
+    return sum(bool(known(cell)) for cell in islice(row, 500) if 0 < len(cell) < 60)
+
+
+def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
+    cleaned = ([" ".join(cell.split()) for cell in row] for row in grid)
+    filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
+    fits = [(_known(row, known), sum(map(bool, row))) for _, row in filled[:_TITLE_ROWS]]
+    if not fits or not max(fits)[0]:
+        return None
+    place = fits.index(max(fits))
+    header = filled[place][1]
+    if len(header) * len(filled) > MAX_CELLS:
+        raise PacerError(f"it has more than the limit of {MAX_CELLS:,} cells")
+    # Printed results repeat their header on each page, and have headings and footers of one cell.
+    least = 2 if fits[place][1] > 3 else 1
+    body = [(line, row) for line, row in filled[place + 1 :] if row != header]
+    body = [(line, row) for line, row in body if sum(map(bool, row)) >= least or re.fullmatch(r"\w?\d+", max(row))]
+    for line, row in body:
+        if any(row[len(header) :]):
+            raise PacerError(f"line {line} has more cells than the header; put quotes around a cell with a separator")
+    rows = [(row + [""] * len(header))[: len(header)] for _, row in body]
+    return Sheet(title, header, rows, [line for line, _ in body])

@@ -1,0 +1,95 @@
+"""Lengths of time, times of day and distances, as tables and people spell them."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from tracks.errors import PacerError
+
+MILE_KM = 1.609344
+HALF_KM = 21.0975
+MARATHON_KM = 42.195
+
+_NUMBER = r"\d{1,9}(?:[.,]\d+)?"
+_PARTS = re.compile(rf"(?:(\d{{1,4}})[:.](?=\d+[:.]\d))??(\d{{1,5}}):({_NUMBER})|(\d{{1,4}})\.(\d\d)\.(\d\d(?:,\d+)?)")
+_UNITS = re.compile(
+    rf"(?:pt)?(?:({_NUMBER}) ?h[a-z]* ?)?(?:({_NUMBER}) ?(?:m[a-z]*|') ?)?(?:({_NUMBER}) ?(?:s[a-z]*|\"|'')?)?"
+)
+_DRESSING = re.compile(r"(?:(\d) ?d(?:ays?)?,? |(\d{4}-\d\d-\d\d)[t ])?(.*?)(?: ?([ap])\.?m\.?)?(?: ?\(\d+\.?\))?")
+_DISTANCE = re.compile(
+    rf"(?<![\d.,])({_NUMBER})[ _-]?(km|k|kilomet[a-z]+|mi|miles?|m)(?![a-z])|(?<![a-z])(km|mile)[ _.]?({_NUMBER})"
+)
+
+
+class Written(NamedTuple):
+    value: float
+    """In units of its last part."""
+    parts: int
+    """3 if the unit is surely the second. 2 for m:ss or h:mm, and 1 for a bare number."""
+
+
+def number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def duration(text: str) -> Written | None:
+    """None if it is no time."""
+    text = text.lower().strip("+*= ").removeprefix("'").replace("\N{PRIME}", "'").replace("\N{DOUBLE PRIME}", '"')
+    if len(text) > 40 or not (dressed := _DRESSING.fullmatch(text)):
+        return None
+    days, date, core, half_day = dressed.groups()
+    if re.fullmatch(_NUMBER, core) and core == text:
+        return Written(number(core), 1)
+    if found := _PARTS.fullmatch(core.removesuffix("h").strip()):
+        parts = [number(part) for part in found.groups() if part]
+        if any(part >= 60 for part in parts[1:]):
+            return None
+        if half_day:
+            parts = [parts[0] % 12 + 12 * (half_day == "p"), *parts[1:], 0][:3]
+        # A spreadsheet shows a time of 24 hours or more as a day in January 1900.
+        whole_days = int(days or 0) + (int(date[-2:]) if date and date.startswith("1900-01") else 0)
+        value = sum(part * 60**power for power, part in enumerate(reversed(parts)))
+        return Written(value + 86400 * whole_days, len(parts))
+    if (found := _UNITS.fullmatch(core)) and any(found.groups()):
+        hours, minutes, rest = (number(part or "0") for part in found.groups())
+        bare_minutes = found[1] and not found[2] and core[-1].isdigit()
+        return Written(hours * 3600 + minutes * 60 + rest * (60 if bare_minutes else 1), 3)
+    return None
+
+
+def time_of_day(text: str) -> float | None:
+    """Seconds since midnight."""
+    written = duration(text)
+    return None if written is None or written.parts == 1 else written.value * (60 if written.parts == 2 else 1)
+
+
+def moment(text: str) -> float:
+    """Seconds of the epoch. Without a time zone it is this machine's."""
+    try:
+        if ":" not in text:
+            raise ValueError
+        dashed = re.sub(r"^(\d{4})[:/.](\d\d)[:/.]", r"\1-\2-", text.strip().upper())
+        return datetime.fromisoformat(re.sub(r"(?<=[ T])(?=\d:)", "0", dashed).replace(" UTC", "Z")).timestamp()
+    except (ValueError, OverflowError):
+        raise PacerError(f"{text!r} is not a date and time like 2019-10-13 10:00:00+02:00") from None
+
+
+def distance(text: str) -> float | None:
+    """The kilometres in a name such as `5K`, `km 21,1`, `10 mi` or `Half`."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower()
+    if found := _DISTANCE.search(spaced):
+        value, unit = number(found[1] or found[4]), found[2] or found[3]
+        km = value if unit[0] == "k" else value / 1000 if unit == "m" and value > 200 else value * MILE_KM
+        # The rounded names of the two classic distances.
+        return next((exact for exact in (HALF_KM, MARATHON_KM) if 0 < abs(km - exact) < 0.03), km)
+    if re.search(r"(?<![a-z])(half|halb|halve|semi|hm(?![a-z]))", spaced):
+        return HALF_KM
+    return MARATHON_KM if "marathon" in spaced else None
+
+
+def kilometres(text: str) -> float:
+    """A bare number is kilometres."""
+    km = number(text) if re.fullmatch(_NUMBER, text.strip()) else None if "-" in text[:1] else distance(text)
+    if km is None:
+        raise PacerError(f"{text!r} is not a distance like 27, 21.1km or 10mi")
+    return km
