@@ -1,0 +1,1 @@
+"""One track and a person's hints in, a better track out."""

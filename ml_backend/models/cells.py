@@ -1,0 +1,23 @@
+"""A detector's dense output: a box at every cell, for objects of any class or of none."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from tracks.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    xyxy: Floats
+    """(N, 4), pixels."""
+    logits: Floats
+    """(N,) of the likeliest class."""
+    classes: Ints
+    vagueness: Floats
+    """(N,) how unsure the network is of the edges, as a share of the box. 0 from a network that does not say."""
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(self.xyxy[rows], self.logits[rows], self.classes[rows], self.vagueness[rows])
