@@ -92,7 +92,7 @@ def shipped_config(name: str) -> str:
     return configs[name].read_text(encoding="utf-8")
 
 
-def parse_xml(config: str) -> Element:
+def parse_xml(config: str | bytes) -> Element:
     try:
         return fromstring(config, forbid_dtd=True)
     except (ParseError, DefusedXmlException) as error:

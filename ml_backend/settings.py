@@ -23,10 +23,11 @@ class Settings:
     basic_auth: tuple[str, str] | None = field(default=None, repr=False)
     detector: str = "yolo11n.pt"
     embedder: str = "osnet_x0_25"
-    analysis_fps: float = 8.0
+    analysis_fps: float = 7.0
     """How many frames a second the detector looks at. Time grows in proportion."""
-    detector_size: int = 640
-    """Pixels on the longer side of the detector's input. Doubling it finds targets half as large, in 4 x the time."""
+    detector_size: int = 0
+    """Pixels on the longer side of the detector's input; 0 for the size it was trained at. Doubling it finds targets
+    half as large, in four times the time."""
     backend_url: str | None = None
     """Where Label Studio reaches Pacer, if not at the address on which it listens."""
     cache_bytes: int = 20 * 10**9
@@ -84,8 +85,10 @@ def _token(text: str) -> str:
 
 
 def _number(given: Mapping[str, str], name: str, default: float, lowest: float, highest: float) -> float:
+    if name not in given:
+        return default
     try:
-        if lowest <= (number := float(given.get(name, default))) <= highest:
+        if lowest <= (number := float(given[name])) <= highest:
             return number
     except ValueError:
         pass

@@ -24,14 +24,14 @@ def read_number(picture):
     return int(bars @ (1 << np.arange(BITS)))
 
 
-def write_video(path, pictures, *, fps=30, times_ms=None, codec="libx264", rotation=0, pixel_aspect=None):
+def write_video(path, pictures, *, fps=30, times_ms=None, codec="libx264", rotation=0, pixel_aspect=None, options=None):
     """Store RGB pictures as they are. `rotation` asks players to turn them anticlockwise, in degrees."""
     rate = Fraction(fps).limit_denominator(1001)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate)
         stream.pix_fmt = "yuv420p"
         if codec == "libx264":
-            stream.options = {"preset": "veryfast", "crf": "18"}
+            stream.options = options or {"preset": "veryfast", "crf": "18"}
         if times_ms is not None:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if pixel_aspect:

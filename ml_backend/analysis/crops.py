@@ -7,7 +7,7 @@ from tracks.arrays import Bools, Floats
 from tracks.boxes import areas, intersections, iou
 
 _CONFIDENT = 0.3
-_MOST_HIDDEN = 0.5
+_MOST_HIDDEN = 0.8
 _REFRESH_SECONDS = 0.5
 _PER_SECOND = 30
 """The budget. A crop costs about a fifteenth of a detector call."""

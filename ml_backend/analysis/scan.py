@@ -15,7 +15,7 @@ from ml_backend.analysis.result import Analysis
 from ml_backend.models.detections import Detections, Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.network import WORKERS
-from tracks.arrays import Floats, Picture
+from tracks.arrays import Floats, Ints, Picture
 from tracks.errors import PacerError
 from tracks.pictures import decode
 from tracks.video import Video
@@ -46,7 +46,7 @@ class Scanner:
         chooser, before = CropChooser(), None
         with ThreadPoolExecutor(WORKERS) as pool:
             for frame, picture, detections in self._detected(pictures, pool):
-                progress(frame / video.frame_count)
+                progress((frame + 1) / video.frame_count)
                 chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
                 if chosen[-1].any():
                     embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
@@ -69,7 +69,7 @@ class Scanner:
             embeddings=np.concatenate([job.result() for job in embeddings] or [np.empty((0, 1))]),
         )
 
-    def _frames(self, video: Video) -> np.ndarray:
+    def _frames(self, video: Video) -> Ints:
         return np.union1d(video.sample(self.fps), [video.frame_count - 1])
 
     def _embed(self, picture: Picture, xyxy: Floats) -> Floats:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def to_openvino(graph: "Graph") -> Any:
     width, height = graph.example_wh
-    shape = [1, 3, -1, -1] if graph.resizable else [1, 3, height, width]
+    shape = [1, 3, -1, -1] if graph.size else [1, 3, height, width]
     example = torch.zeros(1, 3, height, width)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(graph.module.eval(), example, check_trace=False)

@@ -44,6 +44,8 @@ class Detections:
 
 class Detector(Protocol):
     names: tuple[str, ...]
+    size: int
+    """The `Query.size` that suits it."""
     batch: int
     """How many pictures to pass at once."""
 

@@ -26,6 +26,8 @@ def pretrained(kind: Any, name: str) -> Any:
 class HubDetector:
     """Any object-detection model of transformers. It runs in torch, many times slower than YOLO on a CPU."""
 
+    size = 640
+
     def __init__(self, name: str) -> None:
         self._device, self._type, self.batch = ("cuda", torch.float16, 8) if has_cuda() else ("cpu", torch.float32, 1)
         self._model = pretrained(AutoModelForObjectDetection, name).to(self._device, self._type)

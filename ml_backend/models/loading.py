@@ -12,19 +12,19 @@ from ml_backend.models.yolo import YoloDetector
 from tracks.errors import PacerError
 
 
-def load_detector(weights: Weights, cache: Path, quantise: bool) -> Detector:
+def load_detector(weights: Weights, cache: Path) -> Detector:
     def build() -> Graph:
         path = weights.file()
         from ml_backend.models import graphs
 
-        return graphs.yolo(path, quantise)
+        return graphs.yolo(path)
 
     with _explained(weights, "PACER_DETECTOR", "a YOLO .pt file", HUB_DETECTOR):
         if weights.is_transformers:
             from ml_backend.models.hub import HubDetector
 
             return HubDetector(weights.name)
-        return YoloDetector(load_network(build, cache / f"{weights.digest}-{'int8' if quantise else 'float'}"))
+        return YoloDetector(load_network(build, cache / f"{weights.digest}-detector"))
 
 
 def load_embedder(weights: Weights, cache: Path) -> Embedder:

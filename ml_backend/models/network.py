@@ -32,13 +32,15 @@ class Graph:
     example_wh: tuple[int, int]
     names: tuple[str, ...] = ()
     """The classes, if it is a detector."""
-    resizable: bool = False
+    size: int = 0
+    """Pixels on the longer side of the pictures it was trained on, if it is a detector, which takes any size."""
     calibration: Sequence[Picture] = ()
     """Pictures of the example's size. Given any, the CPU runs the network in 8 bits."""
 
 
 class Network(Protocol):
     names: tuple[str, ...]
+    size: int
     batch: int
     """How many pictures to pass at once."""
 
@@ -69,7 +71,7 @@ class TorchNetwork:
     def __init__(self, graph: Graph, device: str) -> None:
         import torch
 
-        self.names = graph.names
+        self.names, self.size = graph.names, graph.size
         self._device = device
         self._type = torch.float16 if device == "cuda" else torch.float32
         self._module = graph.module.to(device, self._type).eval()
@@ -108,7 +110,8 @@ class OpenVinoNetwork:
         return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
     def _read(self, folder: Path) -> None:
-        self.names = tuple(json.loads((folder / "names.json").read_text(encoding="utf-8")))
+        names, self.size = json.loads((folder / "about.json").read_text(encoding="utf-8"))
+        self.names = tuple(names)
         self._model = self._core.read_model(folder / "model.xml")
 
     def _compile(self, height: int, width: int) -> tuple[Any, list[Any]]:
@@ -135,6 +138,6 @@ def _convert(graph: Graph, folder: Path) -> None:
         partial = Path(scratch) / "model"
         partial.mkdir()
         openvino.save_model(to_openvino(graph), partial / "model.xml", compress_to_fp16=False)
-        (partial / "names.json").write_text(json.dumps(graph.names), encoding="utf-8")
+        (partial / "about.json").write_text(json.dumps([graph.names, graph.size]), encoding="utf-8")
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)

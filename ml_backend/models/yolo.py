@@ -5,9 +5,10 @@ import math
 import cv2
 import numpy as np
 
+from ml_backend.models.cells import Cells
 from ml_backend.models.detections import Detections, Query, suppress
 from ml_backend.models.network import Network
-from tracks.arrays import Floats, Picture
+from tracks.arrays import Floats, Ints, Picture
 
 _STRIDE = 32
 _PADDING = 114
@@ -18,27 +19,70 @@ class YoloDetector:
     def __init__(self, network: Network) -> None:
         self._network = network
         self.names = network.names
+        self.size = network.size
         self.batch = network.batch
 
     def detect(self, pictures: list[Picture], query: Query) -> list[Detections]:
-        height, width = pictures[0].shape[:2]
-        inner = np.maximum(np.round(np.array([width, height]) * query.size / max(width, height)).astype(int), 1)
-        outer = -(-inner // _STRIDE) * _STRIDE
-        left, top = (outer - inner) // 2
-        batch = np.full((len(pictures), outer[1], outer[0], 3), _PADDING, dtype=np.uint8)
-        for padded, picture in zip(batch, pictures, strict=True):
-            smoothing = cv2.INTER_AREA if width > 2 * inner[0] else cv2.INTER_LINEAR
-            padded[top : top + inner[1], left : left + inner[0]] = cv2.resize(picture, inner, interpolation=smoothing)
-
+        fit = _Letterbox(pictures[0], query.size)
         found = []
-        size = np.array([width, height] * 2)
-        for outputs in zip(*self._network(batch), strict=True):
-            levels = [_candidates(*level, outer[0], query) for level in zip(outputs[::2], outputs[1::2], strict=True)]
-            cells = Detections.joined(levels)
-            xyxy = np.clip((cells.xyxy - [left, top, left, top]) * size / np.tile(inner, 2), 0, size)
+        for outputs in zip(*self._network(fit.batch(pictures)), strict=True):
+            levels = zip(outputs[::2], outputs[1::2], strict=True)
+            cells = Detections.joined([_candidates(*level, fit.outer[0], query) for level in levels])
+            xyxy = fit.to_picture(cells.xyxy)
             real = (xyxy[:, 2:] - xyxy[:, :2] >= 1).all(axis=1)
             found.append(suppress(Detections(xyxy, cells.scores, cells.classes)[real], query.overlap))
         return found
+
+    def cells(self, picture: Picture, size: int) -> Cells:
+        """The box of every cell, however unsure. `size` is the pixels on the longer side of the network's input."""
+        fit = _Letterbox(picture, size)
+        outputs = [output[0] for output in self._network(fit.batch([picture]))]
+        levels = []
+        for distances, logits in zip(outputs[::2], outputs[1::2], strict=True):
+            rows, columns = np.indices(logits.shape[1:]).reshape(2, -1)
+            xyxy, spread = _boxes(distances.reshape(len(distances), -1), rows, columns)
+            stride = fit.outer[0] / logits.shape[-1]
+            logits = logits.reshape(len(logits), -1)
+            levels.append((xyxy * stride, spread * stride, logits.max(axis=0), logits.argmax(axis=0)))
+        xyxy, spread, logits, classes = map(np.concatenate, zip(*levels, strict=True))
+        vagueness = (spread / np.tile(np.maximum(xyxy[:, 2:] - xyxy[:, :2], 1), 2)).mean(axis=1)
+        return Cells(fit.to_picture(xyxy), logits, classes, vagueness)
+
+
+class _Letterbox:
+    """A picture scaled into the middle of the network's input."""
+
+    def __init__(self, picture: Picture, size: int) -> None:
+        self.size_wh = np.array(picture.shape[1::-1])
+        self.inner = np.maximum(np.round(self.size_wh * size / self.size_wh.max()).astype(int), 1)
+        self.outer = -(-self.inner // _STRIDE) * _STRIDE
+        self.corner = (self.outer - self.inner) // 2
+
+    def batch(self, pictures: list[Picture]) -> Picture:
+        (left, top), (right, bottom) = self.corner, self.corner + self.inner
+        smoothing = cv2.INTER_AREA if self.size_wh[0] > 2 * self.inner[0] else cv2.INTER_LINEAR
+        batch = np.full((len(pictures), self.outer[1], self.outer[0], 3), _PADDING, dtype=np.uint8)
+        for padded, picture in zip(batch, pictures, strict=True):
+            padded[top:bottom, left:right] = cv2.resize(picture, self.inner, interpolation=smoothing)
+        return batch
+
+    def to_picture(self, xyxy: Floats) -> Floats:
+        size = np.tile(self.size_wh, 2)
+        return np.clip((xyxy - np.tile(self.corner, 2)) * size / np.tile(self.inner, 2), 0, size)
+
+
+def _boxes(distances: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+    """(N, 4) xyxy of the cells with these (4 x bins, N) distances, and each side's standard deviation, in cells."""
+    bins = len(distances) // 4
+    sides = distances.reshape(4, bins, -1)
+    if bins > 1:  # Each side is a distribution over whole cells.
+        weights = np.exp(sides - sides.max(axis=1, keepdims=True))
+        steps = np.arange(bins, dtype=np.float32)
+        mean, square = (power @ weights / weights.sum(axis=1) for power in (steps, steps**2))
+    else:
+        mean, square = sides[:, 0], sides[:, 0] ** 2
+    cells = np.column_stack([columns, rows, columns, rows]) + 0.5
+    return cells + mean.T * [-1, -1, 1, 1], np.sqrt(np.maximum(square - mean**2, 0)).T
 
 
 def _candidates(distances: Floats, logits: Floats, input_width: int, query: Query) -> Detections:
@@ -47,12 +91,6 @@ def _candidates(distances: Floats, logits: Floats, input_width: int, query: Quer
     best = wanted.max(axis=0)
     confidence = min(max(query.confidence, 0.01), 0.999)
     rows, columns = np.nonzero(best > math.log(confidence / (1 - confidence)))
-    bins = len(distances) // 4
-    sides = distances[:, rows, columns].T.reshape(-1, 4, bins)
-    if bins > 1:  # Each side is a distribution over whole cells.
-        weights = np.exp(sides - sides.max(axis=-1, keepdims=True))
-        sides = weights @ np.arange(bins)[:, None] / weights.sum(axis=-1, keepdims=True)
-    cells = np.column_stack([columns, rows, columns, rows]) + 0.5
-    xyxy = (cells + sides[..., 0] * [-1, -1, 1, 1]) * (input_width / logits.shape[-1])
+    xyxy = _boxes(distances[:, rows, columns], rows, columns)[0] * (input_width / logits.shape[-1])
     classes = np.array(query.classes)[wanted[:, rows, columns].argmax(axis=0)]
     return Detections(xyxy, 1 / (1 + np.exp(-best[rows, columns])), classes)

@@ -29,7 +29,7 @@ def choose_config(name: str | None, labels: Sequence[str], files: Sequence[Path]
     if name is None:
         name = "image" if files and files[0].suffix.lower() in _IMAGE_SUFFIXES else "video"
     is_file = name.lower().endswith(".xml") or Path(name).is_file()
-    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))  # type: ignore[arg-type]
+    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))
     config = tostring(root, encoding="unicode")
     if not labels:
         return config

@@ -1,0 +1,25 @@
+"""The `pacer` command. Each subcommand is a module that parses and prints, and imports its workflow only when run."""
+
+import sys
+
+import typer
+
+from ml_backend.cli import connect, create, demo, doctor, export, import_, prelabel, serve, track
+from tracks.errors import PacerError
+
+app = typer.Typer(
+    help="Pre-label videos with tracks in Label Studio, and exchange the results with other tools.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (demo, serve, create, connect, prelabel, doctor, track, import_, export):
+    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
+
+
+def main() -> None:
+    try:
+        app()
+    except (PacerError, OSError) as error:
+        sys.exit(f"pacer: {error}")

@@ -1,0 +1,90 @@
+"""From a target's detections to its path, helped by the weak boxes that linking left over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml_backend.tracking.chains import pairs_within
+from ml_backend.tracking.scene import Scene
+from ml_backend.tracking.smoothing import smooth
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import areas, centres, intersections, iou, sizes
+
+_UNSEEN_EDGE = 0.15
+"""The weight of an edge on the picture's border or against a nearer target."""
+_SAME_PLACE = 0.5
+"""The IoU at which a weak box is taken as the target."""
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    rows: Ints
+    """The target's detections."""
+    samples: Ints
+    """Every sample from its first detection to its last."""
+    xyxy: Floats
+    """Its box on each, in the scene."""
+
+
+class PathFinder:
+    def __init__(self, scene: Scene, chains: list[Ints]) -> None:
+        self._scene = scene
+        self._chains = chains
+        used = np.concatenate(chains)
+        self._free = ~np.isin(np.arange(len(scene.times)), used)
+        unseen = scene.clipped | _against_nearer(scene, used)
+        self._weights = (scene.scores / (1 + 2 * scene.hidden))[:, None] * np.where(unseen, _UNSEEN_EDGE, 1)
+
+    def path(self, rows: Ints) -> Path:
+        scene, seen = self._scene, self._scene.samples[rows]
+        samples = np.arange(seen[0], seen[-1] + 1)
+        xyxy = smooth(scene.camera.times[samples], seen - seen[0], scene.xyxy[rows], self._weights[rows])
+        return Path(rows, samples, xyxy)
+
+    def grown(self) -> list[Ints]:
+        """The chains with the weak boxes that lie in their gaps or continue them."""
+        paths = [self.path(rows) for rows in self._chains]
+        claims = np.zeros(len(self._free))
+        samples, xyxy = np.concatenate([p.samples for p in paths]), np.concatenate([p.xyxy for p in paths])
+        for i, j in pairs_within(self._scene.samples * 1.0, samples * 1.0, 0, 0):
+            np.maximum.at(claims, i, iou(self._scene.xyxy[i], xyxy[j]))
+        return [np.sort([*path.rows, *self._weak_boxes(path, claims)]) for path in paths]
+
+    def _weak_boxes(self, path: Path, claims: Floats) -> list[int]:
+        scene = self._scene
+        missed = ~np.isin(path.samples, scene.samples[path.rows])
+        taken = [self._take(*place, claims) for place in zip(path.samples[missed], path.xyxy[missed], strict=True)]
+        found = [row for row in taken if row is not None]
+        for direction in (-1, 1):
+            sample, recent = path.samples[::direction][-1], path.xyxy[::direction][-4:]
+            box, stride = recent[-1], np.tile(centres(recent[-1]) - centres(recent[0]), 2) / max(len(recent) - 1, 1)
+            while 0 <= (sample := sample + direction) < len(scene.camera.times):
+                row = self._take(sample, box + stride, claims)
+                if row is None or scene.shots[row] != scene.shots[path.rows[0]]:
+                    break
+                found.append(row)
+                box = (box + stride + scene.xyxy[row]) / 2
+        return found
+
+    def _take(self, sample: int, xyxy: Floats, claims: Floats) -> int | None:
+        """The free detection at this place, unless it fits another path better."""
+        rows = np.arange(*np.searchsorted(self._scene.samples, [sample, sample + 1]))
+        overlaps = iou(self._scene.xyxy[rows], xyxy)
+        overlaps *= self._free[rows] & (overlaps >= np.maximum(claims[rows] - 1e-6, _SAME_PLACE))
+        if not overlaps.any():
+            return None
+        self._free[rows[overlaps.argmax()]] = False
+        return int(rows[overlaps.argmax()])
+
+
+def _against_nearer(scene: Scene, targets: Ints) -> Bools:
+    """(N, 4) which edges of each detection run inside the box of a target that stands nearer, lower in the picture."""
+    covered = np.zeros((len(scene.times), 4), dtype=bool)
+    for i, j in pairs_within(scene.times, scene.times[targets], 0, 0):
+        nearer = scene.xyxy[targets[j], 3] > scene.xyxy[i, 3]
+        i, box, front = i[nearer], scene.xyxy[i[nearer]], scene.xyxy[targets[j[nearer]]]
+        for edge in range(4):
+            strip = box.copy()
+            strip[:, edge % 2 :: 2] = box[:, [edge]] + sizes(box)[:, [edge % 2]] * [-0.1, 0.1]
+            covered[i[intersections(strip, front) > areas(strip) / 2], edge] = True
+    return covered

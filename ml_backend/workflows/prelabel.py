@@ -1,0 +1,141 @@
+"""Pre-labelling one video or image."""
+
+import hashlib
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from exporters.label_studio import results
+from label_configs.classes import ClassMatch, match_classes
+from label_configs.roles import Roles
+from ml_backend.analysis.scan import Progress, Scanner
+from ml_backend.models.detections import Detector, Query
+from ml_backend.models.embedder import Embedder
+from ml_backend.models.loading import load_detector, load_embedder
+from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, Weights, installed
+from ml_backend.settings import Settings
+from ml_backend.tracking.tracker import find_tracks
+from tracks.annotation import Annotation
+from tracks.boxes import to_xywh
+from tracks.errors import PacerError
+from tracks.thinning import Tolerance
+from tracks.track import Keyframes, Track
+from tracks.video import Video, probe
+
+SPARSE = Tolerance(pixels=1.5, share=0.06)
+"""For proposed tracks: well within the detector's own error, and few enough keyframes to edit by hand."""
+
+_VIDEO_CONFIDENCE = 0.1
+"""Boxes this weak start no track, but can carry one through an occlusion."""
+_IMAGE_CONFIDENCE = 0.5
+_OVERLAP = 0.7
+
+
+class Prelabeller:
+    """Holds the models, each loaded once and when first needed. Several threads may use it at once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cache = settings.home / "cache" / "models"
+        self._default = Weights(settings.detector, settings.home / "models")
+        self._embedder_weights = Weights(settings.embedder, settings.home / "models")
+        self._loading = threading.Lock()
+        self._detectors: dict[str, Detector] = {}
+        self._embedder: Embedder | None = None
+
+    def load(self) -> None:
+        """Load the configured models now, to learn at once if they cannot be had."""
+        self.detector()
+        self.embedder()
+
+    def detector(self, roles: Roles | None = None) -> Detector:
+        weights = self._weights(roles)
+        with self._loading:
+            if weights.digest not in self._detectors:
+                self._detectors[weights.digest] = load_detector(weights, self._cache)
+            return self._detectors[weights.digest]
+
+    def embedder(self) -> Embedder:
+        with self._loading:
+            self._embedder = self._embedder or load_embedder(self._embedder_weights, self._cache)
+            return self._embedder
+
+    def version(self, roles: Roles) -> str:
+        """The name of the predictions that these weights make for this config. Loads no model."""
+        weights = self._weights(roles)
+        labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
+        thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
+        recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
+        return f"pacer-{weights.title[:40]}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
+
+    def match(self, roles: Roles) -> ClassMatch:
+        return match_classes(roles.labels, self.detector(roles).names)
+
+    def predict(self, path: Path, roles: Roles, rate: float, progress: Progress | None = None) -> dict[str, Any]:
+        """A Label Studio prediction, for an editor that runs at `rate` frames a second."""
+        annotation = self.annotate(path, roles, progress)
+        scores = [track.score or 0.0 for track in annotation.tracks]
+        return {
+            "result": results(annotation, roles, rate, SPARSE).results,
+            "score": round(float(np.mean(scores)), 3) if scores else 0.0,
+            "model_version": self.version(roles),
+        }
+
+    def annotate(self, path: Path, roles: Roles, progress: Progress | None = None) -> Annotation:
+        """The proposed tracks, with a keyframe on every frame. An image is a video of one frame."""
+        labels = self.match(roles).labels
+        if not labels:
+            wanted = ", ".join(label.text for label in roles.labels)
+            raise PacerError(
+                f"no label ({wanted}) matches a class of {self._weights(roles).title}; "
+                "name classes with predicted_values in the label config"
+            )
+        options, detector = roles.model, self.detector(roles)
+        overlap = _OVERLAP if options.iou is None else options.iou
+        query = Query(tuple(labels), self._settings.detector_size or detector.size, _VIDEO_CONFIDENCE, overlap)
+        if not roles.is_video:
+            given = [value for value in (options.conf, options.score_threshold) if value is not None]
+            query = replace(query, confidence=max(given, default=_IMAGE_CONFIDENCE))
+            return _annotate_image(path, detector, query, labels)
+        if options.conf is not None:
+            query = replace(query, confidence=options.conf)
+        video = probe(path)
+        scanner = Scanner(detector, self.embedder(), query, self._settings.analysis_fps)
+        analysis = scanner.scan(path, video, progress or (lambda share: None))
+        return Annotation(path.stem, video, tuple(find_tracks(analysis, labels, options.score_threshold)))
+
+    def _weights(self, roles: Roles | None) -> Weights:
+        return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
+
+
+def _annotate_image(path: Path, detector: Detector, query: Query, labels: dict[int, str | None]) -> Annotation:
+    try:
+        with Image.open(path) as image:
+            upright = ImageOps.exif_transpose(image).convert("RGB")
+    except (OSError, Image.DecompressionBombError) as error:
+        raise PacerError(f"{path.name} cannot be read as an image") from error
+    (found,) = detector.detect([np.asarray(upright)], query)
+    boxes = (
+        Track(f"p{number}", Keyframes.on_frames(np.array([0]), xywh[None]), labels[kind], score=float(score))
+        for number, (xywh, score, kind) in enumerate(
+            zip(to_xywh(found.xyxy), found.scores, found.classes, strict=True), 1
+        )
+    )
+    return Annotation(path.stem, Video.steady(upright.size, 1, 1), tuple(boxes))
+
+
+def with_reachable_models(settings: Settings) -> tuple[Settings, list[str]]:
+    """The settings with a Hugging Face model in place of each default that cannot be had, and a line on each."""
+    notes = []
+    for role, stand_in in (("detector", HUB_DETECTOR), ("embedder", HUB_EMBEDDER)):
+        if (name := getattr(settings, role)) == getattr(Settings, role):
+            try:
+                getattr(Prelabeller(settings), role)()
+            except PacerError:
+                settings = replace(settings, **{role: stand_in})
+                notes.append(f"The default {role}, {name}, cannot be downloaded. Going on with {stand_in}.")
+    return settings, notes
