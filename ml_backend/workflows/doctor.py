@@ -12,7 +12,14 @@ from ml_backend.studio.session import StudioError
 from ml_backend.workflows.delivery import Delivery
 from ml_backend.workflows.local_studio import VERSION
 from ml_backend.workflows.prelabel import Prelabeller
-from ml_backend.workflows.projects import BACKEND_TITLE, backend_status, backend_url, connection_fault, same_address
+from ml_backend.workflows.projects import (
+    BACKEND_TITLE,
+    VERSION_PREFIX,
+    backend_status,
+    backend_url,
+    connection_fault,
+    same_address,
+)
 from tracks.errors import PacerError
 
 _MOST_NAMED = 5
@@ -73,7 +80,7 @@ def _label_studio(studio: Studio) -> Finding:
 
 
 def _is_pacer(backend: Json) -> bool:
-    return backend["title"] == BACKEND_TITLE or (backend["model_version"] or "").startswith("pacer")
+    return backend["title"] == BACKEND_TITLE or (backend["model_version"] or "").startswith(VERSION_PREFIX)
 
 
 def _backend(settings: Settings, url: str, project: int | None, roles: Roles | None) -> Iterator[Finding]:
@@ -170,7 +177,11 @@ def _tasks(studio: Studio, project: int) -> Iterator[Finding]:
     yield Finding(Level.OK if ready else Level.NOTE, f"{len(ready)} of {len(tasks)} tasks have pre-labels")
     begun = {task["id"] for task in tasks if task["total_annotations"] or task["cancelled_annotations"]}
     begun |= {task["id"] for task in studio.tasks(project, where("draft_exists", "equal", True, "Boolean"), full=False)}
-    empty = [task["id"] for task in studio.tasks(project, where("predictions_score", "equal", 0), full=False)]
+    blank = (
+        where("total_predictions", "greater", 0),
+        where("predictions_results", "not_contains", "from_name", "String"),
+    )
+    empty = [task["id"] for task in studio.tasks(project, *blank, full=False)]
     for ids, text in (
         (sorted(begun), "open with their annotation or draft, not with pre-labels"),
         (empty, "have a pre-label in which nothing was found"),
