@@ -89,7 +89,7 @@ class Backend:
                 answers = [self._open(orders[0], deadline, seated, gone)]
             else:
                 answers = self._batch(orders, deadline)
-        results = [prediction or [] for prediction, _ in answers]
+        results: list[Json | list[Json]] = [prediction or [] for prediction, _ in answers]
         errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
         return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
 

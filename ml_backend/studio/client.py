@@ -25,8 +25,8 @@ def where(field: str, operator: str, value: Any, kind: str = "Number") -> Json:
 class Studio:
     """Thread-safe. Every fault is a `StudioError`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.session = Session(settings)
+    def __init__(self, settings: Settings, session: Session | None = None) -> None:
+        self.session = session or Session(settings)
         self._call = self.session.json
 
     def project(self, project: int) -> Json:

@@ -12,7 +12,7 @@ import httpx
 from ml_backend.settings import Settings, is_loopback
 from tracks.errors import PacerError
 
-_TIMEOUT = httpx.Timeout(120, connect=10)
+TIMEOUT = httpx.Timeout(120, connect=10)
 """Seconds of silence, not of the whole transfer."""
 
 
@@ -24,7 +24,7 @@ def http_client(url: str) -> httpx.Client:
 @cache
 def _http_client(direct: bool) -> httpx.Client:
     return httpx.Client(
-        timeout=_TIMEOUT,
+        timeout=TIMEOUT,
         trust_env=not direct,
         # A server that closes an idle connection just as it is reused would fail a write that cannot be repeated.
         limits=httpx.Limits(max_keepalive_connections=0),
@@ -48,7 +48,8 @@ class StudioUnavailable(StudioError):
 class Session:
     """The only holder of the token. It takes paths, never hosts, and follows no redirect. Thread-safe."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, timeout: httpx.Timeout | float = TIMEOUT) -> None:
+        self._timeout = timeout
         self.url = settings.label_studio_url
         self._key = settings.api_key
         # A personal access token is a JWT, which buys access tokens that last five minutes.
@@ -72,6 +73,7 @@ class Session:
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         """A response of any status but 401, its body unread."""
         headers = options.pop("headers", {})
+        options["timeout"] = self._timeout
         try:
             refused = None
             for _ in range(2 if self._is_personal else 1):
@@ -96,7 +98,8 @@ class Session:
             return f"Token {self._key}"
         with self._refreshing:
             if self._access is None or self._access == refused:
-                response = self._http.post(f"{self.url}/api/token/refresh/", json={"refresh": self._key})
+                url = f"{self.url}/api/token/refresh/"
+                response = self._http.post(url, json={"refresh": self._key}, timeout=self._timeout)
                 if not response.is_success:
                     raise self._refusal(response, about_token=response.status_code in (400, 403))
                 self._access = f"Bearer {response.json()['access']}"

@@ -7,26 +7,30 @@ is the only one that a waiting label stream sees. Both are taken under the task'
 import json
 import time
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from filelock import BaseFileLock
+from filelock import BaseFileLock, Timeout
 
+from exporters.label_studio import rate_data
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
 from ml_backend.store.cache import Cache, digest, in_use
 from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
-from ml_backend.studio.session import StudioError
+from ml_backend.studio.session import Session, StudioError
 from ml_backend.workflows.prelabel import Prelabeller
-from ml_backend.workflows.projects import task_rate
 from tracks.errors import PacerError
 from tracks.video import probe
 
 STORING_SECONDS = 15.0
 """How long Label Studio may take to store the prediction in a reply. After that the reply counts as lost."""
+
+_HASTY_SECONDS = 3.0
+"""For calls made while Label Studio waits for a reply: all its workers may be waiting, with none left to answer."""
 
 _UNTOUCHED = (
     where("total_annotations", "equal", 0),
@@ -85,6 +89,10 @@ class Order:
             return True
 
 
+def _stored(studio: Studio, order: Order) -> list[int]:
+    return [each["id"] for each in studio.predictions(order.task) if each["model_version"] == order.version]
+
+
 def explain(error: Exception) -> str:
     """The cause in one line."""
     return " ".join((str(error) if isinstance(error, PacerError | OSError) else repr(error)).split())
@@ -97,6 +105,7 @@ class Delivery:
         self.prelabeller = prelabeller
         self.has_api = settings.api_key is not None
         self.studio = Studio(settings)
+        self._hasty = Studio(settings, Session(settings, _HASTY_SECONDS))
         self.ledger = Ledger(settings)
         self._media = Media(settings, self.studio.session)
         self._cache = Cache(settings)
@@ -152,7 +161,7 @@ class Delivery:
             return order
         path = self._fetch(order)
         with in_use(path):
-            rate = task_rate(probe(path).fps)
+            rate = rate_data(order.roles, probe(path))
         with self._rate_lock(order):
             free = (*_UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
             unused = self.studio.task(order.project, order.task, *free)
@@ -160,7 +169,7 @@ class Delivery:
             if not task or (fresh := replace(order, data=task["data"])).key != order.key:
                 return order
             if unused and fresh.lacks_rate and self.ledger.handed(order.key) is None:
-                fresh = replace(fresh, data=fresh.data | {order.roles.rate_key: rate})
+                fresh = replace(fresh, data=fresh.data | rate)
                 self.studio.set_task_data(order.task, fresh.data)
             return fresh
 
@@ -197,7 +206,7 @@ class Delivery:
                 if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
                     own = self.studio.add_prediction(order.task, prediction)["id"]
                     # A Pacer on another machine shares no lock. Whoever came second withdraws.
-                    if any(other < own for other in self._stored(order)):
+                    if any(other < own for other in _stored(self.studio, order)):
                         self.studio.delete_prediction(own)
                     self.ledger.settle(order.key)
                     return True
@@ -209,24 +218,26 @@ class Delivery:
     def note_opened(self, order: Order) -> None:
         """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
         if self.has_api:
-            with self._rate_lock(order):
-                self.ledger.owe(order.key)
+            self.ledger.owe(order.key)
+            # A rate that is being written just now must land before the editor reads the task.
+            with suppress(Timeout), self._rate_lock(order).acquire(timeout=_HASTY_SECONDS):
+                pass
 
     def hand_over(self, order: Order, asked_at: float) -> bool:
         """Whether a reply may carry the prediction; if so, others now wait for it. Call it under the writer lock."""
-        handed = self.ledger.handed(order.key) or 0
+        handed, stored = self.ledger.handed(order.key) or 0, []
         try:
-            stored = self._stored(order)
+            stored = _stored(self._hasty, order)
             while not stored and time.time() < handed + 2:
                 time.sleep(0.2)
-                stored = self._stored(order)
+                stored = _stored(self._hasty, order)
             if stored:
-                if handed or not self.studio.task(order.project, order.task, _IN_LABEL_STREAM, *_UNTOUCHED):
+                if handed or not self._hasty.task(order.project, order.task, _IN_LABEL_STREAM, *_UNTOUCHED):
                     return False
                 # It was posted just after the label stream looked, and the stream shows only what the reply holds.
-                self.studio.delete_prediction(stored[0])
+                self._hasty.delete_prediction(stored[0])
         except StudioError:
-            if handed >= asked_at:
+            if stored or handed >= asked_at:
                 return False
         self.ledger.owe(order.key, handed=True)
         return True
@@ -235,10 +246,6 @@ class Delivery:
         local = self._media.local_file(order.address)
         stamp = (local.stat().st_size, local.stat().st_mtime_ns) if local else order.created
         return digest(self.studio.session.url, order.work, order.rate, stamp) + ".json"
-
-    def _stored(self, order: Order) -> list[int]:
-        found = self.studio.predictions(order.task)
-        return [each["id"] for each in found if each["model_version"] == order.version]
 
     def _rate_lock(self, order: Order) -> BaseFileLock:
         return self.ledger.lock("rate", order.key)

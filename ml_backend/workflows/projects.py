@@ -9,6 +9,7 @@ from xml.etree.ElementTree import SubElement, indent, tostring
 
 import httpx
 
+from exporters.label_studio import rate_data
 from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
@@ -83,16 +84,11 @@ def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, p
 
     A file under the local files root is served from there; any other is uploaded.
     """
-    rate = {roles.rate_key: task_rate(probe(path).fps)} if roles.rate_key else {}
+    rate = rate_data(roles, probe(path)) if roles.rate_key else {}
     root, address = settings.local_files_root, None
     if root and path.resolve().is_relative_to(root):
         address = studio.share_local_file(project, root, path.resolve())
     return {roles.data_key: address or _upload(studio, project, path), **rate}
-
-
-def task_rate(fps: float) -> float:
-    """The editor takes a value below 1 for seconds a frame, so a slower video is stepped once a second."""
-    return max(fps, 1.0)
 
 
 def _upload(studio: Studio, project: int, path: Path) -> str:

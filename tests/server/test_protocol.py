@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import requests
 from label_configs.roles import shipped_config
 from ml_backend.server.backend import MOST_WAITING
 from ml_backend.server.serving import listening, serve
+from ml_backend.workflows import delivery
 from ml_backend.workflows.prelabel import Prelabeller
 from ml_backend.workflows.processes import free_port
 from tests.server.fakes import VERSION, frames_of, until
@@ -86,6 +88,14 @@ def test_waiting_requests_leave_room_for_health(alone, start, clip):
         assert not server.fake.finished
         server.fake.release.set()
     assert sum(bool(request.result()["results"]) for request in asked) == MOST_WAITING
+
+
+def test_a_label_studio_with_no_free_worker_still_gets_its_reply(alone, start, clip, monkeypatch):
+    monkeypatch.setattr(delivery, "_HASTY_SECONDS", 0.1)
+    clip()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = start(alone, label_studio_url=f"http://127.0.0.1:{silent.getsockname()[1]}", api_key="secret")
+        assert server.predict("clip.mp4", fps=30)["results"]
 
 
 @pytest.mark.parametrize("context", [{"result": []}, {"result": [{"id": "a"}]}])
