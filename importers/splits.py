@@ -71,7 +71,7 @@ class _Column:
 
 
 def split_km(name: str) -> float | None:
-    return None if _NO_SPLIT.search(words(name)) or duration(name) and ":" in name else distance(name)
+    return None if _NO_SPLIT.search(words(name)) or (duration(name) and ":" in name) else distance(name)
 
 
 def read_splits(
@@ -168,7 +168,7 @@ def _totals(columns: Sequence[_Column], km: Floats, starts: Floats, clock: bool,
     """(rows, splits) from the start, whether the table counts from there or from the split before."""
     readings = {}
     for kind, lengths in (("total", km), ("legs", np.diff(km, prepend=0))):
-        if kind == "legs" and (clock or "total" in layout.times) or kind == "total" and "legs" in layout.times:
+        if (kind == "legs" and (clock or "total" in layout.times)) or (kind == "total" and "legs" in layout.times):
             continue
         read = [column.seconds(length, starts, clock) for column, length in zip(columns, lengths, strict=True)]
         if all(each is not None for each in read):

@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from ml_backend.cli import connect, create, demo, doctor, export, import_, prelabel, serve, track
+from ml_backend.cli import (
+    bibs,
+    connect,
+    create,
+    demo,
+    doctor,
+    export,
+    import_,
+    prelabel,
+    search,
+    serve,
+    timeline,
+    track,
+)
 from tracks.errors import PacerError
 
 app = typer.Typer(
@@ -14,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, serve, create, connect, prelabel, doctor, track, import_, export):
+for module in (demo, serve, create, connect, prelabel, doctor, track, import_, export, search, bibs, timeline):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
 
 

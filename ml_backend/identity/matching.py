@@ -1,0 +1,250 @@
+"""Joining appearance, bib and time into each track's candidates, given that nobody is in two places at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ml_backend.identity.appearance import Gallery, View
+from ml_backend.identity.bibs import BibIndex, Votes
+from ml_backend.identity.places import Place, clashes
+from ml_backend.identity.timeline import Anchor, Forecast, Timeline
+from tracks.arrays import Floats
+from tracks.roster import Runner
+
+SURE = 0.95
+TOP = 20
+
+_BATCH = 600
+"""Tracks of one camera that are weighed against each other."""
+_STRANGERS = 0.5
+"""The odds that a track is nobody known, before any evidence."""
+_LEAST_STRANGERS = 20
+"""Against one known person. Of the first few people who are named, most tracks are none."""
+_PLACEHOLDER = 0.2
+"""Against a runner of the roster, the odds of someone who has only a placeholder for a name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One target in one video."""
+
+    place: Place
+    vectors: Floats
+    """(crops, D)"""
+    votes: Votes = field(default_factory=dict)
+    identity: str = ""
+    """What a person said."""
+    teaches: str = ""
+    """Else the identity, if any, under which its looks enter the gallery."""
+
+    def view(self) -> View:
+        return View(self.identity or self.teaches, self.place.camera, self.vectors)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    identity: str
+    probability: float
+    looks: float | None
+    """The gallery's score, if it has pictures of this identity."""
+    bib: str | None
+    """What was read, if it speaks for this identity."""
+    late: float | None
+    """Seconds after the timeline expected the runner."""
+
+    def evidence(self) -> str:
+        parts = [] if self.looks is None else [f"looks {self.looks:.2f}"]
+        parts += [f"bib read as {self.bib}"] if self.bib else []
+        parts += [] if self.late is None else [f"{abs(self.late):.0f} s {'late' if self.late > 0 else 'early'}"]
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    candidates: tuple[Candidate, ...]
+    """The likeliest first. Only those for whom something speaks."""
+    sure: str | None = None
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a project knows apart from its tracks."""
+
+    runners: Sequence[Runner] = ()
+    guns: Mapping[str, float] = field(default_factory=dict)
+    views: Sequence[View] = ()
+    placeholders: frozenset[str] = frozenset()
+
+
+class Matcher:
+    def __init__(self, known: Known, sightings: Sequence[Sighting]) -> None:
+        self._sightings, self._runners, self._placeholders = sightings, known.runners, known.placeholders
+        views = [sighting.view() for sighting in sightings]
+        named = [*known.views, *(view for view in views if view.identity)]
+        self._gallery = Gallery(named, [view for view in views if not view.identity]) if named else None
+        pictured = self._gallery.identities if self._gallery else []
+        self.identities = list(dict.fromkeys([*(runner.identity for runner in known.runners), *pictured]))
+        self._columns = {identity: column for column, identity in enumerate(self.identities)}
+        self._pictured = np.array([self._columns[identity] for identity in pictured], dtype=int)
+        weak = [bool(known.runners) and identity in known.placeholders for identity in self.identities]
+        self._priors = np.where(weak, _PLACEHOLDER, 1)
+        self._bibs = BibIndex([runner.bib for runner in known.runners])
+        self._timeline = Timeline(known.runners, known.guns)
+
+        self._claims: dict[int, list[Sighting]] = defaultdict(list)
+        """The sightings that people gave each identity, or whose placeholder it is."""
+        for sighting in sightings:
+            if identity := sighting.identity or sighting.teaches * (sighting.teaches in known.placeholders):
+                self._claims[self._columns[identity]].append(sighting)
+        self._anchors = list(self._anchors_of((sighting, self._evident(sighting)) for sighting in sightings))
+        self._guns = self._timeline.guns(self._anchors)
+
+    def suggest_all(self) -> dict[Sighting, Suggestion]:
+        """For every sighting that no person named."""
+        by_camera = defaultdict(list)
+        for sighting in sorted(self._sightings, key=_moment):
+            if not sighting.identity:
+                by_camera[sighting.place.camera].append(sighting)
+        found: dict[Sighting, Suggestion] = {}
+        for unnamed in by_camera.values():
+            for batch in (unnamed[start : start + _BATCH] for start in range(0, len(unnamed), _BATCH)):
+                found.update(zip(batch, self._suggest(batch), strict=True))
+
+        filled = defaultdict(list)
+        for sighting, suggestion in found.items():
+            if suggestion.sure:
+                filled[suggestion.sure].append(sighting)
+        for identity, rivals in filled.items():
+            places = [rival.place for rival in rivals]
+            clashing = clashes(places, places, self._columns[identity] < len(self._runners))
+            for row in np.flatnonzero((clashing & ~np.eye(len(rivals), dtype=bool)).any(axis=1)):
+                found[rivals[row]] = replace(found[rivals[row]], sure=None)
+        return found
+
+    def suggest(self, sighting: Sighting, replaces: Sighting | None = None) -> Suggestion:
+        """For one track as it is in the editor now, which may be a stored sighting that was edited."""
+        camera = sighting.place.camera
+        mates = [one for one in self._sightings if one.place.camera == camera and not one.identity]
+        mates = sorted(
+            (one for one in mates if one is not replaces), key=lambda one: abs(_moment(one) - _moment(sighting))
+        )
+        return self._suggest([sighting, *mates[:100]], replaces)[0]
+
+    def forecast(self, place: Place, more: Iterable[Anchor] = ()) -> Forecast | None:
+        """When the runners pass this camera. None if its kilometre is not known."""
+        if place.km is None or not self._runners:
+            return None
+        own = {anchor.runner: anchor for anchor in (*more, *self._anchors) if anchor.camera == place.camera}
+        return self._timeline.forecast(place.km, list(own.values()), self._guns)
+
+    def _evident(self, sighting: Sighting) -> int | None:
+        """The identity's column, where a person or the bib alone settles it."""
+        if sighting.identity:
+            return self._columns[sighting.identity]
+        gains, _ = self._bibs.weigh(sighting.votes) if self._bibs else ({}, 1)
+        best = max(gains, key=gains.__getitem__, default=None)
+        return (
+            best
+            if best is not None and gains[best] > 2 * (sum(gains.values()) - gains[best] + len(self._runners))
+            else None
+        )
+
+    def _anchors_of(self, named: Iterable[tuple[Sighting, int | None]]) -> Iterator[Anchor]:
+        for sighting, column in named:
+            place = sighting.place
+            if column is not None and column < len(self._runners) and place.km is not None and place.passed is not None:
+                yield Anchor(column, place.camera, place.km, place.passed)
+
+    def _suggest(self, batch: Sequence[Sighting], replaced: Sighting | None = None) -> list[Suggestion]:
+        if not self.identities:
+            return [Suggestion(())] * len(batch)
+        shape = (len(batch), len(self.identities))
+        looks, evidence = np.full(shape, np.nan, dtype=np.float32), np.zeros(shape)
+        if self._gallery:
+            looks[:, self._pictured] = scores = self._gallery.scores([sighting.view() for sighting in batch])
+            evidence[:, self._pictured] = self._gallery.evidence(scores)
+        bibs, strangers = np.zeros(shape), np.full(len(batch), max(_STRANGERS * self._priors.sum(), _LEAST_STRANGERS))
+        for row, sighting in enumerate(batch):
+            if self._bibs and sighting.votes:
+                gains, unlisted = self._bibs.weigh(sighting.votes)
+                bibs[row, list(gains)] = np.log(list(gains.values()))
+                strangers[row] *= unlisted
+        places = [sighting.place for sighting in batch]
+        odds = np.exp(evidence + bibs) * self._priors * self._possible(batch, replaced) / strangers[:, None]
+        rivals = clashes(places, places, bool(self._runners)) & ~np.eye(len(batch), dtype=bool)
+
+        late, timely = np.full(shape, np.nan), np.zeros(shape)
+        passed = np.array([place.passed for place in places], dtype=float)
+        probabilities = _marginals(odds, rivals)
+        for _ in range(2):  # Those who are recognised correct the timeline, which then recognises more.
+            likely = zip(batch, probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1), strict=True)
+            more = self._anchors_of((sighting, column) for sighting, column, chance in likely if chance > 0.9)
+            if forecast := self.forecast(places[0], more):
+                late[:, : len(self._runners)] = passed[:, None] - forecast.passes
+                timely[:, : len(self._runners)] = forecast.evidence(passed)
+                probabilities = _marginals(odds * np.exp(timely), rivals)
+
+        suggestions = []
+        shown = probabilities * (~np.isnan(looks) | (bibs > 0) | (timely > 0))
+        for row, sighting in enumerate(batch):
+            best = np.argpartition(-shown[row], min(TOP, shape[1] - 1))[:TOP]
+            best = sorted(best[shown[row, best] > 0].tolist(), key=lambda column: -shown[row, column])
+            read = max(sighting.votes, key=sighting.votes.__getitem__, default=None)
+            candidates = tuple(
+                Candidate(
+                    self.identities[column],
+                    float(shown[row, column]),
+                    _known(looks[row, column]),
+                    read if bibs[row, column] > 1 else None,
+                    _known(late[row, column]),
+                )
+                for column in best
+            )
+            # Time alone never settles it: a spectator stands there at the same moment.
+            is_sure = best and shown[row, best[0]] >= SURE and evidence[row, best[0]] + bibs[row, best[0]] > 1
+            suggestions.append(Suggestion(candidates, candidates[0].identity if is_sure else None))
+        return suggestions
+
+    def _possible(self, batch: Sequence[Sighting], replaced: Sighting | None) -> np.ndarray:
+        """(batch, identities) False where the identity is known to be somewhere else."""
+        possible = np.ones((len(batch), len(self.identities)), dtype=bool)
+        places = [sighting.place for sighting in batch]
+        for is_runner in (True, False):
+            claims = [
+                (column, one.place)
+                for column, sightings in self._claims.items()
+                for one in sightings
+                if (column < len(self._runners)) == is_runner and not (one is replaced and one.identity)
+            ]
+            if claims:
+                rows, which = np.nonzero(clashes(places, [place for _, place in claims], is_runner))
+                possible[rows, np.array([column for column, _ in claims])[which]] = False
+        return possible
+
+
+def _moment(sighting: Sighting) -> float:
+    return sighting.place.passed or sighting.place.video * 1e5 + sighting.place.spans[0][0]
+
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _marginals(odds: Floats, rivals: np.ndarray) -> Floats:
+    """(tracks, identities) probabilities, from odds against being nobody known, when rivals cannot share an identity.
+
+    Belief propagation, as in Williams and Lau's data association: each track bids for identities, and what its rivals
+    bid makes an identity less free.
+    """
+    free = np.ones_like(odds)
+    contested = np.flatnonzero((odds > 0.01 * (1 + odds.sum(axis=1, keepdims=True))).any(axis=0))
+    rest = 1 + np.delete(odds, contested, axis=1).sum(axis=1, keepdims=True)
+    wanted, share, opponents = odds[:, contested], free[:, contested], rivals.astype(float)
+    for _ in range(12 if rivals.any() else 0):
+        open_odds = wanted * share
+        bids = wanted / (rest + np.maximum(open_odds.sum(axis=1, keepdims=True) - open_odds, 0))
+        share = np.sqrt(share / (1 + opponents @ bids))  # Half a step, which keeps it from swinging.
+    free[:, contested] = share
+    return odds * free / (1 + (odds * free).sum(axis=1, keepdims=True))

@@ -1,0 +1,47 @@
+"""Reading photos, and keeping parts of them."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from tracks.arrays import Floats, Picture
+from tracks.errors import PacerError
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
+
+def read_picture(path: Path) -> Picture:
+    """Upright, as a browser shows it."""
+    try:
+        with Image.open(path) as image:
+            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise PacerError(
+            f"{path.name} {'cannot be read as an image' if path.exists() else 'does not exist'}"
+        ) from error
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """At any depth, without hidden files."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
+
+
+def cut(picture: Picture, xyxy: Floats) -> Picture:
+    """The part inside the box, at least one pixel."""
+    left, top = np.clip(np.floor(xyxy[:2]), 0, np.array(picture.shape[1::-1]) - 1).astype(int)
+    right, bottom = np.maximum(np.ceil(xyxy[2:]).astype(int), [left + 1, top + 1])
+    return picture[top:bottom, left:right]
+
+
+def to_jpeg(picture: Picture, longest: int, quality: int = 90) -> bytes:
+    image, file = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((longest, longest))
+    image.save(file, "JPEG", quality=quality, optimize=True)
+    return file.getvalue()
+
+
+def from_jpeg(jpeg: bytes) -> Picture:
+    return np.asarray(Image.open(io.BytesIO(jpeg)))
