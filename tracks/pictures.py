@@ -39,7 +39,10 @@ def decode(path: Path, video: Video, frames: Ints | None = None) -> Iterator[Dec
         tick = float(stream.time_base or 0)
         # AVI stores no presentation times, so there a frame is known only by its place in the output.
         stamped = container.format.name != "avi"
-        index = -1
+        index, first = -1, int(wanted.argmax())
+        # Transport streams have no index, and a seek in one may land after the frame.
+        if first and container.format.name.startswith(("mov", "matroska")):
+            container.seek(round(video.times[max(first - 16, 0)] / tick), stream=stream)
         for packet in container.demux(stream):
             if stamped and packet.pts is not None:
                 needed = wanted[video.frames_at(np.array(packet.pts * tick))]

@@ -90,6 +90,8 @@ class OpenVinoNetwork:
     def __init__(self, build: Callable[[], Graph], folder: Path) -> None:
         import openvino
 
+        # OpenVINO sets up its NumPy bindings on first use, and deadlocks if two threads get there at once.
+        openvino.Tensor(np.zeros(1, openvino.Type.u8.to_dtype()), shared_memory=True)
         self._core = openvino.Core()
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from exporters.label_studio import results
 from label_configs.classes import ClassMatch, match_classes
@@ -22,6 +21,7 @@ from ml_backend.tracking.tracker import find_tracks
 from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
 from tracks.errors import PacerError
+from tracks.stills import read_picture
 from tracks.thinning import Tolerance
 from tracks.track import Keyframes, Track
 from tracks.video import Video, probe
@@ -113,19 +113,15 @@ class Prelabeller:
 
 
 def _annotate_image(path: Path, detector: Detector, query: Query, labels: dict[int, str | None]) -> Annotation:
-    try:
-        with Image.open(path) as image:
-            upright = ImageOps.exif_transpose(image).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise PacerError(f"{path.name} cannot be read as an image") from error
-    (found,) = detector.detect([np.asarray(upright)], query)
+    picture = read_picture(path)
+    (found,) = detector.detect([picture], query)
     boxes = (
         Track(f"p{number}", Keyframes.on_frames(np.array([0]), xywh[None]), labels[kind], score=float(score))
         for number, (xywh, score, kind) in enumerate(
             zip(to_xywh(found.xyxy), found.scores, found.classes, strict=True), 1
         )
     )
-    return Annotation(path.stem, Video.steady(upright.size, 1, 1), tuple(boxes))
+    return Annotation(path.stem, Video.steady((picture.shape[1], picture.shape[0]), 1, 1), tuple(boxes))
 
 
 def with_reachable_models(settings: Settings) -> tuple[Settings, list[str]]:

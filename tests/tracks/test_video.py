@@ -20,6 +20,15 @@ def test_decoded_frames_are_the_ones_asked_for(tmp_path, name, codec, wanted):
     assert seen == [(index, index) for index in wanted or range(40)]
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_late_frames_are_found(tmp_path, name):
+    path = numbered_clip(tmp_path / name, 200, options={"x264-params": "keyint=20:open-gop=1:scenecut=0"})
+    video = probe(path)
+    for first in (19, 20, 39, 155, 199):
+        (frame,) = decode(path, video, [first])
+        assert (frame.index, read_number(frame.picture(video.size_wh))) == (first, first)
+
+
 def test_variable_rate_keeps_its_timestamps(tmp_path):
     video = probe(numbered_clip(tmp_path / "a.mp4", 5, times_ms=[0, 33, 67, 200, 233]))
     assert video.times == pytest.approx([0, 0.033, 0.067, 0.2, 0.233])
