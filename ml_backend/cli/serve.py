@@ -22,5 +22,6 @@ def run(
     # Only Pacer's own notes: the HTTP client's would show signed media URLs.
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("ml_backend").setLevel(logging.INFO)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     serve(Settings.from_environment(), host, port, attach_new_projects)

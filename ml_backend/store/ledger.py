@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock
 
+from ml_backend.cache import digest
 from ml_backend.settings import Settings
-from ml_backend.store.cache import digest
 
 FORMAT = 1
 

@@ -16,8 +16,8 @@ from filelock import BaseFileLock, Timeout
 
 from exporters.label_studio import rate_data
 from label_configs.roles import Roles, read_roles
+from ml_backend.cache import Cache, digest, in_use
 from ml_backend.settings import Settings
-from ml_backend.store.cache import Cache, digest, in_use
 from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
