@@ -83,7 +83,7 @@ def described(files):
 
 def race(market, results, seed):
     crops = described(market_files(market, seed, round(PEOPLE * (1 + STRANGERS))))
-    runners = read_results(results, Options()).runners
+    runners = read_results([results], Options()).runners
     figures = {}
     for title, strangers, bibs in (("all listed", 0, True), ("no bibs", 0, False), ("with strangers", STRANGERS, True)):
         tally = races(crops, runners, seed, PEOPLE, strangers, bibs)

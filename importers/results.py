@@ -1,16 +1,18 @@
 """A race's results table or start list -> runners."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from importers.sheets import Sheet, read_sheets, words
+from importers.sources import blaming
 from importers.splits import Layout, read_splits, split_km
-from importers.times import duration, time_of_day
+from importers.times import duration, number, time_of_day
 from tracks.errors import PacerError
 from tracks.roster import Runner, identity_key, plain
 
@@ -55,7 +57,8 @@ class Results:
     """What was inferred or left out."""
 
 
-def read_results(path: Path, options: Options) -> Results:
+def read_results(paths: Sequence[Path], options: Options) -> Results:
+    """Of several files, one that names no race is a race of its own."""
     if unknown := options.columns.keys() - _ROLES.keys():
         raise PacerError(f"--column knows no role {min(unknown)!r}; choose from {', '.join(_ROLES)}")
     named = {plain(name) for name in (*options.columns.values(), *options.layout.splits)}
@@ -65,16 +68,28 @@ def read_results(path: Path, options: Options) -> Results:
         return plain(name) in named or bool(split_km(name)) or any(re.fullmatch(one, words(name)) for one in patterns)
 
     notes: list[str] = []
-    try:
-        sheets = read_sheets(path, known)
-        if lacking := named - {plain(name) for sheet in sheets for name in sheet.header}:
-            raise PacerError(f"it has no column {min(lacking)!r}")
-        found = [(line, runner) for sheet in sheets for line, runner in _runners(sheet, options, notes)]
-        if not found:
-            raise PacerError("no runners were found; name a column with --column bib=NAME or --column name=NAME")
+    found, lacking = [], set(named)
+    for path in paths:
+        with blaming(path.name):
+            sheets = [replace(one, title=one.title or path.stem * (len(paths) > 1)) for one in read_sheets(path, known)]
+            lacking -= {plain(name) for sheet in sheets for name in sheet.header}
+            if lacking and path == paths[-1]:
+                raise PacerError(f"it has no column {min(lacking)!r}")
+            if not (rows := [row for sheet in sheets for row in _runners(sheet, options, notes)]):
+                raise PacerError("no runners were found; name a column with --column bib=NAME or --column name=NAME")
+            found += rows
+    with blaming(", ".join(path.name for path in paths)):
         return Results(_with_identities(found), notes)
-    except PacerError as error:
-        raise PacerError(f"{path.name}: {error}") from error
+
+
+def _bib(cell: str) -> str:
+    """Without what a spreadsheet does to a number. Text without a digit, or an error, is no bib."""
+    bib = unicodedata.normalize("NFKC", cell).lstrip("'#")
+    if re.fullmatch(r"\d{1,3}([,.' ]\d{3})+", bib):
+        return re.sub(r"\D", "", bib)
+    if re.fullmatch(r"\d+([.,]0+|([.,]\d+)?[eE]\+\d\d?)", bib):
+        return f"{number(bib):.0f}"
+    return bib if re.search(r"\d", bib) and not bib.endswith("!") else ""
 
 
 def _columns(sheet: Sheet, given: Mapping[str, str]) -> dict[str, int]:
@@ -114,8 +129,7 @@ def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int
         first, last, name = (cells[role][row] for role in ("first", "last", "name"))
         # Beside a first name, `Name` is the family name.
         name = name if name and (last or not first or first in name) else f"{first} {last or name}".strip()
-        bib = re.sub(r"^['#]|[.,]0+$", "", cells["bib"][row])
-        bib = bib if re.search(r"\d", bib) else ""
+        bib = _bib(cells["bib"][row])
         km, seconds = splits[row] if splits else ((), ())
         wave = "" if "start" in columns else " ".join(filter(None, (races[row], cells["wave"][row])))
         start = 0.0 if "start" not in columns else None if np.isnan(starts[row]) else float(starts[row])

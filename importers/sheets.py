@@ -97,6 +97,10 @@ def _known(row: Iterable[str], known: Known) -> int:
     return sum(bool(known(cell)) for cell in islice(row, 500) if 0 < len(cell) < 60)
 
 
+def _is_summary(row: Sequence[str]) -> bool:
+    return next(filter(None, row)).lower().rstrip(":") in ("total", "sum", "summe", "average", "mean")
+
+
 def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
     cleaned = ([" ".join(cell.split()) for cell in row] for row in grid)
     filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
@@ -109,7 +113,7 @@ def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
         raise PacerError(f"it has more than the limit of {MAX_CELLS:,} cells")
     # Printed results repeat their header on each page, and have headings and footers of one cell.
     least = 2 if fits[place][1] > 3 else 1
-    body = [(line, row) for line, row in filled[place + 1 :] if row != header]
+    body = [(line, row) for line, row in filled[place + 1 :] if row != header and not _is_summary(row)]
     body = [(line, row) for line, row in body if sum(map(bool, row)) >= least or re.fullmatch(r"\w?\d+", max(row))]
     for line, row in body:
         if any(row[len(header) :]):

@@ -45,3 +45,8 @@ def identity_key(text: str) -> str:
     """Equal for spellings of one identity that differ in letter case, spaces or, in a bib, leading zeros."""
     words = " ".join(unicodedata.normalize("NFC", text).casefold().split())
     return bib_key(words).casefold() if re.fullmatch(r"#?[a-z]{0,2}[- ]?\d+", words) else words
+
+
+def is_placeholder(text: str) -> bool:
+    """L3R12 stands for the twelfth person seen by camera 3, until someone knows better."""
+    return bool(re.fullmatch(r"L\d{1,9}R\d{1,9}", text.strip(), re.IGNORECASE))

@@ -52,10 +52,13 @@ def _plays(path: Path) -> bool:
 
 def _convert(path: Path, video: Video, target: Path) -> None:
     ticks = np.round((video.times - video.times[0]) / float(_TICK)).astype(int)
-    with open_video(path) as (_, source):
-        aspect = source.sample_aspect_ratio or Fraction(1)
+    with open_video(path) as (original, source):
+        aspect, tags = source.sample_aspect_ratio or Fraction(1), dict(original.metadata)
     reformatter = VideoReformatter()
-    with av.open(str(target.absolute()), "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
+    flags = {"movflags": "+faststart+use_metadata_tags"}
+    with av.open(str(target.absolute()), "w", format="mp4", container_options=flags) as container:
+        # When, where and with what it was filmed tell which camera it is from.
+        container.metadata.update({key: value for key, value in tags.items() if "brand" not in key})
         # A short group of pictures without B-frames keeps the editor's seeking and stepping quick.
         options = {"preset": "veryfast", "crf": "18", "g": "30", "bf": "0"}
         stream = container.add_stream("libx264", Fraction(video.fps).limit_denominator(1001), options)

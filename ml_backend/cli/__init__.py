@@ -12,6 +12,7 @@ from ml_backend.cli import (
     doctor,
     export,
     import_,
+    people,
     prelabel,
     search,
     serve,
@@ -29,6 +30,8 @@ app = typer.Typer(
 )
 for module in (demo, serve, create, connect, prelabel, doctor, track, import_, export, search, bibs, timeline):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
+for command in people.COMMANDS:
+    app.command()(command)
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ def run(
     from ml_backend.settings import Settings
     from ml_backend.workflows.photos import read_bibs
 
-    bibs = [runner.bib for runner in read_runners(roster, columns, timed=False) if runner.bib] if roster else []
+    bibs = [runner.bib for runner in read_runners([roster], columns, timed=False) if runner.bib] if roster else []
     if roster and not bibs:
         raise PacerError(f"{roster.name} has no bibs; name their column with --column bib=NAME")
     found = read_bibs(Settings.from_environment(), images, list(dict.fromkeys(bibs)))

@@ -28,7 +28,12 @@ def pairs(given: Iterable[str] | None) -> dict[str, str]:
 
 
 def read_runners(
-    path: Path, columns: Columns, splits: Splits = None, ends: Distances = None, times: Times = None, timed: bool = True
+    paths: Sequence[Path],
+    columns: Columns,
+    splits: Splits = None,
+    ends: Distances = None,
+    times: Times = None,
+    timed: bool = True,
 ) -> "list[Runner]":
     from importers.results import Options, read_results
     from importers.splits import Layout
@@ -36,7 +41,7 @@ def read_runners(
 
     split_km, finish_km = ({name: kilometres(km) for name, km in pairs(given).items()} for given in (splits, ends))
     roles = {role.lower(): name for role, name in pairs(columns).items()}
-    results = read_results(path, Options(roles, Layout(split_km, finish_km, times or ()), timed))
+    results = read_results(paths, Options(roles, Layout(split_km, finish_km, times or ()), timed))
     print_notes(results.notes)
     return results.runners
 

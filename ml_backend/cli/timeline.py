@@ -20,7 +20,7 @@ def run(
     """Print each runner's time at one kilometre. It is empty for a runner who was not timed that far."""
     from importers.times import kilometres
 
-    place, runners = kilometres(km), read_runners(results, columns, splits, distances, times)
+    place, runners = kilometres(km), read_runners([results], columns, splits, distances, times)
     seconds = [runner.seconds_at(place) for runner in runners]
     if not (farthest := max((runner.km[-1] for runner in runners if runner.km), default=0)):
         raise PacerError(f"{results.name} holds no times; name their columns with --split NAME=KM")

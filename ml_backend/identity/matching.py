@@ -11,7 +11,7 @@ from ml_backend.identity.bibs import BibIndex, Votes
 from ml_backend.identity.places import Place, clashes
 from ml_backend.identity.timeline import Anchor, Forecast, Timeline
 from tracks.arrays import Floats
-from tracks.roster import Runner
+from tracks.roster import Runner, is_placeholder
 
 SURE = 0.95
 TOP = 20
@@ -75,12 +75,11 @@ class Known:
     runners: Sequence[Runner] = ()
     guns: Mapping[str, float] = field(default_factory=dict)
     views: Sequence[View] = ()
-    placeholders: frozenset[str] = frozenset()
 
 
 class Matcher:
     def __init__(self, known: Known, sightings: Sequence[Sighting]) -> None:
-        self._sightings, self._runners, self._placeholders = sightings, known.runners, known.placeholders
+        self._sightings, self._runners = sightings, known.runners
         views = [sighting.view() for sighting in sightings]
         named = [*known.views, *(view for view in views if view.identity)]
         self._gallery = Gallery(named, [view for view in views if not view.identity]) if named else None
@@ -88,7 +87,7 @@ class Matcher:
         self.identities = list(dict.fromkeys([*(runner.identity for runner in known.runners), *pictured]))
         self._columns = {identity: column for column, identity in enumerate(self.identities)}
         self._pictured = np.array([self._columns[identity] for identity in pictured], dtype=int)
-        weak = [bool(known.runners) and identity in known.placeholders for identity in self.identities]
+        weak = [bool(known.runners) and is_placeholder(identity) for identity in self.identities]
         self._priors = np.where(weak, _PLACEHOLDER, 1)
         self._bibs = BibIndex([runner.bib for runner in known.runners])
         self._timeline = Timeline(known.runners, known.guns)
@@ -96,7 +95,7 @@ class Matcher:
         self._claims: dict[int, list[Sighting]] = defaultdict(list)
         """The sightings that people gave each identity, or whose placeholder it is."""
         for sighting in sightings:
-            if identity := sighting.identity or sighting.teaches * (sighting.teaches in known.placeholders):
+            if identity := sighting.identity or sighting.teaches * is_placeholder(sighting.teaches):
                 self._claims[self._columns[identity]].append(sighting)
         self._anchors = list(self._anchors_of((sighting, self._evident(sighting)) for sighting in sightings))
         self._guns = self._timeline.guns(self._anchors)

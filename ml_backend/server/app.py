@@ -17,6 +17,8 @@ MOST_REQUEST_BYTES = 256 * 2**20
 _MOST_WEBHOOK_BYTES = 16 * 2**20
 """Anyone may send one, so a larger one is not parsed. The next sweep finds what it announced."""
 _NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED", "START_TRAINING")
+_WORK = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED")
+"""These may change who is known."""
 
 
 def project_id(given: object) -> int:
@@ -70,6 +72,8 @@ def create_app(backend: Backend) -> Flask:
         body = _body() if (request.content_length or 0) <= _MOST_WEBHOOK_BYTES else {}
         if body.get("action") in _NEWS and (project := project_id(_field(body, "project", dict).get("id"))):
             backend.hint(project)
+        if body.get("action") in _WORK and (project := project_id(_field(body, "project", dict).get("id"))):
+            backend.follower.look(project)
         return {"status": "ok"}
 
     return app

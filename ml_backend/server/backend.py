@@ -10,6 +10,7 @@ from functools import partial
 from filelock import Timeout
 
 from label_configs.roles import read_roles
+from ml_backend.server.follower import Follower
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Abandoned, Job, Scheduler
 from ml_backend.server.watcher import Watcher
@@ -17,6 +18,7 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.delivery import Delivery, Order, explain
+from ml_backend.workflows.identities import Identities
 from ml_backend.workflows.prelabel import Prelabeller
 from tracks.errors import PacerError
 
@@ -41,6 +43,8 @@ class Backend:
         self._reports = Reports()
         self._scheduler = Scheduler(self._compute, self._store)
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
+        self.identities = Identities(settings, self._delivery.prelabeller)
+        self.follower = Follower(self.identities)
 
     def load(self) -> None:
         self._delivery.prelabeller.load()
@@ -48,6 +52,7 @@ class Backend:
 
     def stop(self) -> None:
         self._watcher.stop()
+        self.follower.stop()
         self._scheduler.stop()
 
     def setup(self, project: int, config: str) -> str:
@@ -172,6 +177,7 @@ class Backend:
                     self._scheduler.add(job.order)
                     return
                 self._reports.succeeded(job.order)
+                self.follower.look(job.order.project)
         except Exception as error:
             self._fail(job, error)
         finally:

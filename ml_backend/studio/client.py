@@ -61,11 +61,13 @@ class Studio:
     def project_page(self, project: int) -> str:
         return f"{self.session.url}/projects/{project}/data"
 
-    def tasks(self, project: int, *filters: Json, full: bool = True) -> Iterator[Json]:
+    def tasks(self, project: int, *filters: Json, full: bool = True, include: str = "") -> Iterator[Json]:
         """By rising id, a page at a time, with media addresses as they are stored.
 
-        Full tasks have `annotations` and `predictions`; the others only their data and counts.
+        Full tasks have `annotations` and `predictions`; the others only their data and counts, or the fields
+        that `include` lists.
         """
+        full = full and not include
         size, last = 20 if full else 500, 0
         while True:
             # Paging by id skips nothing when tasks go, or stop matching, between two pages.
@@ -73,7 +75,7 @@ class Studio:
             query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
             # Fetching one task counts as opening it, and a plain list may too: both then call the backend.
             params = {"project": project, "page_size": size, "query": json.dumps(query), "review": 1, "resolve_uri": 0}
-            params |= {"fields": "all"} if full else {"include": _BRIEF}
+            params |= {"fields": "all"} if full else {"include": include or _BRIEF}
             page = self._call("GET", "/api/tasks/", params=params)["tasks"]
             yield from page
             if len(page) < size:
@@ -86,6 +88,11 @@ class Studio:
 
     def set_task_data(self, task: int, data: Json) -> None:
         self._call("PATCH", f"/api/tasks/{task}/", json={"data": data})
+
+    def delete_tasks(self, project: int, tasks: Sequence[int]) -> None:
+        for start in range(0, len(tasks), 500):
+            chosen = {"selectedItems": {"all": False, "included": tasks[start : start + 500]}}
+            self._call("POST", "/api/dm/actions/", params={"id": "delete_tasks", "project": project}, json=chosen)
 
     def import_tasks(self, project: int, tasks: Iterable[Json]) -> list[int]:
         """Add tasks, each with `data` and perhaps `annotations` and `predictions`. Returns their ids."""
@@ -131,8 +138,14 @@ class Studio:
     def add_prediction(self, task: int, prediction: Json) -> Json:
         return self._call("POST", "/api/predictions/", json={**prediction, "task": task})
 
+    def update_prediction(self, prediction: Json, results: Sequence[Json]) -> None:
+        self._call("PATCH", f"/api/predictions/{prediction['id']}/", json={"result": results})
+
     def delete_prediction(self, prediction: int) -> None:
         self._call("DELETE", f"/api/predictions/{prediction}/")
+
+    def add_webhook(self, project: int, url: str) -> None:
+        self._call("POST", "/api/webhooks/", json={"project": project, "url": url})
 
     def backends(self, project: int) -> list[Json]:
         """Label Studio first calls /health and /setup on each, so their `state` is fresh. It asks only the first."""

@@ -10,6 +10,7 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.delivery import Delivery, Order, explain
+from ml_backend.workflows.identities import Identities
 from ml_backend.workflows.prelabel import Prelabeller
 from ml_backend.workflows.projects import VERSION_PREFIX, backend_status, connect
 from tracks.errors import PacerError
@@ -50,6 +51,7 @@ def prelabel_project(settings: Settings, project: int, show: Show, prelabeller: 
         except (PacerError, OSError) as error:
             outcome.failures[order.task] = explain(error)
         show(index + 1, len(orders))
+    Identities(settings, delivery.prelabeller).follow(project)
     return outcome
 
 

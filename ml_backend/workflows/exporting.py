@@ -1,12 +1,13 @@
 """People's work, from a tasks file or a project, into other tools' files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from exporters import mot
+from exporters.identities import share_ids
 from exporters.label_studio import write_tasks
 from exporters.staging import staged
 from importers import label_studio_tasks
@@ -74,17 +75,24 @@ def export_project(settings: Settings, project: int, export: Export) -> Converte
     """A task's video is fetched unless the task records its size and timing."""
     from ml_backend.studio.client import Studio
     from ml_backend.studio.media import Media
+    from ml_backend.workflows.export_names import with_current_names
     from ml_backend.workflows.project_import import fetch_video, video_roles
 
     write, studio = pick(WRITERS, export.format_name), Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
     finder = Finder(lambda task: fetch_video(media, task), export.pictures)
     tasks = named_tasks(list(studio.tasks(project)), roles)
-    return _write(write, read_tasks(tasks, export.hints, export.choice, finder, roles), export)
+    read = read_tasks(tasks, export.hints, export.choice, finder, roles)
+    sources, about = with_current_names(settings, project, read.sources, {task.name: task.id for task in tasks})
+    return _write(write, replace(read, sources=sources), export, about)
 
 
-def _write(write: Writer, read: Read, export: Export) -> Converted:
+def _write(write: Writer, read: Read, export: Export, about: Mapping[str, Sequence[str]] | None = None) -> Converted:
     # Decoded pictures are large, and do need the collector.
     with staged(export.folder) as scratch, nullcontext() if export.pictures else collector_paused():
-        read.notes.extend(write(read.sources, scratch, export))
+        sources = read.sources
+        if write is not _write_label_studio:  # That format holds identities as they are.
+            shared = share_ids([source.annotation for source in sources], scratch, about or {})
+            sources = [replace(source, annotation=one) for source, one in zip(sources, shared, strict=True)]
+        read.notes.extend(write(sources, scratch, export))
     return Converted.of(read, str(export.folder))

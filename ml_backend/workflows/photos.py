@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ml_backend.cache import Cache, digest
 from ml_backend.identity.appearance import Gallery, View
 from ml_backend.identity.bibs import BibIndex, best_number, in_photo
 from ml_backend.identity.cameras import camera_in_name
 from ml_backend.settings import Settings
-from ml_backend.store.cache import Cache, digest
 from ml_backend.workflows.recognition import Recogniser
 from tracks.arrays import Floats
 from tracks.errors import PacerError

@@ -1,0 +1,91 @@
+"""One id for one identity in every sequence."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count, pairwise
+from pathlib import Path
+
+from exporters.tables import csv_text
+from tracks.annotation import Annotation
+from tracks.errors import PacerError
+from tracks.names import target_key, target_name
+from tracks.roster import identity_key, is_placeholder
+from tracks.track import Track
+
+TABLE = "identities.csv"
+
+
+def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[str, Sequence[str]]) -> list[Annotation]:
+    """Give tracks of one identity one `who`, which nobody else has in any sequence, and write the table of those.
+
+    Tracks without an identity keep their numbers. `about` has the bib and name of an identity, where known.
+    """
+    identities = [_identities(annotation) for annotation in annotations]
+    if not any(identities):
+        return list(annotations)
+    others = [
+        (place, _key(track))
+        for place, (annotation, own) in enumerate(zip(annotations, identities, strict=True))
+        for track in annotation.tracks
+        if _key(track) not in own and track.who not in [group.who for group in annotation.groups]
+    ]
+    free = count(max((key for _, key in others if isinstance(key, int)), default=0) + 1)
+    spelt = {identity_key(text): text for own in reversed(identities) for text in reversed(own.values())}
+    order = dict.fromkeys(identity_key(text) for own in identities for text in own.values())
+    numbers = dict(zip(order, free, strict=False))
+    # Left to the writer, a target without a number would get one that is an identity's elsewhere.
+    unnumbered = dict(zip(dict.fromkeys(one for one in others if not isinstance(one[1], int)), free, strict=False))
+
+    made, sequences = [], defaultdict(list)
+    for place, (annotation, own) in enumerate(zip(annotations, identities, strict=True)):
+        renamed = {key: number for (where, key), number in unnumbered.items() if where == place}
+        renamed |= {key: numbers[identity_key(text)] for key, text in own.items()}
+        made.append(_renamed(annotation, renamed))
+        for key in dict.fromkeys(map(identity_key, own.values())):
+            sequences[key].append(annotation.name)
+    rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in order)
+    (folder / TABLE).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
+    return made
+
+
+def _key(track: Track) -> object:
+    return target_key(track.who) if track.who else (track.id,)
+
+
+def _identities(annotation: Annotation) -> dict[object, str]:
+    """By target. A real name on one of its pieces wins over placeholders on the others."""
+    found: dict[object, str] = {}
+    for track in sorted(annotation.tracks, key=lambda track: is_placeholder(track.identity or "")):
+        if track.identity:
+            known = found.setdefault(_key(track), track.identity)
+            if identity_key(known) != identity_key(track.identity) and not is_placeholder(track.identity):
+                raise PacerError(f"{annotation.name}: {track.who} is both {known!r} and {track.identity!r}; keep one")
+    stays = sorted(
+        (identity_key(found[_key(track)]), *span, track.who or track.id, found[_key(track)])
+        for track in annotation.tracks
+        if _key(track) in found
+        for span in track.keyframes.spans(annotation.video.frame_count)
+    )
+    for (key, _, last, who, text), (next_key, first, _, other, _) in pairwise(stays):
+        if key == next_key and first <= last and who != other:
+            raise PacerError(f"{annotation.name}: {who} and {other} are both {text!r} on frame {first + 1}; rename one")
+    return found
+
+
+def _renamed(annotation: Annotation, numbers: Mapping[object, int]) -> Annotation:
+    def name(who: str) -> str:
+        return target_name(numbers[target_key(who)]) if target_key(who) in numbers else who
+
+    return replace(
+        annotation,
+        tracks=tuple(
+            replace(track, who=target_name(numbers[_key(track)]), identity=None) if _key(track) in numbers else track
+            for track in annotation.tracks
+        ),
+        groups=tuple(
+            replace(group, members=tuple(replace(stay, who=name(stay.who)) for stay in group.members))
+            for group in annotation.groups
+        ),
+        behaviours=tuple(replace(one, who=one.who and name(one.who)) for one in annotation.behaviours),
+    )

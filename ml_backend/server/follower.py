@@ -1,0 +1,74 @@
+"""The thread that keeps suggestions current while people annotate."""
+
+import logging
+import threading
+import time
+
+from ml_backend.server.watcher import SWEEP_SECONDS
+from ml_backend.store.ledger import Ledger
+from ml_backend.store.people import PeopleStore
+from ml_backend.studio.session import StudioError
+from ml_backend.workflows.delivery import explain
+from ml_backend.workflows.identities import Identities
+from tracks.errors import PacerError
+
+log = logging.getLogger(__name__)
+
+_MOST_HINTS = 1000
+_SETTLE_SECONDS = 0.3
+"""Hints come in bursts."""
+
+
+class Follower:
+    """Looks only at connected projects, when prompted and once a minute. Does nothing without an API key."""
+
+    def __init__(self, identities: Identities) -> None:
+        self._identities, self._ledger = identities, Ledger(identities.settings)
+        self._hints: set[int] = set()
+        self._prompted, self._stopped = threading.Event(), threading.Event()
+        self._reported: dict[int, list[str]] = {}
+        if identities.settings.api_key:
+            threading.Thread(target=self._follow, daemon=True).start()
+
+    def look(self, project: int) -> None:
+        """The project may be a connected one, or its review."""
+        if len(self._hints) < _MOST_HINTS:
+            self._hints.add(project)
+        self._prompted.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._prompted.set()
+
+    def _follow(self) -> None:
+        sweep = time.monotonic() + SWEEP_SECONDS
+        while True:
+            self._prompted.wait(sweep - time.monotonic())
+            if self._stopped.wait(_SETTLE_SECONDS):
+                return
+            self._prompted.clear()
+            hints = {self._hints.pop() for _ in range(len(self._hints))}
+            if everything := time.monotonic() >= sweep:
+                sweep = time.monotonic() + SWEEP_SECONDS
+            try:
+                for project in self._ledger.projects():
+                    if everything or project in hints or self._draws_on(project, hints):
+                        self._update(project)
+            except Exception:
+                log.exception("identities met a fault in Pacer")
+
+    def _draws_on(self, project: int, hints: set[int]) -> bool:
+        stores = (store for store in PeopleStore.all(self._identities.settings) if store.project == project)
+        return any(hints & {notes.review, *notes.sharing} for notes in map(PeopleStore.notes, stores))
+
+    def _update(self, project: int) -> None:
+        try:
+            self._identities.follow(project)
+            faults = self._identities.faults.get(project, [])
+        except StudioError:  # The watcher reports these.
+            return
+        except (PacerError, OSError) as error:
+            faults = [explain(error)]
+        if faults and faults != self._reported.get(project):
+            log.warning("identities of project %d: %s", project, "; ".join(faults[:5]))
+        self._reported[project] = faults

@@ -1,0 +1,211 @@
+"""What only Pacer knows about one project's people: roster, cameras, gallery, and which names are its own."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+from filelock import BaseFileLock, FileLock
+
+from ml_backend.cache import digest
+from ml_backend.settings import Settings
+from tracks.arrays import Floats
+from tracks.cameras import CameraRow, Recording
+from tracks.roster import Runner
+
+FORMAT = 1
+
+_SCHEMA = """
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, json BLOB);
+CREATE TABLE IF NOT EXISTS clips (task INTEGER PRIMARY KEY, json BLOB);
+CREATE TABLE IF NOT EXISTS pictures (owner TEXT, place INTEGER, jpeg BLOB, PRIMARY KEY (owner, place));
+CREATE TABLE IF NOT EXISTS vectors (owner TEXT PRIMARY KEY, version TEXT, crops INTEGER, halves BLOB);
+"""
+
+
+@dataclass
+class Seen:
+    """One target of one task: the tracks that share `who`."""
+
+    key: str
+    """Unique in the project, and the owner of its pictures. It lasts while the target keeps one of its regions."""
+    regions: list[str]
+    who: str
+    is_person: bool
+    spans: tuple[tuple[float, float], ...]
+    """Seconds of the video."""
+    nearest: float
+    """The second at which its box is largest."""
+    boxes: str
+    """A digest of its keyframes, which tells when its pictures must be cut again."""
+    texts: dict[str, str]
+    """The `identity` of each region that has one."""
+    votes: dict[str, float] | None = None
+    """None until its bib is read."""
+    placeholder: str = ""
+    forgotten: bool = False
+
+
+@dataclass
+class Clip:
+    """One task, as last read."""
+
+    task: int
+    stamp: str
+    address: str
+    recording: Recording | None = None
+    submitted: bool = False
+    prediction: int | None = None
+    """Pacer's newest."""
+    targets: list[Seen] = field(default_factory=list)
+    serial: int = 0
+    """Of the last target's key."""
+    filled: dict[str, list[str]] = field(default_factory=dict)
+    """By region, a digest of each name that Pacer ever wrote there. An editor may hold an old one."""
+    written: str = ""
+    """A digest of the names and candidates now in the prediction."""
+
+
+@dataclass
+class Answer:
+    """From the review project."""
+
+    stamp: str
+    key: str
+    identity: str | None
+    """Empty for none of the candidates. None if the task was skipped."""
+
+
+@dataclass
+class Notes:
+    cameras: list[CameraRow] = field(default_factory=list)
+    photos: list[str] = field(default_factory=list)
+    """The names under which photos were given."""
+    sharing: list[int] = field(default_factory=list)
+    """The projects whose galleries this one searches too."""
+    review: int | None = None
+    dashboard: int | None = None
+    answers: dict[int, Answer] = field(default_factory=dict)
+    """By the review's task."""
+    forgotten: list[str] = field(default_factory=list)
+    """Digests of the identities that no roster may bring back."""
+
+
+@dataclass
+class Roster:
+    runners: list[Runner] = field(default_factory=list)
+    guns: dict[str, float] = field(default_factory=dict)
+    read_bibs: bool = False
+
+
+def photo_owner(name: str) -> str:
+    return f"photos/{name}"
+
+
+class PeopleStore:
+    """One file for each project. Whoever changes it holds `lock`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.project = int(path.name.partition("-")[0])
+
+    @classmethod
+    def of(cls, settings: Settings, project: int, created: str) -> Self:
+        """A Label Studio that was set up anew gives out the same ids again, so the time of creation counts too."""
+        return cls(_folder(settings) / f"{project}-{digest(created)[:12]}.sqlite3")
+
+    @classmethod
+    def all(cls, settings: Settings) -> list[Self]:
+        return [cls(path) for path in sorted(_folder(settings).glob("*.sqlite3"))]
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def lock(self) -> BaseFileLock:
+        return FileLock(self.path.with_suffix(".lock"), is_singleton=True)
+
+    def revision(self) -> int:
+        """Rises with every change."""
+        with self._open() as database:
+            return database.execute("PRAGMA user_version").fetchone()[0]
+
+    def notes(self) -> Notes:
+        return msgspec.json.decode(self._document("Notes"), type=Notes)
+
+    def roster(self) -> Roster:
+        return msgspec.json.decode(self._document("Roster"), type=Roster)
+
+    def save(self, document: Notes | Roster) -> None:
+        with self._open() as database:
+            row = type(document).__name__, msgspec.json.encode(document)
+            database.execute("REPLACE INTO documents VALUES (?, ?)", row)
+
+    def clips(self) -> dict[int, Clip]:
+        with self._open() as database:
+            rows = database.execute("SELECT task, json FROM clips ORDER BY task")
+            return {task: msgspec.json.decode(text, type=Clip) for task, text in rows}
+
+    def save_clips(self, clips: Iterable[Clip], pictures: dict[str, Sequence[bytes]] | None = None) -> None:
+        """Together with the pictures that changed, by owner."""
+        with self._open() as database:
+            database.executemany("REPLACE INTO clips VALUES (?, ?)", ((c.task, msgspec.json.encode(c)) for c in clips))
+            _replace_pictures(database, pictures or {})
+
+    def drop_clip(self, clip: Clip) -> None:
+        with self._open() as database:
+            database.execute("DELETE FROM clips WHERE task = ?", (clip.task,))
+            _replace_pictures(database, {target.key: () for target in clip.targets})
+
+    def save_pictures(self, pictures: dict[str, Sequence[bytes]]) -> None:
+        with self._open() as database:
+            _replace_pictures(database, pictures)
+
+    def pictures(self, owner: str, most: int = 1000) -> list[bytes]:
+        """JPEG files, the best first."""
+        with self._open() as database:
+            rows = database.execute("SELECT jpeg FROM pictures WHERE owner = ? ORDER BY place LIMIT ?", (owner, most))
+            return [jpeg for (jpeg,) in rows]
+
+    def vectors(self, version: str) -> dict[str, Floats]:
+        """(crops, D) by owner, for the pictures that this version of the embedder described."""
+        with self._open() as database:
+            rows = database.execute("SELECT owner, crops, halves FROM vectors WHERE version = ?", (version,))
+            return {owner: np.frombuffer(halves, "<f2").reshape(crops, -1) for owner, crops, halves in rows}
+
+    def save_vectors(self, version: str, vectors: dict[str, Floats]) -> None:
+        rows = ((owner, version, len(each), each.astype("<f2").tobytes()) for owner, each in vectors.items())
+        with self._open() as database:
+            database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+
+    def _document(self, name: str) -> bytes:
+        with self._open() as database:
+            return (database.execute("SELECT json FROM documents WHERE name = ?", (name,)).fetchone() or [b"{}"])[0]
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        if not self.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch(0o600)
+        with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+            database.executescript(_SCHEMA)
+            yield database
+            if database.total_changes:
+                (revision,) = database.execute("PRAGMA user_version").fetchone()
+                database.execute(f"PRAGMA user_version = {revision + 1}")
+
+
+def _folder(settings: Settings) -> Path:
+    """Not named after Label Studio's address, which may change while its projects stay."""
+    return settings.home / f"people-v{FORMAT}"
+
+
+def _replace_pictures(database: sqlite3.Connection, pictures: dict[str, Sequence[bytes]]) -> None:
+    for owner, files in pictures.items():
+        database.execute("DELETE FROM pictures WHERE owner = ?", (owner,))
+        database.execute("DELETE FROM vectors WHERE owner = ?", (owner,))
+        database.executemany("INSERT INTO pictures VALUES (?, ?, ?)", ((owner, *each) for each in enumerate(files)))

@@ -1,0 +1,101 @@
+"""Real footage cut into two cameras, in the real editor."""
+
+import csv
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from label_configs.roles import shipped_config
+from ml_backend.server.serving import listening
+from ml_backend.settings import Settings
+from ml_backend.studio.client import Studio
+from ml_backend.workflows.projects import connect, create_project
+from tests.clips import write_video
+from tests.editor import SELECTED
+from tests.server.fakes import until
+from tracks.boxes import iou, to_xyxy
+from tracks.pictures import decode
+from tracks.video import probe
+
+SEQUENCE = "data/mot/ETH-Sunnyday"
+CUTS = {"street": range(0, 28), "corner": range(70, 98)}
+
+
+def true_boxes(shared, frame):
+    """By the data set's own id, in pixels."""
+    rows = np.loadtxt(shared / SEQUENCE / "gt/gt.txt", delimiter=",")
+    return {int(row[1]): to_xyxy(row[2:6]) for row in rows[rows[:, 0] == frame + 1]}
+
+
+def region_on(editor, xyxy):
+    boxes = {region: to_xyxy(np.array(box) * [6.4, 4.8, 6.4, 4.8]) for region, box in editor.boxes().items()}
+    best = max(boxes, key=lambda region: iou(boxes[region], xyxy))
+    assert iou(boxes[best], xyxy) > 0.5
+    return best
+
+
+def identities(results):
+    return {one["id"]: one["value"]["text"][0] for one in results if one["from_name"] == "identity"}
+
+
+def select(editor, region):
+    editor.page.evaluate(f"id => (a => a.selectArea(a.regions.find(r => r.cleanId === id)))({SELECTED})", region)
+
+
+@pytest.fixture
+def project(studio, own_home, shared, tmp_path):
+    footage = shared / SEQUENCE / "video.mp4"
+    video = probe(footage)
+    files = []
+    for name, frames in CUTS.items():
+        pictures = (frame.picture(video.size_wh) for frame in decode(footage, video, np.array(frames)))
+        files.append(write_video(tmp_path / f"{name}.mp4", pictures, fps=video.fps))
+    with ExitStack() as stack:
+        backend = stack.enter_context(
+            listening(Settings.from_environment(own_home | studio.environment), "127.0.0.1", 0)
+        )
+        backend.load()
+        number = create_project(backend.settings, "two cameras", shipped_config("video"), files)
+        connect(backend.settings, Studio(backend.settings), number, backend.settings.backend_url)
+        until(lambda: all(task["predictions"] for task in studio.tasks(number)), 120)
+        yield number
+
+
+def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_under_one_id(
+    project, studio, editor, shared, own_home, pacer, table, tmp_path
+):
+    environment = own_home | studio.environment
+    first, second = studio.tasks(project)
+    assert not identities(second["predictions"][0]["result"])
+    before, after = (true_boxes(shared, frames[10]) for frames in CUTS.values())
+    person = max(before.keys() & after.keys(), key=lambda one: before[one][3] - before[one][1])
+
+    editor.open(project, first["id"])
+    editor.seek(11)
+    select(editor, region_on(editor, before[person]))
+    editor.page.fill("[name=identity]", "Walker <A>")
+    editor.page.press("[name=identity]", "Enter")
+    editor.submit()
+    until(lambda: "Walker <A>" in identities(studio.tasks(project)[1]["predictions"][0]["result"]).values(), 60)
+
+    editor.open(project, second["id"])
+    editor.seek(11)
+    region = region_on(editor, after[person])
+    shown = identities(editor.results())
+    assert shown.pop(region) == "Walker <A>"
+    assert shown
+    assert all(name.startswith("L") for name in shown.values())
+    select(editor, region)
+    editor.screenshot(tmp_path / "suggested.png")
+    editor.submit()
+
+    seen = table("appearances", project, "walker <a>", **environment)
+    assert [(row["video"], row["source"]) for row in seen] == [("street.mp4", "person"), ("corner.mp4", "pacer")]
+    pacer("export", "mot", "--project", project, "-o", tmp_path / "out", **environment)
+    with (tmp_path / "out/identities.csv").open() as file:
+        (number,) = (int(row["id"]) for row in csv.DictReader(file) if row["identity"] == "Walker <A>")
+    for name, truth in zip(CUTS, (before, after), strict=True):
+        rows = np.loadtxt(tmp_path / "out" / name / "gt/gt.txt", delimiter=",")
+        (row,) = rows[(rows[:, 0] == 11) & (rows[:, 1] == number)]
+        assert iou(to_xyxy(row[2:6]), truth[person]) > 0.5
