@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 
 MAYBE = "Maybe "
-"""Starts each line about a candidate in a region's Info panel."""
+"""Starts each line about a candidate in a region's Info panel, which shows the lines with nothing between."""
 _IDENTITY = "identity"
 _PLACE = ("x", "y", "width", "height", "rotation")
 
@@ -26,7 +26,7 @@ def with_proposals(results: Sequence[Json], proposals: Mapping[str, Proposal]) -
         if (proposal := pending.pop(str(result.get("id")), None)) is None:
             made.append(result)
             continue
-        made.append(_with_lines(result, lambda line: True, [MAYBE + line for line in proposal.lines]))
+        made.append(_with_lines(result, lambda line: True, [f"{MAYBE}{line}\n" for line in proposal.lines]))
         if proposal.identity:
             value = {key: result["value"][key] for key in _PLACE if key in result["value"]}
             frame = {key: each for key, each in result.items() if key not in ("meta", "score")}

@@ -78,7 +78,7 @@ def _workbook(content: bytes) -> Iterator[tuple[str, list[list[str]]]]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for title in book.sheet_names:
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             if sheet.total_height * sheet.total_width > MAX_CELLS:
                 raise PacerError(f"sheet {title!r} has more than the limit of {MAX_CELLS:,} cells")
             yield title, [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]

@@ -20,8 +20,8 @@ _BATCH = 600
 """Tracks of one camera that are weighed against each other."""
 _STRANGERS = 0.5
 """The odds that a track is nobody known, before any evidence."""
-_LEAST_STRANGERS = 20
-"""Against one known person. Of the first few people who are named, most tracks are none."""
+_LEAST_STRANGERS = 6
+"""Against one known person, however few the tracks."""
 _PLACEHOLDER = 0.2
 """Against a runner of the roster, the odds of someone who has only a placeholder for a name."""
 
@@ -164,7 +164,9 @@ class Matcher:
         if self._gallery:
             looks[:, self._pictured] = scores = self._gallery.scores([sighting.view() for sighting in batch])
             evidence[:, self._pictured] = self._gallery.evidence(scores)
-        bibs, strangers = np.zeros(shape), np.full(len(batch), max(_STRANGERS * self._priors.sum(), _LEAST_STRANGERS))
+        # Where tracks outnumber the people who are known, most of them are nobody known.
+        unknown = max(_STRANGERS * self._priors.sum(), len(batch) - len(self.identities), _LEAST_STRANGERS)
+        bibs, strangers = np.zeros(shape), np.full(len(batch), unknown, dtype=float)
         for row, sighting in enumerate(batch):
             if self._bibs and sighting.votes:
                 gains, unlisted = self._bibs.weigh(sighting.votes)
