@@ -23,7 +23,9 @@ class Settings:
     basic_auth: tuple[str, str] | None = field(default=None, repr=False)
     detector: str = "yolo11n.pt"
     embedder: str = "osnet_x0_25"
-    analysis_fps: float = 7.0
+    int8: bool = True
+    """Whether a CPU may run the detector in 8 bits."""
+    analysis_fps: float = 6.0
     """How many frames a second the detector looks at. Time grows in proportion."""
     detector_size: int = 0
     """Pixels on the longer side of the detector's input; 0 for the size it was trained at. Doubling it finds targets
@@ -49,6 +51,7 @@ class Settings:
             basic_auth=(user, password) if user and password else None,
             detector=given.get("PACER_DETECTOR", cls.detector),
             embedder=given.get("PACER_EMBEDDER", cls.embedder),
+            int8=given.get("PACER_INT8", "true").lower() not in ("false", "0", "no", "off"),
             analysis_fps=_number(given, "PACER_ANALYSIS_FPS", cls.analysis_fps, 1, 240),
             detector_size=round(_number(given, "PACER_DETECTOR_SIZE", cls.detector_size, 128, 4096)),
             backend_url=http_url("PACER_URL", given["PACER_URL"]) if "PACER_URL" in given else None,

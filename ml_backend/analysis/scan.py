@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ml_backend.analysis.camera import STILL, camera_step, thumbnail
+from ml_backend.analysis.camera import STILL, CameraWatcher
 from ml_backend.analysis.crops import CropChooser
 from ml_backend.analysis.result import Analysis
 from ml_backend.models.detections import Detections, Detector, Query
@@ -30,7 +30,7 @@ class Scanner:
     embedder: Embedder
     query: Query
     fps: float
-    """Samples a second."""
+    """Samples a second, roughly."""
 
     def scan(self, path: Path, video: Video, progress: Progress) -> Analysis:
         # Twice the detector's size keeps detail for the crops; more would only cost time.
@@ -43,19 +43,16 @@ class Scanner:
         steps: list[Floats | None] = []
         found: list[Detections] = []
         chosen, embeddings = [], []
-        chooser, before = CropChooser(), None
+        chooser, camera = CropChooser(), CameraWatcher(video.size_wh)
         with ThreadPoolExecutor(WORKERS) as pool:
             for frame, picture, detections in self._detected(pictures, pool):
                 progress((frame + 1) / video.frame_count)
                 chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
                 if chosen[-1].any():
                     embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
-                after = thumbnail(picture)
-                targets = found[-1].xyxy[found[-1].scores > 0.25] if found else np.empty((0, 4))
-                steps.append(STILL if before is None else camera_step(before, after, targets, video.size_wh))
                 frames.append(frame)
                 found.append(Detections(detections.xyxy * to_displayed, detections.scores, detections.classes))
-                before = after
+                steps.append(camera.step(picture, found[-1].xyxy[detections.scores > 0.25]))
         if not frames:
             raise PacerError(f"{path.name} has no picture that can be decoded")
         return Analysis(
@@ -70,7 +67,9 @@ class Scanner:
         )
 
     def _frames(self, video: Video) -> Ints:
-        return np.union1d(video.sample(self.fps), [video.frame_count - 1])
+        """At a whole stride, since uneven steps would look like uneven motion."""
+        stride = max(int(video.fps / self.fps + 0.25), 1)
+        return np.union1d(video.sample(video.fps / stride), [video.frame_count - 1])
 
     def _embed(self, picture: Picture, xyxy: Floats) -> Floats:
         return self.embedder.embed(picture, xyxy).astype(np.float16)

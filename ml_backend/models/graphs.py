@@ -28,7 +28,7 @@ class _RawHead(torch.nn.Module):
         return tuple(output for level, box, classes in branches for output in (box(level), classes(level)))
 
 
-def yolo(path: Path) -> Graph:
+def yolo(path: Path, int8: bool = True) -> Graph:
     """Outputs, for each level from fine to coarse: (B, 4 x bins, h, w) distances and (B, classes, h, w) logits."""
     from ultralytics.nn.tasks import load_checkpoint
 
@@ -39,7 +39,7 @@ def yolo(path: Path) -> Graph:
     names = tuple(name for _, name in sorted(model.names.items()))
     # The calibration photos show COCO's classes. In a model of other classes they would leave the ranges that matter
     # unmeasured, so it stays in floating point.
-    calibration = _calibration_pictures() if len(names) == 80 and names[0] == "person" else []
+    calibration = _calibration_pictures() if int8 and len(names) == 80 and names[0] == "person" else []
     size = int(np.max(model.args["imgsz"]))
     return Graph(model.fuse(verbose=False), _CALIBRATION_WH, names, size, calibration=calibration)
 

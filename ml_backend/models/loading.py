@@ -12,19 +12,19 @@ from ml_backend.models.yolo import YoloDetector
 from tracks.errors import PacerError
 
 
-def load_detector(weights: Weights, cache: Path) -> Detector:
+def load_detector(weights: Weights, cache: Path, int8: bool = True) -> Detector:
     def build() -> Graph:
         path = weights.file()
         from ml_backend.models import graphs
 
-        return graphs.yolo(path)
+        return graphs.yolo(path, int8)
 
     with _explained(weights, "PACER_DETECTOR", "a YOLO .pt file", HUB_DETECTOR):
         if weights.is_transformers:
             from ml_backend.models.hub import HubDetector
 
             return HubDetector(weights.name)
-        return YoloDetector(load_network(build, cache / f"{weights.digest}-detector"))
+        return YoloDetector(load_network(build, cache / f"{weights.digest}-{'detector' if int8 else 'float'}"))
 
 
 def load_embedder(weights: Weights, cache: Path) -> Embedder:

@@ -55,7 +55,9 @@ class _Letterbox:
     def __init__(self, picture: Picture, size: int) -> None:
         self.size_wh = np.array(picture.shape[1::-1])
         self.inner = np.maximum(np.round(self.size_wh * size / self.size_wh.max()).astype(int), 1)
-        self.outer = -(-self.inner // _STRIDE) * _STRIDE
+        # Squeezing by a fortieth saves a whole row of cells: 640 x 360 runs as 640 x 352, not 640 x 384.
+        self.outer = np.ceil(self.inner * 0.975 / _STRIDE).astype(int) * _STRIDE
+        self.inner = np.minimum(self.inner, self.outer)
         self.corner = (self.outer - self.inner) // 2
 
     def batch(self, pictures: list[Picture]) -> Picture:

@@ -14,6 +14,7 @@ _UNSEEN_EDGE = 0.15
 """The weight of an edge on the picture's border or against a nearer target."""
 _SAME_PLACE = 0.5
 """The IoU at which a weak box is taken as the target."""
+_MOSTLY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,8 @@ class PathFinder:
         """The chains with the weak boxes that lie in their gaps or continue them."""
         paths = [self.path(rows) for rows in self._chains]
         claims = np.zeros(len(self._free))
-        samples, xyxy = np.concatenate([p.samples for p in paths]), np.concatenate([p.xyxy for p in paths])
-        for i, j in pairs_within(self._scene.samples * 1.0, samples * 1.0, 0, 0):
+        samples, xyxy = _end_to_end(paths)
+        for i, j in pairs_within(self._scene.samples * 1.0, samples, 0, 0):
             np.maximum.at(claims, i, iou(self._scene.xyxy[i], xyxy[j]))
         return [np.sort([*path.rows, *self._weak_boxes(path, claims)]) for path in paths]
 
@@ -75,6 +76,21 @@ class PathFinder:
             return None
         self._free[rows[overlaps.argmax()]] = False
         return int(rows[overlaps.argmax()])
+
+
+def doubles(paths: list[Path]) -> Bools:
+    """Which paths are a second box on a target that a better seen path already follows."""
+    owner = np.repeat(np.arange(len(paths)), [len(path.samples) for path in paths])
+    samples, xyxy = _end_to_end(paths)
+    seen = np.array([len(path.rows) for path in paths])[owner]
+    covered = np.zeros(len(owner))
+    for i, j in pairs_within(samples, samples, 0, 0):
+        covered[i[(seen[j] > seen[i]) & (iou(xyxy[i], xyxy[j]) > _SAME_PLACE)]] = 1
+    return np.bincount(owner, covered) > _MOSTLY * np.bincount(owner)
+
+
+def _end_to_end(paths: list[Path]) -> tuple[Floats, Floats]:
+    return np.concatenate([path.samples for path in paths]) * 1.0, np.concatenate([path.xyxy for path in paths])
 
 
 def _against_nearer(scene: Scene, targets: Ints) -> Bools:

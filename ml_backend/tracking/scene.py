@@ -5,15 +5,19 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from ml_backend.analysis.crops import hidden_shares
 from ml_backend.analysis.result import Analysis
 from tracks.arrays import Bools, Floats, Ints
-from tracks.boxes import around, centres, sizes
+from tracks.boxes import around, centres, iou, sizes
 
 _FORGET_SECONDS = 2.0
 """Zoom and turn are taken out only over this long. Summed for ever, a camera that drives forward would shrink the
 scene to a point."""
+_FOLLOW_SECONDS = 1.0
+_FOLLOW_MARGIN = 1.15
+"""The camera follows its targets where, over about that long, their boxes overlap this much better left in place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +33,7 @@ class Camera:
         times = analysis.video.times[analysis.frames]
         middle = complex(*analysis.video.size_wh) / 2
         origin, turn = [0j], [1 + 0j]
-        for step, seconds in zip(analysis.camera_steps[1:], np.diff(times), strict=True):
-            zoom, shift = complex(step[0, 0], step[1, 0]), complex(step[0, 2], step[1, 2])
+        for zoom, shift, seconds in zip(*_helpful_steps(analysis), np.diff(times), strict=True):
             middle_in_scene = origin[-1] + turn[-1] * (middle - shift) / zoom
             turn.append((turn[-1] / zoom) ** np.exp(-seconds / _FORGET_SECONDS))
             origin.append(middle_in_scene - turn[-1] * middle)
@@ -45,6 +48,27 @@ class Camera:
 
     def _at(self, times: Floats) -> tuple[np.ndarray, np.ndarray]:
         return np.interp(times, self.times, self.origin), np.interp(times, self.times, self.turn)
+
+
+def _helpful_steps(analysis: Analysis) -> tuple[np.ndarray, np.ndarray]:
+    """The camera's zoom and shift into each sample but the first. While it follows its targets they are steadier in
+    the picture than against the background, and there it counts as still."""
+    steps = analysis.camera_steps[1:]
+    zoom, shift = steps[:, :2, 0] @ [1, 1j], steps[:, :2, 2] @ [1, 1j]
+    sure = analysis.detections.scores >= 0.3
+    boxes = np.split(
+        analysis.detections.xyxy[sure], np.searchsorted(analysis.samples[sure], np.arange(1, len(zoom) + 1))
+    )
+    fits = np.zeros((len(zoom), 2))
+    for index, (before, after) in enumerate(pairwise(boxes)):
+        guesses = np.stack([before, _moved(before, shift[[index]], zoom[[index]])])
+        fits[index] = iou(guesses[:, :, None], after).max(axis=2, initial=0).sum(axis=1)
+    if len(zoom):
+        seconds = analysis.video.duration / len(analysis.frames)
+        plain, compensated = gaussian_filter1d(fits, _FOLLOW_SECONDS / seconds, axis=0).T
+        following = plain > _FOLLOW_MARGIN * compensated
+        zoom[following], shift[following] = 1, 0
+    return zoom, shift
 
 
 def _moved(xyxy: Floats, origin: np.ndarray, turn: np.ndarray) -> Floats:

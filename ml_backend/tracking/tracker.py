@@ -9,7 +9,7 @@ from scipy.interpolate import make_interp_spline
 
 from ml_backend.analysis.result import Analysis
 from ml_backend.tracking.linking import link
-from ml_backend.tracking.paths import Path, PathFinder
+from ml_backend.tracking.paths import Path, PathFinder, doubles
 from ml_backend.tracking.scene import Scene
 from tracks.arrays import Floats, Ints
 from tracks.boxes import areas, sizes, to_xywh
@@ -40,10 +40,13 @@ def find_tracks(analysis: Analysis, labels: Mapping[int, str | None], bar: float
         return []
     finder = PathFinder(scene, [target.rows for target in targets])
     timeline = _Timeline(analysis)
-    tracks: list[Track] = []
+    paths = []
     for target, rows in zip(targets, finder.grown(), strict=True):
         good = np.flatnonzero(scene.scores[rows] >= _END_SHARE * target.bar)
-        if keyframes := timeline.keyframes(scene, finder.path(rows[good[0] : good[-1] + 1])):
+        paths.append(finder.path(rows[good[0] : good[-1] + 1]))
+    tracks: list[Track] = []
+    for target, path, is_double in zip(targets, paths, doubles(paths), strict=True):
+        if not is_double and (keyframes := timeline.keyframes(scene, path)):
             number = len(tracks) + 1
             label, score = labels[target.kind], round(target.score, 3)
             tracks.append(Track(f"pacer{number}", keyframes, label, who=target_name(number), score=score))

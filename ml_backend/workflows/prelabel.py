@@ -22,12 +22,14 @@ from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
 from tracks.errors import PacerError
 from tracks.stills import read_picture
-from tracks.thinning import Tolerance
+from tracks.thinning import Tolerance, thin
 from tracks.track import Keyframes, Track
 from tracks.video import Video, probe
 
-SPARSE = Tolerance(pixels=1.5, share=0.06)
-"""For proposed tracks: well within the detector's own error, and few enough keyframes to edit by hand."""
+_TOLERANCES = tuple(Tolerance(25 * share, share) for share in (0.06, 0.09, 0.12, 0.15))
+"""The first is well within the detector's own error; the others are for shaky footage."""
+_KEYFRAMES_A_SECOND = 2.3
+"""About as many as can be edited by hand."""
 
 _VIDEO_CONFIDENCE = 0.1
 """Boxes this weak start no track, but can carry one through an occlusion."""
@@ -56,7 +58,7 @@ class Prelabeller:
         weights = self._weights(roles)
         with self._loading:
             if weights.digest not in self._detectors:
-                self._detectors[weights.digest] = load_detector(weights, self._cache)
+                self._detectors[weights.digest] = load_detector(weights, self._cache, self._settings.int8)
             return self._detectors[weights.digest]
 
     def embedder(self) -> Embedder:
@@ -80,7 +82,7 @@ class Prelabeller:
         annotation = self.annotate(path, roles, progress)
         scores = [track.score or 0.0 for track in annotation.tracks]
         return {
-            "result": results(annotation, roles, rate, SPARSE).results,
+            "result": results(annotation, roles, rate, sparse_tolerance(annotation)).results,
             "score": round(float(np.mean(scores)), 3) if scores else 0.0,
             "model_version": self.version(roles),
         }
@@ -110,6 +112,13 @@ class Prelabeller:
 
     def _weights(self, roles: Roles | None) -> Weights:
         return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
+
+
+def sparse_tolerance(annotation: Annotation) -> Tolerance:
+    """The tightest tolerance that leaves proposed tracks with few keyframes."""
+    dense = [track.keyframes for track in annotation.tracks]
+    budget = _KEYFRAMES_A_SECOND * sum(map(len, dense)) / annotation.video.fps
+    return next((t for t in _TOLERANCES[:-1] if sum(map(len, thin(dense, t))) <= budget), _TOLERANCES[-1])
 
 
 def _annotate_image(path: Path, detector: Detector, query: Query, labels: dict[int, str | None]) -> Annotation:

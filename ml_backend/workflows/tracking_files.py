@@ -10,7 +10,7 @@ from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
-from ml_backend.workflows.prelabel import SPARSE, Prelabeller
+from ml_backend.workflows.prelabel import Prelabeller, sparse_tolerance
 from ml_backend.workflows.projects import choose_config
 from tracks.errors import PacerError
 from tracks.video import probe
@@ -50,7 +50,7 @@ def track_files(
                 outcome.failures.append(str(error))
                 continue
             address = media_address(path, settings.local_files_root)
-            made = task(annotation, address, roles, SPARSE, prelabeller.version(roles))
+            made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles))
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
             outcome.notes.extend(made.notes)
