@@ -1,7 +1,10 @@
 import shutil
+import threading
 from dataclasses import replace
 
 import pytest
+from flask import Flask
+from werkzeug.serving import make_server
 
 from label_configs.roles import shipped_config
 from ml_backend.server.serving import listening
@@ -95,6 +98,20 @@ def test_project_settings_are_named_and_connect_mends_them(settings, studio, con
     client.update_project(project, model_version="older")
     (fault,) = said(settings, project)
     assert "'older'" in fault
+
+
+def test_a_backend_in_the_way_is_named(settings, studio):
+    other = Flask("other")
+    other.add_url_rule("/<path>", view_func=lambda path: {"model_version": "1"}, methods=["GET", "POST"])
+    with make_server("127.0.0.1", 0, other, threaded=True) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        project = studio.new_project(CONFIG)
+        studio.api(
+            "POST", "/api/ml", json={"project": project, "url": f"http://127.0.0.1:{server.port}", "title": "SAM"}
+        )
+        faults = said(settings, project)
+        server.shutdown()
+    assert any("only the first backend, and that is 'SAM'" in fault for fault in faults)
 
 
 def test_a_failed_task_is_named(settings, connected, tmp_path):
