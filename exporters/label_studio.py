@@ -1,19 +1,26 @@
 """Annotation -> Label Studio's results and importable tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 
+from exporters.label_studio_answer import check_result, keyframe_json
+from exporters.label_studio_spans import all_spans, span_region
 from exporters.staging import staged
 from label_configs.roles import Roles
-from tracks.annotation import Annotation, Behaviour
+from tracks.annotation import Annotation
+from tracks.arrays import Floats, Ints
 from tracks.clock import Clock
-from tracks.meta import region_meta, task_meta
+from tracks.keys import CHECKSUM, checksums, stamps, to_digest
+from tracks.meta import Memory, region_meta, shape_of, task_meta
+from tracks.sparklines import sparklines
 from tracks.thinning import FAITHFUL, Tolerance, thin
 from tracks.track import Keyframes, Track
 from tracks.video import Video
@@ -51,9 +58,12 @@ def results(
     clock = Clock(annotation.video, rate)
     tracks = annotation.tracks if roles.box else ()
     shown = [(track, keys) for track in tracks if (keys := clock.keyframes_to_editor(track.keyframes))]
-    for (track, _), keyframes in zip(shown, thin([keys for _, keys in shown], tolerance), strict=True):
-        written.results.extend(_video_region(track, keyframes, roles, clock, packed))
-    spans = [_span_region(*numbered, roles, clock) for numbered in enumerate(annotation.behaviours) if roles.spans]
+    sparse = thin([keys for _, keys in shown], tolerance)
+    for (track, _), keyframes, rows in zip(shown, sparse, _editor_rows(sparse, annotation.video), strict=True):
+        written.results.extend(_video_region(track, keyframes, rows, roles, clock, packed))
+    spans = [
+        span_region(f"span{n}", one, roles, clock) for n, one in enumerate(all_spans(annotation), 1) if roles.spans
+    ]
     written.results.extend(result for region in spans for result in region)
     if unseen := len(tracks) - len(shown) + spans.count([]):
         written.notes.append(
@@ -78,9 +88,14 @@ def task(
     if model_version is None:
         made["annotations"] = [imported_annotation(written)]
     else:
-        score = round(fmean([track.score for track in annotation.tracks if track.score is not None] or [0]), 4)
-        made["predictions"] = [{"model_version": model_version, "score": score, "result": written.results}]
+        made["predictions"] = [{"model_version": model_version, "score": score(annotation), "result": written.results}]
     return ImportableTask(made, written.notes)
+
+
+def score(annotation: Annotation) -> float:
+    """From 0 to 1, lowest for the most doubtful task. A track with Check marks counts by its worst."""
+    scores = [1 - max(track.checks.values()) if track.checks else track.score for track in annotation.tracks]
+    return round(fmean([each for each in scores if each is not None] or [0]), 4)
 
 
 def rate_data(roles: Roles, video: Video) -> Json:
@@ -117,7 +132,7 @@ def _without_a_tag(annotation: Annotation, roles: Roles) -> list[str]:
     controls = sorted({name for track in tracks for name in track.attributes})
     lost = {
         "tracks": 0 if roles.box else len(tracks),
-        "spans": 0 if roles.spans else len(annotation.behaviours),
+        "spans": 0 if roles.spans else len(all_spans(annotation)),
         "identities": 0 if roles.identity else sum(track.identity is not None for track in tracks),
         f"values of {', '.join(controls)}": sum(len(track.attributes) for track in tracks),
     }
@@ -126,8 +141,8 @@ def _without_a_tag(annotation: Annotation, roles: Roles) -> list[str]:
     ]
 
 
-def _percent(keyframes: Keyframes, video: Video) -> list[list[float]]:
-    return (keyframes.xywh.astype(float) * 100 / (video.size_wh * 2)).round(4).tolist()
+def _percent(xywh: Floats, video: Video) -> Floats:
+    return (xywh.astype(float) * 100 / (video.size_wh * 2)).round(4)
 
 
 def _result(region_id: str, roles: Roles, tag: str | None, kind: str | None, value: Json) -> Json:
@@ -143,35 +158,45 @@ def _texts(region_id: str, roles: Roles, texts: Sequence[tuple[str | None, str |
     return [_result(region_id, roles, tag, "textarea", value | {"text": [text]}) for tag, text in texts if tag and text]
 
 
-def _video_region(track: Track, keyframes: Keyframes, roles: Roles, clock: Clock, packed: bool) -> list[Json]:
-    frames = keyframes.frames + 1
-    columns = frames, keyframes.enabled, keyframes.rotation.round(4), (frames / clock.rate).round(6)
-    sequence = [
-        {"frame": frame, "enabled": on, "x": x, "y": y, "width": w, "height": h, "rotation": turn, "time": time}
-        for (x, y, w, h), frame, on, turn, time in zip(
-            _percent(keyframes, clock.video), *(column.tolist() for column in columns), strict=True
-        )
-    ]
+def _editor_rows(tracks: Sequence[Keyframes], video: Video) -> Iterator[tuple[Floats, Ints]]:
+    """Each track's keyframes as `tracks.keys` takes them, and their stamps. All at once, as there may be many."""
+    if not tracks:
+        return
+    frames, xywh, rotation, enabled = (
+        np.concatenate([getattr(track, name) for track in tracks]) for name in ("frames", "xywh", "rotation", "enabled")
+    )
+    table = np.column_stack([frames + 1, _percent(xywh, video), rotation, enabled]).round(4)
+    stamped = stamps(table)
+    for start, stop in pairwise(accumulate(map(len, tracks), initial=0)):
+        yield table[start:stop], stamped[start:stop]
+
+
+def _video_region(
+    track: Track, keyframes: Keyframes, rows: tuple[Floats, Ints], roles: Roles, clock: Clock, packed: bool
+) -> list[Json]:
+    table, stamped = rows
+    sequence = [keyframe_json(row, clock.rate) for row in table.tolist()]
+    doubts = {min(int(clock.shown.searchsorted(at)), clock.frame_count - 1): each for at, each in track.checks.items()}
+    meta = region_meta(track, clock.video, Memory(to_digest(stamped), doubts=doubts))
+    if track.doubt:
+        meta["text"] = [f"{line}\n" for line in sparklines(keyframes, clock.rate)]
+        for keyframe, checksum in zip(sequence, checksums(table).tolist(), strict=True):
+            keyframe[CHECKSUM] = checksum
     value: Json = {"framesCount": clock.frame_count, "duration": clock.video.duration, "sequence": sequence}
     if packed:
         value["sequence"] = msgspec.Raw(msgspec.json.encode(sequence))
     if track.label:
         value["labels"] = [track.label]
-    box = _box_result(track, roles, value) | {"meta": region_meta(track, clock.video)}
+    box = _box_result(track, roles, value) | {"meta": meta}
     # While the box comes first, the editor needs no copy of the sequence in the region's other results.
-    return [box, *_texts(track.id, roles, [(roles.who, track.who), (roles.identity, track.identity)], {})]
-
-
-def _span_region(index: int, behaviour: Behaviour, roles: Roles, clock: Clock) -> list[Json]:
-    if not (span := clock.span_to_editor(behaviour.span)):
-        return []
-    region_id, place = f"span{index + 1}", {"ranges": [{"start": int(span.first) + 1, "end": int(span.last) + 1}]}
-    labelled = _result(region_id, roles, roles.spans, "timelinelabels", place | {"timelinelabels": [behaviour.label]})
-    return [labelled, *_texts(region_id, roles, [(roles.who, behaviour.who)], place)]
+    region = [box, *_texts(track.id, roles, [(roles.who, track.who), (roles.identity, track.identity)], {})]
+    chosen = [shape for shape in roles.shapes if shape.casefold() == track.shape != shape_of(track.label)]
+    region += [_result(track.id, roles, "shape", "choices", {"choices": [shape]}) for shape in chosen[:1]]
+    return region + check_result(track.id, roles, doubts)
 
 
 def _image_region(track: Track, roles: Roles, image: Video) -> list[Json]:
-    x, y, width, height = _percent(track.keyframes, image)[0]
+    x, y, width, height = _percent(track.keyframes.xywh[0], image).tolist()
     place: Json = {"x": x, "y": y, "width": width, "height": height, "rotation": float(track.keyframes.rotation[0])}
     labels = [track.label] if track.label else []
     if roles.box_type == "rectanglelabels":

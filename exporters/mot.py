@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from exporters.mot_classes import class_numbers, label_lines
-from exporters.rows import Rows, target_ids
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.mot import ABSENT, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
+from tracks.rows import Rows, target_ids
 from tracks.track import Reading, Shape, Track
 from tracks.video import Video
 

@@ -7,11 +7,12 @@ from operator import itemgetter
 from typing import Any
 
 from importers.label_studio_keyframes import FRAME, TIME, drawn_keyframes, sequence_table
+from importers.label_studio_spans import Drawn, with_spans
 from importers.sources import blaming
 from tracks.annotation import Annotation, Behaviour
 from tracks.clock import Clock
 from tracks.limits import check_boxes
-from tracks.meta import with_region_meta
+from tracks.meta import recorded_number, with_region_meta, with_shape
 from tracks.track import Reading, Span, Track
 from tracks.video import Video
 
@@ -68,27 +69,32 @@ def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
 
 
 def annotation(results: Sequence[Json], name: str, video: Video, rate: float) -> Parsed:
-    """The tracks and behaviours in results that were saved at `rate` editor frames a second."""
+    """The tracks, behaviours and groups in results that were saved at `rate` editor frames a second."""
     clock, lost = Clock(video, rate), Counter[str]()
     regions = defaultdict(list)
     for place, result in enumerate(results, 1):
         regions[str(result.get("id") or f"region{place}")].append(result)
     editor_shows_who = any(result.get("from_name") == "who" for result in results)
 
-    tracks, behaviours, boxes = [], [], 0
+    tracks, drawn, links, boxes = [], [], [], 0
     for region_id, region in regions.items():
         with blaming(f"region {region_id}"):
             if box := next((result for result in region if result.get("type") == "videorectangle"), None):
                 if track := _track(region_id, box, region, clock, lost):
-                    tracks.append(with_region_meta(track, box.get("meta"), video, editor_shows_who=editor_shows_who))
+                    track = with_region_meta(track, box.get("meta"), video, editor_shows_who=editor_shows_who)
+                    tracks.append(with_shape(track))
                     boxes += len(track.keyframes)
-            elif spans := list(_behaviours(region, clock)):
-                behaviours += spans
-            else:
+            elif spans := list(_spans(region_id, region, clock)):
+                drawn += spans
+            elif region[0].get("type") != "relation":
                 lost[f"results of type {region[0].get('type')} are left out"] += 1
+            links += _links(region_id, region)
         check_boxes(boxes)
+    span_ids = {one.region for one in drawn}
+    if unused := sum((one in span_ids) == (other in span_ids) for one, other in links):
+        lost["relations that tie no span to a track are left out"] = unused
     notes = [f"{what} ({count})" for what, count in lost.items()]
-    return Parsed(Annotation(name, video, tuple(tracks), behaviours=tuple(behaviours)), notes)
+    return Parsed(with_spans(Annotation(name, video, tuple(tracks)), drawn, links), notes)
 
 
 def _texts(value: Json) -> tuple[str, ...]:
@@ -144,9 +150,17 @@ def _ranges(value: Json) -> list[tuple[int, int]]:
     return [(min(pair), max(pair)) for pair in ends]
 
 
-def _behaviours(region: Sequence[Json], clock: Clock) -> Iterator[Behaviour]:
+def _spans(region_id: str, region: Sequence[Json], clock: Clock) -> Iterator[Drawn]:
     who = _latest(_controls(region).get("who"))
-    for value in (result.get("value") or {} for result in region):
-        for label in value.get("timelinelabels") or []:
+    for result in region:
+        value = result.get("value") or {}
+        for label in map(str, value.get("timelinelabels") or []):
+            number = recorded_number(result.get("meta"), label)
             for first, last in _ranges(value):
-                yield Behaviour(str(label), clock.span_to_decoded(Span(first - 1, last - 1)), who)
+                yield Drawn(region_id, Behaviour(label, clock.span_to_decoded(Span(first - 1, last - 1)), who, number))
+
+
+def _links(region_id: str, region: Sequence[Json]) -> list[tuple[str, str]]:
+    """The pairs of regions that a relation, or nesting in the editor's list, ties together."""
+    related = [(str(each.get("from_id")), str(each.get("to_id"))) for each in region if each.get("type") == "relation"]
+    return related + [(region_id, str(each["parentID"])) for each in region if each.get("parentID")]

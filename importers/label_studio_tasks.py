@@ -12,10 +12,12 @@ from importers.label_studio import Json, Timing, annotation, timing
 from importers.label_studio_keyframes import packed
 from importers.sources import Hints, Read, Source, blaming
 from label_configs.roles import EDITOR_DEFAULT_RATE, Roles
+from tracks.clock import Clock
 from tracks.errors import PacerError
 from tracks.limits import check_numbers
 from tracks.meta import recorded_name, recorded_video
 from tracks.names import folder_names, video_name
+from tracks.problems import span_problems
 from tracks.video import Video, probe
 
 _FULL_KEYS = ("data", "annotations", "completions", "predictions")
@@ -30,6 +32,8 @@ class Choice:
     """A user's id or email."""
     predictions: bool = False
     """Take the newest prediction of a task that nobody submitted or skipped."""
+    only_predictions: bool = False
+    """Take the newest prediction of every task, whatever people did with it."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +55,19 @@ class Finder:
 
 
 def read(path: Path, hints: Hints, choice: Choice | None = None, finder: Finder | None = None) -> Read:
-    """A JSON or JSON-MIN export, importable tasks, or a backend's bare predictions."""
     notes: list[str] = []
+    result = read_tasks(tasks_in(path, notes), hints, choice or Choice(), finder or Finder())
+    return Read(result.sources, notes + result.notes)
+
+
+def tasks_in(path: Path, notes: list[str]) -> list[Task]:
+    """A JSON or JSON-MIN export, importable tasks, or a backend's bare predictions."""
     with blaming(str(path)):
         stored = _load(path)
         items = stored if isinstance(stored, list) else [stored]
         if not all(isinstance(item, dict) for item in items):
             raise PacerError("it is not a list of Label Studio tasks")
-        tasks = named_tasks(_in_full_form(items, notes))
-    result = read_tasks(tasks, hints, choice or Choice(), finder or Finder())
-    return Read(result.sources, notes + result.notes)
+        return named_tasks(_in_full_form(items, notes))
 
 
 def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task]:
@@ -94,13 +101,15 @@ def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Find
             file = file or hints.project_video(task.name)
             if not file and (finder.always or not (recorded or hints.size_wh)):
                 file = finder.find(task)
-            notes = []
-            video, rate = _video_and_rate(task, results, probe(file) if file else recorded, hints, roles, notes)
+            notes, known = [], probe(file) if file else recorded or hints.known_video(task.name)
+            video, rate = _video_and_rate(task, results, known, hints, roles, notes)
             # A video that stands in for a task without an address also gives the sequence its name.
             name = folder_names([(file.stem, task.id)])[0] if file and not task.address else task.name
             parsed = annotation(results, name, video, rate)
         result.sources.append(Source(parsed.annotation, task.address, file))
         result.notes.extend(f"{name}: {note}" for note in notes + parsed.notes)
+        problems = span_problems(parsed.annotation, Clock(video, rate))
+        result.notes.extend(f"task {task.id} ({name}): {problem}" for problem in problems)
     return result
 
 
@@ -182,6 +191,8 @@ def _newest(works: Iterable[Json]) -> Sequence[Json]:
 
 
 def _choose(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] | None:
+    if choice.only_predictions:
+        return _prediction(task, choice, notes)
     saved = task.get("annotations") or task.get("completions") or []
     submitted = [work for work in saved if not (work.get("was_cancelled") or work.get("skipped"))]
     if task.get("drafts"):
@@ -210,8 +221,8 @@ def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] 
     listed = task.get("predictions") or []
     whole = [prediction for prediction in listed if isinstance(prediction, dict)]
     if not listed:
-        notes.append("left out: nobody has submitted it")
-    elif not choice.predictions:
+        notes.append(f"left out: {'it has no prediction' if choice.only_predictions else 'nobody has submitted it'}")
+    elif not (choice.predictions or choice.only_predictions):
         notes.append("left out: nobody has submitted it; --predictions takes its unreviewed predictions")
     elif not whole:
         notes.append("left out: the file has only the ids of its predictions; use --project")

@@ -7,20 +7,18 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from importers.files import Files, open_files
-from importers.sources import Hints, Read, Source, blaming
+from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
-from tracks.limits import MAX_FRAMES, MAX_TRACKS, check_numbers
+from tracks.limits import MAX_FRAMES, MAX_TRACKS
 from tracks.mot import ABSENT, BOX, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, Column, class_name
-from tracks.names import folder_names, target_name
+from tracks.names import target_name
 from tracks.track import Keyframes, Reading, Steps, Track
-from tracks.video import Video, probe
 
 _ROLES = ("gt", "det")
 """Names of files and their folders, in the order of preference. Any other file is a tracker's results."""
-_VIDEO_SUFFIXES = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".m4v")
 _HEADINGS = (
     "frame(id|number|no)?",
     "(track|object|target)?id",
@@ -53,13 +51,8 @@ def read(path: Path, hints: Hints) -> Read:
         tables = _tables(files, path, result.notes)
         infos = [_info(files, table) for table in tables]
         names = [info.name or _name(table) for table, info in zip(tables, infos, strict=True)]
-        given = hints.video_files(names)
-        names = [video.stem if video else name for name, video in zip(names, given, strict=True)]
-        unique = folder_names((name, place) for place, name in enumerate(names, 1))
-        for table, info, name, video_file in zip(tables, infos, unique, given, strict=True):
-            video_file = video_file or hints.project_video(name)
-            if not (video_file or hints.size_wh or hints.fps):
-                video_file = _video_beside(table)
+        sequences = hints.sequences(names, lambda place: _video_beside(tables[place]))
+        for table, info, (name, video_file) in zip(tables, infos, sequences, strict=True):
             notes: list[str] = []
             with blaming(str(table)):
                 annotation = _annotation(files, table, name, info, hints, video_file, notes)
@@ -97,10 +90,7 @@ def _name(table: PurePosixPath) -> str:
 
 def _video_beside(table: PurePosixPath) -> Path | None:
     """A video named after the sequence or, in a folder of the sequence's own, the only one."""
-    videos = [file for file in Path(_home(table)).glob("*") if file.suffix.lower() in _VIDEO_SUFFIXES]
-    if not Path(_home(table), SEQINFO).exists():
-        videos = [video for video in videos if video.stem == _name(table)]
-    return videos[0] if len(videos) == 1 else None
+    return video_in(Path(_home(table)), None if Path(_home(table), SEQINFO).exists() else _name(table))
 
 
 def _info(files: Files, table: PurePosixPath) -> _Info:
@@ -127,7 +117,8 @@ def _annotation(
     table = _in_order(read_table(files.text(file)), notes)
     _check(table)
     frames = table.values[:, Column.FRAME]
-    video = probe(video_file) if video_file else _stated_video(info, hints, int(frames.max(initial=1)))
+    stated = replace(hints, size_wh=hints.size_wh or info.size_wh, fps=hints.fps or info.fps)
+    video = stated.video(video_file, info.frame_count or int(frames.max(initial=1)))
     table.refuse(frames > video.frame_count, Column.FRAME, f"frame {{}} is past the last, {video.frame_count}")
     if info.frame_count not in (None, video.frame_count):
         notes.append(f"{SEQINFO} states {info.frame_count} frames, and the video has {video.frame_count}")
@@ -141,15 +132,6 @@ def _annotation(
     labels = file.with_name(LABELS)
     names = [line.strip() for line in files.text(labels).splitlines()] if files.has(labels) else []
     return Annotation(name, video, _tracks(table, xywh, _readings(table.values, notes), list(filter(None, names))))
-
-
-def _stated_video(info: _Info, hints: Hints, last_frame: int) -> Video:
-    size_wh, fps = hints.size_wh or info.size_wh, hints.fps or info.fps
-    if not size_wh or not fps:
-        lacking = " and ".join(flag for flag, known in (("--size WxH", size_wh), ("--fps N", fps)) if not known)
-        raise PacerError(f"no {SEQINFO} gives its picture size and frame rate; give --video FILE, or {lacking}")
-    check_numbers(size_wh, fps, info.frame_count or last_frame)
-    return Video.steady(size_wh, fps, info.frame_count or last_frame)
 
 
 def _scale(stated_wh: tuple[int, int], actual_wh: tuple[int, int], notes: list[str]) -> Floats:

@@ -7,6 +7,12 @@ from pathlib import Path
 
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
+from tracks.limits import check_numbers
+from tracks.names import folder_names
+from tracks.video import Video, probe
+
+UNKNOWN_WH, UNKNOWN_FPS = (1, 1), 1.0
+VIDEO_SUFFIXES = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".m4v")
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,10 @@ class Hints:
     fps: float | None = None
     project_video: Callable[[str], Path | None] = lambda _: None
     """Finds the video of the task that has this name, in the project that is being imported into."""
+    known_video: Callable[[str], Video | None] = lambda _: None
+    """The size and timing that another source gives a sequence of this name."""
+    numbers_only: bool = False
+    """Boxes are only compared, so a size or a rate that nothing states may stay unknown."""
 
     def video_files(self, names: list[str]) -> list[Path | None]:
         """The given video for each of these sequences: by name, unless there is one of each."""
@@ -32,6 +42,36 @@ class Hints:
         if len(by_name) < len(self.videos):
             raise PacerError("two files given with --video have the same name")
         return [by_name.get(name.casefold()) for name in names]
+
+    def sequences(self, names: list[str], beside: Callable[[int], Path | None]) -> list[tuple[str, Path | None]]:
+        """For sequences that files name so: the name that each keeps, and its video, if one is given, is in the
+        project or lies `beside` the files of the sequence at that place."""
+        given = self.video_files(names)
+        names = [video.stem if video else name for name, video in zip(names, given, strict=True)]
+        found = []
+        for place, name in enumerate(folder_names((name, place) for place, name in enumerate(names, 1))):
+            video = given[place] or self.project_video(name)
+            found.append((name, video or (None if self.size_wh or self.fps else beside(place))))
+        return found
+
+    def video(self, file: Path | None, frame_count: int) -> Video:
+        """From the file if there is one, else from the given numbers."""
+        if file:
+            return probe(file)
+        size_wh, fps = self.size_wh, self.fps
+        if self.numbers_only:
+            size_wh, fps = size_wh or UNKNOWN_WH, fps or UNKNOWN_FPS
+        if not size_wh or not fps:
+            lacking = " and ".join(flag for flag, known in (("--size WxH", size_wh), ("--fps N", fps)) if not known)
+            raise PacerError(f"nothing gives its picture size and frame rate; give --video FILE, or {lacking}")
+        check_numbers(size_wh, fps, frame_count)
+        return Video.steady(size_wh, fps, frame_count)
+
+
+def video_in(folder: Path, name: str | None) -> Path | None:
+    """The video of this name or, without a name, the only one."""
+    videos = [file for file in folder.glob("*") if file.suffix.lower() in VIDEO_SUFFIXES and name in (None, file.stem)]
+    return videos[0] if len(videos) == 1 else None
 
 
 @dataclass(frozen=True)

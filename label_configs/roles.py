@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
+from tracks.annotation import CHECK
 from tracks.errors import PacerError
 
 EDITOR_DEFAULT_RATE = 24.0
@@ -28,6 +29,8 @@ class Label:
     """What annotators see."""
     predicted_values: tuple[str, ...] = ()
     """The detector's classes that the config assigns to it."""
+    small: bool = False
+    """Its targets are as small as a click, so a tiny box is meant as drawn."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,24 @@ class Roles:
     span_labels: tuple[Label, ...]
     who: str | None
     identity: str | None
+    action: str | None
+    """The Labels tag of the Track key."""
+    action_labels: tuple[str, ...]
+    command: str | None
+    status: str | None
+    status_target: str
+    """The Text tag that the status line belongs to."""
+    shapes: tuple[str, ...]
+    """The values of the per-region Choices named `shape`."""
 
     @property
     def rate_key(self) -> str | None:
         """The key in a task's data that holds its frame rate, if the config leaves the rate to tasks."""
         return self.frame_rate[1:] if self.frame_rate and self.frame_rate.startswith("$") else None
+
+    @property
+    def has_checks(self) -> bool:
+        return any(label.value == CHECK for label in self.span_labels)
 
     def editor_rate(self, data: Mapping[str, Any]) -> float:
         """The frames a second at which the editor opens a task with this data."""
@@ -109,6 +125,10 @@ def read_roles(config: str) -> Roles:
     labels = box if box is not None and box.tag.lower() == "rectanglelabels" else next(iter(classes), None)
     spans = next(iter(_controls(root, name, "timelinelabels")), None)
     texts = {_attribute(tag, "name") for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")}
+    action = next((tag for tag in _controls(root, name, "labels") if _is_true(tag, "smartOnly")), None)
+    # On the video itself, a status line would become a region.
+    notes = [tag for text in _tags(root, "text") for tag in _controls(root, _attribute(text, "name") or "", "textarea")]
+    status = next((tag for tag in notes if _attribute(tag, "name") == "status"), None)
     return Roles(
         is_video=media.tag.lower() == "video",
         media=name,
@@ -123,6 +143,17 @@ def read_roles(config: str) -> Roles:
         span_labels=_labels(spans),
         who="who" if "who" in texts else None,
         identity="identity" if "identity" in texts else None,
+        action=_attribute(action, "name"),
+        action_labels=tuple(label.value for label in _labels(action)),
+        command="cmd" if "cmd" in texts else None,
+        status=_attribute(status, "name"),
+        status_target=_attribute(status, "toName") or "",
+        shapes=tuple(
+            _attribute(choice, "alias") or _attribute(choice, "value") or ""
+            for tag in _controls(root, name, "choices")
+            if _attribute(tag, "name") == "shape"
+            for choice in _tags(tag, "choice")
+        ),
     )
 
 
@@ -171,6 +202,7 @@ def _labels(control: Element | None) -> tuple[Label, ...]:
             predicted_values=tuple(
                 filter(None, map(str.strip, (_attribute(tag, "predicted_values") or "").split(",")))
             ),
+            small=_is_true(tag, "small") or text.casefold() == "point",
         )
         for tag in ([] if control is None else _tags(control, "label"))
         if (text := _attribute(tag, "value"))

@@ -2,18 +2,40 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from tracks.arrays import Bools
+from tracks.names import group_number
 from tracks.track import Span, Track
 from tracks.video import Video
+
+POINT, IGNORE, GROUP = "Point", "Ignore", "Group"
+"""Labels of boxes that mean something to Pacer."""
+MEMBER, OCCLUDED, EXCLUDED, CHECK = SPAN_LABELS = "Member", "Occluded", "Excluded", "Check"
+"""Labels of spans that are no behaviours."""
+
+
+def is_label(label: str | None, *reserved: str) -> bool:
+    """In any letter case."""
+    return label is not None and label.capitalize() in reserved
+
+
+def is_target(track: Track) -> bool:
+    """Not an ignored region, nor a box drawn around a group."""
+    around_group = is_label(track.label, GROUP) and group_number(track.who or "") is not None
+    return not (around_group or is_label(track.label, IGNORE))
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """What a target or a group does over a run of frames. Behaviours may overlap freely."""
+    """What a target or a group does over a run of frames, or that it is occluded or excluded. Spans overlap freely."""
 
     label: str
     span: Span
     who: str | None = None
     """The target or group; None when it describes the whole scene."""
+    number: int | None = None
+    """The label's number in the ViTBAT file that it came from."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +60,16 @@ class Annotation:
     tracks: tuple[Track, ...] = ()
     groups: tuple[Group, ...] = ()
     behaviours: tuple[Behaviour, ...] = ()
+
+    @property
+    def actions(self) -> list[Behaviour]:
+        """The behaviours proper."""
+        return [one for one in self.behaviours if not is_label(one.label, *SPAN_LABELS)]
+
+    def excluded_frames(self) -> Bools:
+        """(frame_count,). An Excluded span that names a target excludes only that target."""
+        excluded = np.zeros(self.video.frame_count, dtype=bool)
+        for one in self.behaviours:
+            if is_label(one.label, EXCLUDED) and not one.who:
+                excluded[one.span.first : one.span.last + 1] = True
+        return excluded

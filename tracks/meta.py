@@ -3,12 +3,13 @@
 `meta` survives the editor and the full JSON export, so it carries what they have no place for.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from tracks.annotation import POINT, is_label
 from tracks.errors import PacerError
 from tracks.limits import check_numbers
 from tracks.track import Reading, Shape, Steps, Track
@@ -50,10 +51,68 @@ def recorded_video(meta: Any) -> Video | None:
     return Video((width, height), times, float(own["duration"]), fps)
 
 
-def region_meta(track: Track, video: Video) -> dict[str, Any]:
+def span_meta(label: str, number: int) -> dict[str, Any]:
+    return {_KEY: {"version": _VERSION, "label": label, "number": number}}
+
+
+def recorded_number(meta: Any, label: str) -> int | None:
+    """The number that a span's label was imported with, unless a person has changed the label."""
+    own = _own_part(meta)
+    return int(own["number"]) if own and "number" in own and own["label"] == label else None
+
+
+def shape_of(label: str | None) -> Shape:
+    """Unless a region says otherwise."""
+    return Shape.POINT if is_label(label, POINT) else Shape.RECTANGLE
+
+
+def with_shape(track: Track) -> Track:
+    """With the shape that its `shape` control chooses; failing that, the one that it has or that its label implies."""
+    chosen = track.attributes.get("shape", ("",))[-1].casefold()
+    if chosen in tuple(Shape):
+        others = {name: values for name, values in track.attributes.items() if name != "shape"}
+        return replace(track, shape=Shape(chosen), attributes=others)
+    return replace(track, shape=Shape.POINT) if shape_of(track.label) is Shape.POINT else track
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a region tells the next press about the last. Frames are the editor's, from 0, and boxes in percent."""
+
+    digest: str | None = None
+    who: str | None = None
+    doubts: Mapping[int, float] = field(default_factory=dict)
+    clicks: Sequence[Sequence[float]] = ()
+    """Those it was made from: frame, x, y, width, height, enabled."""
+    choice: int = 0
+    """How often `next` was asked for."""
+    unfinished: bool = False
+    """Its target was still in view where tracking stopped."""
+
+
+def recalled(meta: Any) -> Memory:
+    own = _own_part(meta) or {}
+    known = {name: own[name] for name in vars(Memory()) if name in own}
+    return Memory(**known | {"doubts": dict(own.get("doubts", ()))})
+
+
+def remembering(meta: Any, memory: Memory, region_id: str, label: str | None) -> dict[str, Any]:
+    """The same `meta` with another memory. A copied region keeps nothing of its original."""
+    own = _own_part(meta) or {}
+    kept = {name: each for name, each in own.items() if own["id"] == region_id and name not in vars(memory)}
+    names = {"version": _VERSION, "id": region_id, "who": memory.who, "label": kept.get("label", label)}
+    return {**(meta or {}), _KEY: kept | _stored(memory) | names}
+
+
+def _stored(memory: Memory) -> dict[str, Any]:
+    doubts = [[frame, round(doubt, 3)] for frame, doubt in memory.doubts.items()]
+    return {name: each for name, each in (vars(memory) | {"doubts": doubts}).items() if each}
+
+
+def region_meta(track: Track, video: Video, memory: Memory) -> dict[str, Any]:
     """The name and label are kept here too, because the editor drops those for which a config has no tag."""
     own: dict[str, Any] = {"version": _VERSION, "id": track.id, "who": track.who, "label": track.label}
-    if track.shape is not Shape.RECTANGLE:
+    if track.shape is not shape_of(track.label):
         own["shape"] = track.shape.value
     if track.readings:
         own["fps"] = video.fps
@@ -61,7 +120,7 @@ def region_meta(track: Track, video: Video) -> dict[str, Any]:
             reading.value: {"frames": steps.frames.tolist(), "values": steps.values.tolist()}
             for reading, steps in track.readings.items()
         }
-    return {_KEY: own}
+    return {_KEY: own | _stored(memory)}
 
 
 def with_region_meta(track: Track, meta: Any, video: Video, *, editor_shows_who: bool) -> Track:

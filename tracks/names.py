@@ -1,13 +1,14 @@
 """Names of sequences and of targets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
 _UPLOAD = re.compile(r"(?:^|/)upload/\d+/[0-9a-f]{8}-([^/]+)$")
 """Label Studio puts eight random digits before an upload's name."""
 _NUMBERED = re.compile(r"p?\s*(\d{1,15})", re.IGNORECASE)
+_GROUP = re.compile(r"g(?:roup)?\s*(\d{1,15})", re.IGNORECASE)
 _MAX_NAME_BYTES = 150
 
 
@@ -59,3 +60,30 @@ def target_key(who: str) -> int | str:
     """Equal for all spellings of one target's name."""
     number = target_number(who)
     return " ".join(who.casefold().split()) if number is None else number
+
+
+def group_name(number: int) -> str:
+    return f"G{number}"
+
+
+def group_number(who: str) -> int | None:
+    """2 for G2 and group 02."""
+    numbered = _GROUP.fullmatch(who.strip())
+    return int(numbered[1]) if numbered else None
+
+
+def split_names(text: str, known: Container[int | str]) -> list[str]:
+    """The names in `P1 P2, G1`. `known` has the keys of the targets, whose names may hold spaces."""
+
+    def is_name(part: str) -> bool:
+        return target_key(part) in known or target_number(part) is not None or group_number(part) is not None
+
+    names = []
+    for part in filter(None, map(str.strip, [text] if is_name(text) else re.split("[,;+&]", text))):
+        words = part.split()
+        names += words if not is_name(part) and any(map(is_name, words)) else [part]
+    return names
+
+
+def join_names(names: Sequence[str]) -> str:
+    return (", " if any(" " in name for name in names) else " ").join(names)

@@ -159,7 +159,7 @@ def test_a_box_drawn_while_a_timeline_label_was_active_is_a_box(pacer):
     (box,) = still("a")
     mix = box | {"type": "timelinelabels", "value": box["value"] | {"timelinelabels": ["Walking"]}}
     save(task([mix, box], [{"type": "relation", "from_id": "a", "to_id": "a"}]))
-    assert "results of type relation are left out (1)" in pacer(EXPORT)
+    assert "relations that tie no span to a track are left out (1)" in pacer(EXPORT)
     assert len(rows()) == 2
 
 
