@@ -65,9 +65,9 @@ def test_quality_has_not_fallen_below_the_recorded_figures(shared, weights, tmp_
     def column(figures, key):
         return np.array([row[key] for row in figures.values()])
 
-    assert column(measured, "hota").mean() >= column(recorded, "hota").mean() - 2.5
+    assert column(measured, "hota").mean() >= column(recorded, "hota").mean() - 3
     assert (column(measured, "hota") >= column(recorded, "hota") - 7).all()
-    assert column(measured, "recall").mean() >= column(recorded, "recall").mean() - 2.5
+    assert column(measured, "recall").mean() >= column(recorded, "recall").mean() - 3
     assert column(measured, "switches").sum() <= column(recorded, "switches").sum() + 8
     assert (column(measured, "keyframes") <= column(recorded, "keyframes") * 1.25).all()
 

@@ -1,0 +1,61 @@
+"""How much of the pre-labels' quality is fitted to the sequences at hand.
+
+    python -m benchmarks.held_out DATA
+
+The tracker's most influential constants are chosen on all sequences but one, and scored on that one.
+"""
+
+import argparse
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.scoring import score
+from ml_backend.analysis.scan import Scanner
+from ml_backend.models.detections import Query
+from ml_backend.settings import Settings
+from ml_backend.tracking import linking, tracker
+from ml_backend.workflows.prelabel import Prelabeller
+from tracks.video import probe
+
+GRID = {
+    (tracker, "_BAR_SHARE"): (0.7, 0.83, 0.95),
+    (tracker, "_END_SHARE"): (0.6, 0.75, 0.9),
+    (linking, "_CONTINUES"): (2.0, 3.0, 4.0),
+}
+
+
+def hota(sequence, analysis, results):
+    rows = [
+        [frame + 1, number, x + 1, y + 1, width, height, 1, -1, -1, -1]
+        for number, track in enumerate(tracker.find_tracks(analysis, {0: None}), 1)
+        for frame, (x, y, width, height) in zip(track.keyframes.frames, track.keyframes.xywh, strict=True)
+    ]
+    np.savetxt(results / f"{sequence.name}.txt", rows, "%g", ",")
+    return score(sequence, results).hota
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    videos = sorted(parser.parse_args().data.glob("mot/*/video.mp4"))
+    settings = Settings.from_environment()
+    models = Prelabeller(settings)
+    scanner = Scanner(models.detector(), models.embedder(), Query((0,), 640, 0.1, 0.7), settings.analysis_fps)
+    analyses = {video.parent: scanner.scan(video, probe(video), lambda share: None) for video in videos}
+    table = []
+    with tempfile.TemporaryDirectory() as results:
+        for values in product(*GRID.values()):
+            for (module, name), value in zip(GRID, values, strict=True):
+                setattr(module, name, value)
+            table.append([hota(sequence, analysis, Path(results)) for sequence, analysis in analyses.items()])
+    table = np.array(table)
+    held_out = [table[np.delete(table, index, axis=1).mean(axis=1).argmax(), index] for index in range(len(videos))]
+    print(f"Held out: HOTA {np.mean(held_out):.1f}", *(f"{value:.1f}" for value in held_out))
+    print(f"All {len(table)} settings: {table.mean(axis=1).min():.1f} to {table.mean(axis=1).max():.1f}")
+
+
+if __name__ == "__main__":
+    main()
