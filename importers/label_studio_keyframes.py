@@ -1,6 +1,6 @@
 """A region's `sequence` of keyframes, as one array."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tracks.arrays import Floats
+from tracks.arrays import Floats, Ints
 from tracks.clock import Clock
 from tracks.errors import PacerError
 from tracks.rotation import turned
@@ -41,15 +41,25 @@ def packed(node: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | None]:
-    """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
+def usable_rows(sequence: Sequence[Mapping[str, Any]]) -> tuple[Floats, Ints]:
+    """(K, 7) the keyframes that the editor shows, without time and score; and (K,) where each is in the sequence."""
+    table = sequence_table({"sequence": sequence})
+    rows = _rows_in_order(table)
+    return table[rows, :TIME], rows
+
+
+def _rows_in_order(table: Floats) -> Ints:
     if not (np.abs(table[:, :_ENABLED]) < _FARTHEST).all():
         raise PacerError("a keyframe's frame, place or size is not a usable number")
+    frames = table[:, FRAME].round()
+    # Of two keyframes on one frame the editor shows the first.
+    return np.arange(len(frames)) if (frames[1:] > frames[:-1]).all() else np.unique(frames, return_index=True)[1]
+
+
+def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | None]:
+    """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
+    table = table[_rows_in_order(table)]
     frames = table[:, FRAME].round().astype(np.int64) - 1
-    if (frames[1:] <= frames[:-1]).any():
-        # Of two keyframes on one frame the editor shows the first.
-        frames, rows = np.unique(frames, return_index=True)
-        table = table[rows]
     xywh = table[:, _XYWH] * (clock.video.size_wh * 2) / 100
     keyframes = Keyframes(frames, xywh, table[:, _ENABLED] > 0, table[:, _ROTATION])
     scores = None

@@ -1,0 +1,87 @@
+"""The parts of an answer to the editor, and the Check marks that pre-labels share with it.
+
+A region in an answer replaces the one with its id, so all that the request said of it is sent back.
+"""
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from label_configs.roles import Roles
+from tracks.annotation import CHECK
+from tracks.arrays import Floats
+from tracks.keys import CHECKSUM, Key, checksums
+
+Json = dict[str, Any]
+
+_PLACE = itemgetter("x", "y", "width", "height")
+_MOST_MARKS = 5
+_WORTH_A_LOOK = 0.3
+"""Less doubt earns a mark only on a track's worst frame."""
+
+
+def table_of(keys: Sequence[Key]) -> Floats:
+    """(K, 7) as `tracks.keys.checksums` takes it, with the numbers that `sequence_of` writes."""
+    rows = [(key.frame + 1, *(_PLACE(key.sent) if key.sent else key.xywh), key.rotation, key.enabled) for key in keys]
+    table = np.array(rows, dtype=float).reshape(-1, 7)
+    return np.where([[key.machine and not key.sent] for key in keys], table.round(4), table)
+
+
+def keyframe_json(row: Sequence[float], rate: float) -> Json:
+    frame, x, y, width, height, rotation, enabled = row
+    place = {"x": x, "y": y, "width": width, "height": height, "rotation": rotation}
+    return {"frame": int(frame), "enabled": enabled > 0, **place, "time": round(frame / rate, 6)}
+
+
+def sequence_of(keys: Sequence[Key], rate: float) -> list[Mapping[str, Any]]:
+    table = table_of(keys)
+    return [
+        key.sent or keyframe_json(row, rate) | ({CHECKSUM: checksum} if key.machine else {})
+        for key, row, checksum in zip(keys, table.tolist(), checksums(table).tolist(), strict=True)
+    ]
+
+
+def echoed(results: Sequence[Mapping[str, Any]], roles: Roles) -> list[Json]:
+    """A region as it came, with its box first and without its command, which clears that field."""
+    kept = []
+    for result in sorted(results, key=lambda result: result.get("from_name") != roles.box):
+        if result.get("from_name") in (roles.command, roles.action):
+            continue
+        value = dict(result["value"])
+        if "labels" in value:
+            value["labels"] = [name for name in value["labels"] if name not in roles.action_labels]
+        if result.get("from_name") == roles.box or "sequence" not in value:
+            kept.append({**result, "value": value})
+        else:
+            # The box speaks for the region. Only the lead time in `meta` is a control's own.
+            del value["sequence"]
+            meta = {key: each for key, each in (result.get("meta") or {}).items() if key == "lead_time"}
+            kept.append({**result, "value": value, "meta": meta})
+    return kept
+
+
+def text_result(region_id: str, tag: str, target: str, text: str) -> Json:
+    return {"id": region_id, "from_name": tag, "to_name": target, "type": "textarea", "value": {"text": [text]}}
+
+
+def status_result(roles: Roles, line: str) -> list[Json]:
+    return [text_result("pacer-status", roles.status, roles.status_target, line)] if roles.status else []
+
+
+def marked_frames(doubts: Mapping[int, float]) -> list[int]:
+    """The frames that get a mark, the worst first."""
+    ranked = sorted(doubts, key=lambda frame: -doubts[frame])[:_MOST_MARKS]
+    return ranked[:1] + [frame for frame in ranked[1:] if doubts[frame] >= _WORTH_A_LOOK]
+
+
+def check_result(region_id: str, roles: Roles, doubts: Mapping[int, float]) -> list[Json]:
+    """One timeline row for a track's marks, on editor frames. Its score is the worst doubt."""
+    if not (roles.has_checks and doubts):
+        return []
+    # The editor hops through ranges in the order given.
+    ranges = [{"start": frame + 1, "end": frame + 1} for frame in sorted(marked_frames(doubts))]
+    place = {"id": f"check-{region_id}", "parentID": region_id, "from_name": roles.spans, "to_name": roles.media}
+    value = {"ranges": ranges, "timelinelabels": [CHECK]}
+    return [place | {"type": "timelinelabels", "value": value, "score": round(max(doubts.values()), 2)}]
