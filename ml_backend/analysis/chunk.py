@@ -3,40 +3,51 @@
 A chunk is one NumPy record, so that a file of it can be mapped into memory and only what a track touches is read.
 """
 
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 
 from ml_backend.analysis.camera import STILL
+from ml_backend.analysis.looks import LOOK_LENGTH, looks_of
 from ml_backend.models.cells import Cells
 from ml_backend.models.detections import Detections, suppress
 from ml_backend.models.yolo import YoloDetector
 from tracks.arrays import Floats, Picture
+from tracks.boxes import areas, intersections
 from tracks.pictures import Decoded
 from tracks.video import Video
 
 FLOW_CELL = 4
-"""Pixels of the small picture on each side of a flow vector."""
+"""Pixels on each side of a flow vector."""
 FLOW_UNIT = 64
-"""Flow is stored as whole numbers: this many to a pixel of the small picture."""
+"""Flow is stored as whole numbers: this many to a pixel."""
+BOX_UNIT = 8
+LOGIT_UNIT = 256
+CONFIDENT = 0.4
+FOUND = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("kind", "i4"), ("hidden", "f4"), ("look", "u1", LOOK_LENGTH)])
+"""A detection. `hidden` is the share of it behind a confident one that stands lower in the picture."""
 
 _AREA = 480 * 270
 """Pixels in a small picture. They take most of the cache: 0.5 MB a frame in all."""
-_SHARE_UNIT = 2**14
-_LOGIT_UNIT = 256
 _MOST_FOUND = 100
-_WEAKEST_LOGIT = -3.5
+_WEAKEST_LOGIT = -3.0
 
 Chunk = dict[str, np.ndarray]
 
 
-def small_size(video: Video) -> tuple[int, int]:
-    scale = min(np.sqrt(_AREA / np.prod(video.size_wh)), 1)
-    width, height = (max(round(side * scale / FLOW_CELL), 8) * FLOW_CELL for side in video.size_wh)
+def small_size(size_wh: tuple[int, int]) -> tuple[int, int]:
+    scale = min(np.sqrt(_AREA / np.prod(size_wh)), 1)
+    width, height = (max(round(side * scale / FLOW_CELL), 8) * FLOW_CELL for side in size_wh)
     return width, height
+
+
+def scaled_cells(detector: YoloDetector, picture: Picture, size: int, size_wh: tuple[int, int]) -> Cells:
+    """The dense boxes of a picture, as if it were of `size_wh`."""
+    cells = detector.cells(picture, size)
+    return Cells(cells.xyxy * np.tile(np.divide(size_wh, picture.shape[1::-1]), 2), cells.logits, cells.classes)
 
 
 @dataclass(frozen=True)
@@ -44,46 +55,40 @@ class ChunkMaker:
     video: Video
     detector: YoloDetector | None
     detector_size: int
+    stride: int
+    """The detector sees the frames whose number this divides."""
     pool: Executor
 
-    def make(self, frames: list[Decoded] | Any, before: Picture | None, stride: int) -> np.ndarray:
-        """The record of these frames. `before` is the small picture of the frame before them."""
+    def make(self, frames: Iterable[Decoded], before: Picture | None) -> Chunk:
+        """All in pixels of the small picture. `before` is that of the frame before these."""
         scale = self.detector_size / max(self.video.size_wh)
         width, height = (max(round(side * scale), 1) for side in self.video.size_wh)
         pictures, motions, boxes = [], [], []
         for frame in frames:
-            pictures.append(frame.picture(small_size(self.video)))
-            motions.append(self.pool.submit(_motion, pictures[-1] if before is None else before, pictures[-1]))
-            if self.detector and frame.index % stride == 0:
-                boxes.append(self.pool.submit(self._boxes, frame.picture((width, height))))
-            before = pictures[-1]
-        fields = {"pictures": np.stack(pictures)}
+            small = frame.picture(small_size(self.video.size_wh))
+            motions.append(self.pool.submit(_motion, small if before is None else before, small))
+            if self.detector and frame.index % self.stride == 0:
+                boxes.append(self.pool.submit(self._boxes, self.detector, frame.picture((width, height)), small))
+            pictures.append(before := small)
+        chunk: Chunk = {"pictures": np.stack(pictures)}
         for names, jobs in ((("flows", "cameras"), motions), (("cells", "found"), boxes)):
-            fields.update(zip(names, map(np.stack, zip(*(job.result() for job in jobs), strict=True)), strict=False))
-        layout = [(name, array.dtype, array.shape) for name, array in fields.items()]
-        return np.array([tuple(fields.values())], dtype=np.dtype(layout, align=True))
+            chunk.update(zip(names, map(np.stack, zip(*(job.result() for job in jobs), strict=True)), strict=False))
+        return chunk
 
-    def _boxes(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
-        assert self.detector
-        cells = self.detector.cells(picture, self.detector_size)
+    def _boxes(self, detector: YoloDetector, picture: Picture, small: Picture) -> tuple[np.ndarray, np.ndarray]:
+        """(6, C) every cell's box, logit and class, and the detections, padded with scores of 0."""
+        cells = scaled_cells(detector, picture, self.detector_size, small_size(self.video.size_wh))
         likely = cells[cells.logits > _WEAKEST_LOGIT]
         best = suppress(Detections(likely.xyxy, 1 / (1 + np.exp(-likely.logits)), likely.classes), 0.7)
-        to_shares = _SHARE_UNIT / np.tile(picture.shape[1::-1], 2)
-        found = np.zeros((_MOST_FOUND, 6))
-        rows = np.column_stack([best.xyxy * to_shares, best.scores * _SHARE_UNIT, best.classes])[:_MOST_FOUND]
-        found[: len(rows)] = rows
-        vagueness = np.minimum(cells.vagueness, 1) * _SHARE_UNIT
-        dense = np.column_stack([cells.xyxy * to_shares, cells.logits * _LOGIT_UNIT, cells.classes, vagueness])
-        return dense.round().astype(np.int16), found.round().astype(np.int16)
-
-
-def read_cells(rows: np.ndarray, size_wh: tuple[int, int]) -> Cells:
-    xyxy = rows[:, :4] * (np.tile(size_wh, 2) / _SHARE_UNIT)
-    return Cells(xyxy, rows[:, 4] / _LOGIT_UNIT, rows[:, 5], rows[:, 6] / _SHARE_UNIT)
-
-
-def read_found(rows: np.ndarray, size_wh: tuple[int, int]) -> Detections:
-    return Detections(rows[..., :4] * (np.tile(size_wh, 2) / _SHARE_UNIT), rows[..., 4] / _SHARE_UNIT, rows[..., 5])
+        best = best[np.arange(min(len(best), _MOST_FOUND))]
+        in_front = (best.xyxy[:, 3] > best.xyxy[:, 3:]) & (best.scores > CONFIDENT)
+        covered = (intersections(best.xyxy[:, None], best.xyxy) * in_front).max(axis=1, initial=0)
+        columns = (best.xyxy, best.scores, best.classes, covered / np.maximum(areas(best.xyxy), 1))
+        found = np.zeros(_MOST_FOUND, FOUND)
+        for name, column in zip(FOUND.names or (), (*columns, looks_of(small, best.xyxy)), strict=True):
+            found[name][: len(best)] = column
+        dense = np.vstack([cells.xyxy.T * BOX_UNIT, np.clip(cells.logits, -99, 99) * LOGIT_UNIT, cells.classes])
+        return dense.round().astype(np.int16), found
 
 
 def _motion(before: Picture, after: Picture) -> tuple[np.ndarray, Floats]:

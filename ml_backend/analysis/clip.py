@@ -4,51 +4,73 @@ from functools import cached_property
 
 import numpy as np
 
-from ml_backend.analysis.chunk import FLOW_CELL, FLOW_UNIT, Chunk, read_cells, read_found, small_size
+from ml_backend.analysis.chunk import BOX_UNIT, FLOW_CELL, FLOW_UNIT, FOUND, LOGIT_UNIT, Chunk, small_size
 from ml_backend.models.cells import Cells
-from ml_backend.models.detections import Detections
 from tracks.arrays import Floats, Ints, Picture
 from tracks.track import Span
 from tracks.video import Video
 
 
 class Clip:
-    """Frames count from the video's start, and boxes are in pixels of the displayed picture."""
+    """Frames count from the video's start. Everything is in pixels of the small pictures, and points are complex."""
 
     def __init__(self, video: Video, first: int, chunks: list[Chunk], stride: int) -> None:
-        self.video = video
         self._chunks = chunks
         self._pictures = [picture for chunk in chunks for picture in chunk["pictures"]]
         self._flows = [flows for chunk in chunks for flows in chunk["flows"]]
         self._cells = [cells for chunk in chunks for cells in chunk.get("cells", ())]
+        self.fps = video.fps
         self.span = Span(first, first + len(self._pictures) - 1)
-        self.scale: Floats = np.array(small_size(video)) / video.size_wh
-        """(2,) pixels of a small picture to one of the displayed picture."""
+        self.size_wh = np.array(small_size(video.size_wh))
+        self.scale: Floats = np.tile(self.size_wh / video.size_wh, 2)
+        """(4,) turns a box in the displayed picture into one in the small picture."""
         self.samples: Ints = (np.arange(len(self._cells)) - first // -stride) * stride
-        """The frames that the detector saw. None if it has no dense output."""
+        """The frames that the detector saw. Empty if it has no dense output."""
 
     def picture(self, frame: int) -> Picture:
-        """The small picture."""
         return self._pictures[frame - self.span.first]
 
-    def flow(self, frame: int, step: int, xyxy: Floats) -> Floats:
-        """(N, 2) how the points in a box move from this frame to the next (`step` 1) or the one before (-1)."""
+    def shift(self, frame: int, step: int, centre: complex, width: float, height: float) -> complex:
+        """How the middle of a box moves from this frame to the next (`step` 1) or to the one before (-1)."""
         field = self._flows[frame + 1 - self.span.first][0] if step > 0 else self._flows[frame - self.span.first][1]
-        left, top, right, bottom = (xyxy * np.tile(self.scale, 2) / FLOW_CELL).astype(int).tolist()
-        left, top = min(max(left, 0), field.shape[1] - 1), min(max(top, 0), field.shape[0] - 1)
-        return field[top : max(bottom, top) + 1, left : max(right, left) + 1].reshape(-1, 2) / (FLOW_UNIT * self.scale)
+        rows, columns = _middle(centre.imag, height, field.shape[0]), _middle(centre.real, width, field.shape[1])
+        vectors = field[rows, columns].copy().reshape(-1, 2)
+        vectors.sort(axis=0)
+        return complex(*vectors[len(vectors) // 2].tolist()) / FLOW_UNIT
+
+    def carry(self, frame: int, to: int, xyxy: Floats) -> Floats:
+        """(4,) what the flow adds to a box on the way from one frame to another close by."""
+        left, top, right, bottom = xyxy.tolist()
+        centre, moved, step = complex(left + right, top + bottom) / 2, 0j, 1 if to > frame else -1
+        for at in range(frame, to, step):
+            moved += self.shift(at, step, centre + moved, right - left, bottom - top)
+        return np.array([moved.real, moved.imag] * 2)
+
+    def drift(self, first: int, path_xy: Floats) -> Floats:
+        """(N, 2) how far the camera has moved the background under a path since its first frame."""
+        steps = self._cameras[first + 1 - self.span.first :][: len(path_xy) - 1]
+        moves = np.einsum("nij,nj->ni", steps[..., :2], path_xy[:-1]) + steps[..., 2] - path_xy[:-1]
+        return np.vstack([[0, 0], np.cumsum(moves, axis=0)])
 
     def cells(self, sample: int) -> Cells:
         """The dense boxes of `samples[sample]`."""
-        return read_cells(self._cells[sample], self.video.size_wh)
+        rows = self._cells[sample]
+        return Cells(rows[:4].T / np.float32(BOX_UNIT), rows[4] / np.float32(LOGIT_UNIT), rows[5])
 
     @cached_property
-    def found(self) -> Detections:
-        """(S, K) each sample's detections of any class, the most confident first, padded with scores of 0."""
+    def found(self) -> np.ndarray:
+        """(S, K) `FOUND` records: each sample's detections, the most confident first, padded with scores of 0."""
         rows = [chunk["found"] for chunk in self._chunks if "found" in chunk]
-        return read_found(np.concatenate(rows) if rows else np.zeros((0, 1, 6), dtype=np.int16), self.video.size_wh)
+        most = max((int((part["score"] > 0).sum(axis=1).max()) for part in rows), default=0) or 1
+        return np.concatenate([part[:, :most] for part in rows]) if rows else np.zeros((0, 1), FOUND)
 
     @cached_property
-    def cameras(self) -> Floats:
-        """(N, 2, 3) how the background of the small picture moved since the frame before."""
+    def _cameras(self) -> Floats:
         return np.concatenate([chunk["cameras"] for chunk in self._chunks])
+
+
+def _middle(centre: float, side: float, count: int) -> slice:
+    """Up to about eight flow cells across the middle of a box; at least one, even outside the picture."""
+    first = min(max(int((centre - 0.3 * side) / FLOW_CELL), 0), count - 1)
+    last = max(int((centre + 0.3 * side) / FLOW_CELL), first)
+    return slice(first, last + 1, (last - first) // 8 + 1)

@@ -1,8 +1,10 @@
 """A video's dense analysis for assistance, made chunk by chunk and kept in the cache."""
 
+import zlib
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -17,7 +19,8 @@ from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.settings import Settings
 from ml_backend.store.cache import Cache, digest
-from tracks.pictures import decode
+from tracks.errors import PacerError
+from tracks.pictures import Decoded, decode
 from tracks.track import Span
 from tracks.video import Video
 
@@ -40,11 +43,11 @@ class Footage:
     def __init__(self, settings: Settings, path: Path, video: Video) -> None:
         self.path, self.video = path, video
         self._cache = Cache(settings)
-        self._detector_size = settings.detector_size or 640
-        self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND), 1), 6)
+        self._detector_size = settings.detector_size
+        # Every frame would cost twice as much as every second one and, even at 7 frames a second, gain nothing.
+        self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 6)
         weights = Weights(settings.detector, settings.home / "models")
-        file = path.stat()
-        self._name = digest(_FORMAT, str(path), file.st_size, file.st_ino, weights.digest, self._detector_size)
+        self._name = digest(_FORMAT, _fingerprint(path), video.frame_count, weights.digest, self._detector_size)
 
     def share(self, span: Span) -> float:
         """How much of these frames is analysed, from 0 to 1."""
@@ -59,17 +62,17 @@ class Footage:
         runs = np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1) if missing else []
         dense = detector if isinstance(detector, YoloDetector) else None
         with ThreadPoolExecutor(WORKERS) as pool:
-            maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, pool)
+            maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, self._stride, pool)
             for run in runs:
                 first, last = self._frames(run[0]).first, self._frames(run[-1]).last
-                with closing(decode(self.path, self.video, np.arange(max(first - 1, 0), last + 1))) as frames:
-                    before = next(frames).picture(small_size(self.video)) if first else None
+                with closing(self._decoded(Span(max(first - 1, 0), last))) as frames:
+                    before = next(frames).picture(small_size(self.video.size_wh)) if first else None
                     for number in run:
                         done = self._frames(number)
-                        record = maker.make(islice(frames, done.last - done.first + 1), before, self._stride)
-                        before = record["pictures"][0, -1]
+                        chunk = maker.make(islice(frames, done.last - done.first + 1), before)
+                        before = chunk["pictures"][-1]
                         with self._cache.writing(self._file(number)) as file:
-                            np.save(file, record)
+                            np.save(file, _record(chunk))
                         yield done
 
     def clip(self, needed: Span, wished: Span | None = None) -> Clip:
@@ -77,6 +80,9 @@ class Footage:
         numbers = self._numbers(needed)
         chunks = {number: chunk for number in numbers if (chunk := self._read(number))}
         if len(chunks) < len(numbers):
+            largest = max((sum(array.nbytes for array in chunk.values()) for chunk in chunks.values()), default=0)
+            if largest * len(numbers) > self._cache.limit:
+                raise PacerError("the cache cannot hold the analysis of this track's frames: raise PACER_CACHE_GB")
             raise NotAnalysedError(needed, len(chunks) / len(numbers))
         extra = self._numbers(wished or needed)
         for side in (range(numbers[0] - 1, extra[0] - 1, -1), range(numbers[-1] + 1, extra[-1] + 1)):
@@ -84,9 +90,17 @@ class Footage:
                 if (chunk := self._read(number)) is None:
                     break
                 chunks[number] = chunk
-        return Clip(
-            self.video, min(chunks) * _CHUNK_FRAMES, [chunks[number] for number in sorted(chunks)], self._stride
-        )
+        return Clip(self.video, min(chunks) * _CHUNK_FRAMES, [chunks[n] for n in sorted(chunks)], self._stride)
+
+    def _decoded(self, span: Span) -> Generator[Decoded]:
+        """One for every frame. A frame that the decoder drops is stood in for by the nearest."""
+        index, frame = span.first, None
+        for frame in decode(self.path, self.video, np.arange(span.first, span.last + 1)):
+            yield from (replace(frame, index=missing) for missing in range(index, frame.index + 1))
+            index = frame.index + 1
+        if frame is None:
+            raise PacerError(f"{self.path.name} is damaged: frame {span.first + 1} cannot be decoded")
+        yield from (replace(frame, index=missing) for missing in range(index, span.last + 1))
 
     def _numbers(self, span: Span) -> range:
         first, last = (min(max(frame, 0), self.video.frame_count - 1) // _CHUNK_FRAMES for frame in span)
@@ -99,14 +113,39 @@ class Footage:
         return f"{self._name}-{number}.npy"
 
     def _read(self, number: int) -> Chunk | None:
+        """None if the file is missing or damaged."""
         try:
-            path = self._cache.find(self._file(number))
-            return _mapped(path, path.stat().st_ino, path.stat().st_size) if path else None
-        except (OSError, ValueError, EOFError):
+            if not (path := self._cache.find(self._file(number))):
+                return None
+            file = path.stat()
+            chunk, check = _mapped(path, file.st_ino, file.st_size)
+            return chunk if check == _check(chunk) else None
+        except (OSError, ValueError, EOFError, LookupError):
             return None
 
 
+def _fingerprint(path: Path) -> list[int]:
+    """Tells videos apart by their content, so that a download made again finds its analysis."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        return [size, *(zlib.crc32(file.read(8192)) for part in range(16) if file.seek(size * part // 16) >= 0)]
+
+
+def _check(chunk: Chunk) -> int:
+    """A checksum of the fractions, which could hold NaN, and of a sample of the rest: all would take 10 ms a chunk."""
+    check = 0
+    for array in chunk.values():
+        flat = array.reshape(-1)
+        check = zlib.crc32((flat[:: len(flat) // 31 + 1] if flat.dtype.kind in "iu" else flat).tobytes(), check)
+    return check
+
+
+def _record(chunk: Chunk) -> np.ndarray:
+    layout = [(name, array.dtype, array.shape) for name, array in chunk.items()]
+    return np.array([(_check(chunk), *chunk.values())], dtype=[("check", "i8"), *layout])
+
+
 @lru_cache(maxsize=32)
-def _mapped(path: Path, inode: int, size: int) -> Chunk:
+def _mapped(path: Path, inode: int, size: int) -> tuple[Chunk, int]:
     record = np.asarray(np.load(path, mmap_mode="r"))
-    return {name: record[name][0] for name in record.dtype.names or ()}
+    return {name: record[name][0] for name in (record.dtype.names or ())[1:]}, int(record["check"][0])

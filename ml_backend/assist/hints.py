@@ -30,3 +30,12 @@ class Solution:
     """(N,) from 0, as on a drawn keyframe, to 1. Above 0.5 the box is more likely wrong than right."""
     unfinished: bool = False
     """An open end stopped where the analysed frames or one press's reach end, with the target still in view."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Boxes on a run of frames, in the small picture."""
+
+    xyxy: Floats
+    error: Floats
+    """(N,) the 1 - IoU to expect, before the nearness of keyframes is counted in."""

@@ -13,11 +13,9 @@ class Cells:
     logits: Floats
     """(N,) of the likeliest class."""
     classes: Ints
-    vagueness: Floats
-    """(N,) how unsure the network is of the edges, as a share of the box. 0 from a network that does not say."""
 
     def __len__(self) -> int:
         return len(self.logits)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.xyxy[rows], self.logits[rows], self.classes[rows], self.vagueness[rows])
+        return type(self)(self.xyxy[rows], self.logits[rows], self.classes[rows])

@@ -40,13 +40,9 @@ class YoloDetector:
         levels = []
         for distances, logits in zip(outputs[::2], outputs[1::2], strict=True):
             rows, columns = np.indices(logits.shape[1:]).reshape(2, -1)
-            xyxy, spread = _boxes(distances.reshape(len(distances), -1), rows, columns)
-            stride = fit.outer[0] / logits.shape[-1]
-            logits = logits.reshape(len(logits), -1)
-            levels.append((xyxy * stride, spread * stride, logits.max(axis=0), logits.argmax(axis=0)))
-        xyxy, spread, logits, classes = map(np.concatenate, zip(*levels, strict=True))
-        vagueness = (spread / np.tile(np.maximum(xyxy[:, 2:] - xyxy[:, :2], 1), 2)).mean(axis=1)
-        return Cells(fit.to_picture(xyxy), logits, classes, vagueness)
+            xyxy = _boxes(distances.reshape(len(distances), -1), rows, columns) * (fit.outer[0] / logits.shape[-1])
+            levels.append((fit.to_picture(xyxy), logits.max(axis=0).ravel(), logits.argmax(axis=0).ravel()))
+        return Cells(*map(np.concatenate, zip(*levels, strict=True)))
 
 
 class _Letterbox:
@@ -73,18 +69,14 @@ class _Letterbox:
         return np.clip((xyxy - np.tile(self.corner, 2)) * size / np.tile(self.inner, 2), 0, size)
 
 
-def _boxes(distances: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
-    """(N, 4) xyxy of the cells with these (4 x bins, N) distances, and each side's standard deviation, in cells."""
+def _boxes(distances: Floats, rows: Ints, columns: Ints) -> Floats:
+    """(N, 4) xyxy of the cells with these (4 x bins, N) distances, in cells."""
     bins = len(distances) // 4
-    sides = distances.reshape(4, bins, -1)
+    sides = distances.reshape(4, bins, len(rows))
     if bins > 1:  # Each side is a distribution over whole cells.
         weights = np.exp(sides - sides.max(axis=1, keepdims=True))
-        steps = np.arange(bins, dtype=np.float32)
-        mean, square = (power @ weights / weights.sum(axis=1) for power in (steps, steps**2))
-    else:
-        mean, square = sides[:, 0], sides[:, 0] ** 2
-    cells = np.column_stack([columns, rows, columns, rows]) + 0.5
-    return cells + mean.T * [-1, -1, 1, 1], np.sqrt(np.maximum(square - mean**2, 0)).T
+        sides = np.arange(bins, dtype=np.float32)[None] @ weights / weights.sum(axis=1, keepdims=True)
+    return np.column_stack([columns, rows, columns, rows]) + 0.5 + sides[:, 0].T * [-1, -1, 1, 1]
 
 
 def _candidates(distances: Floats, logits: Floats, input_width: int, query: Query) -> Detections:
@@ -93,6 +85,6 @@ def _candidates(distances: Floats, logits: Floats, input_width: int, query: Quer
     best = wanted.max(axis=0)
     confidence = min(max(query.confidence, 0.01), 0.999)
     rows, columns = np.nonzero(best > math.log(confidence / (1 - confidence)))
-    xyxy = _boxes(distances[:, rows, columns], rows, columns)[0] * (input_width / logits.shape[-1])
+    xyxy = _boxes(distances[:, rows, columns], rows, columns) * (input_width / logits.shape[-1])
     classes = np.array(query.classes)[wanted[:, rows, columns].argmax(axis=0)]
     return Detections(xyxy, 1 / (1 + np.exp(-best[rows, columns])), classes)

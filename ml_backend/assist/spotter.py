@@ -1,0 +1,200 @@
+"""Following a target by the detector's boxes, put into the style of the person's keyframes."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ml_backend.analysis.chunk import CONFIDENT
+from ml_backend.analysis.clip import Clip
+from ml_backend.analysis.looks import looks_of, unlikeness
+from ml_backend.assist.chain import best_chain
+from ml_backend.assist.hints import Fit
+from ml_backend.assist.smoothing import Spread, bend, to_boxes, to_state
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import areas, centres, intersections, iou, sizes
+
+_STEADY = Spread(
+    speed=np.array([0.8, 0.3, 0.1, 0.1]),
+    acceleration=np.array([0.4, 0.1, 0.1, 0.03]),
+    noise=np.array([0.08, 0.025, 0.15, 0.04]),  # Arms and legs swing, and people draw past that.
+    bias=np.array([0.04, 0.02, 0.08, 0.03]),
+)
+_LEAST_EXPLAINED = 0.6
+"""The share of a gap on which the target must be detected, or hidden by another, for detections to carry it."""
+_SHORTEST_GROWTH_SECONDS = 1.5
+_LOOK_WEIGHT = 18.0
+_CLOSEST_STYLE = 0.12
+"""Detections that are further than this share of the box from the keyframes say nothing about the outline."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """Detections as parallel arrays, in order along a guide."""
+
+    rows: Ints
+    """Of the guide."""
+    xyxy: Floats
+    found: np.ndarray
+    cut: Bools
+    """(N, 2) whether the width and the height are guessed, because the target reaches out of the picture."""
+
+    def __getitem__(self, which: Bools | Ints) -> Self:
+        return type(self)(self.rows[which], self.xyxy[which], self.found[which], self.cut[which])
+
+    @property
+    def weights(self) -> Floats:
+        trust = (self.found["score"] / (1 + 3 * self.found["hidden"])) ** 2
+        return trust[:, None] * np.column_stack([np.ones(self.cut.shape), np.where(self.cut, 0.02, 1)])
+
+
+class Spotter:
+    """Knows from keyframes how the target looks and how the person's boxes differ from the detector's."""
+
+    def __init__(self, clip: Clip, frames: Ints, xyxy: Floats) -> None:
+        self._clip = clip
+        views = list(zip(frames.tolist(), xyxy, strict=True))
+        self._looks = np.concatenate([looks_of(clip.picture(frame), box[None]) for frame, box in views])
+        self.overhangs = bool((xyxy[:, :2] < -1).any() or (xyxy[:, 2:] > clip.size_wh + 1).any())
+        """Whether the person draws the parts of the target that are outside the picture."""
+        self._kinds: Ints = np.empty(0, dtype=int)
+        self._style, self._style_error = np.zeros(4), np.inf
+        if len(clip.samples):
+            self._learn_style(frames, xyxy)
+
+    def fill(self, frames: range, line: Floats) -> Fit | None:
+        """The boxes between two keyframes, given the straight line. None if the detector does not know the target."""
+        seen = self._chain(frames, line, closed=True)
+        fit = self._smoothed(frames, line, seen, [0, -1])
+        return fit if self._explained(frames, fit.xyxy, seen) >= _LEAST_EXPLAINED else None
+
+    def grow(self, frames: range, xyxy: Floats) -> Fit | None:
+        """The boxes from a keyframe to the target's last detection. None if the detector does not know the target."""
+        guide = np.tile(xyxy, (len(frames), 1))
+        seen = self._chain(frames, guide, closed=False)
+        if len(seen.rows) > 1:  # Once more, now that the size along the way is known.
+            guide = np.column_stack([np.interp(np.arange(len(guide)), seen.rows, edge) for edge in seen.xyxy.T])
+            guide[0] = xyxy
+            guide = self._smoothed(frames, np.linspace(xyxy, guide[-1], len(guide)), seen, [0]).xyxy
+            guide[seen.rows[-1] :] = guide[seen.rows[-1]]
+            seen = self._chain(frames, guide, closed=False)
+        if not len(seen.rows):
+            return None
+        count = seen.rows[-1] + 1 if len(frames) - seen.rows[-1] > 0.3 * self._clip.fps else len(frames)
+        fit = self._smoothed(frames[:count], np.linspace(xyxy, seen.xyxy[-1], count), seen, [0])
+        lasts = (
+            count >= min(_SHORTEST_GROWTH_SECONDS * self._clip.fps, len(frames)) or self._touches(fit.xyxy[-1]).any()
+        )
+        return fit if lasts and self._explained(frames[:count], fit.xyxy, seen) >= _LEAST_EXPLAINED else None
+
+    def outlined(self, frames: range, guide: Floats, pinned: list[int]) -> Floats:
+        """A guide that follows the target, pulled to the detections on it as far as the keyframes agree with theirs."""
+        if self._style_error > _CLOSEST_STYLE:
+            return guide
+        seen = self._sightings(frames, guide)
+        overlaps = iou(seen.xyxy, guide[seen.rows])
+        order = np.lexsort((-overlaps, seen.rows))
+        order = order[np.unique(seen.rows[order], return_index=True)[1]]
+        seen = seen[order[overlaps[order] > 0.5]]
+        error = np.full(4, self._style_error)
+        spread = Spread(speed=np.full(4, 0.15), acceleration=np.full(4, 5.0), noise=error, bias=error)
+        return bend(guide, pinned, seen.rows, seen.xyxy, np.sqrt(seen.weights), spread, self._clip.fps)
+
+    def _learn_style(self, frames: Ints, xyxy: Floats) -> None:
+        clip = self._clip
+        samples = np.abs(clip.samples - frames[:, None]).argmin(axis=1)
+        moves = zip(frames.tolist(), clip.samples[samples].tolist(), xyxy, strict=True)
+        drawn = xyxy + np.array([clip.carry(*move) for move in moves])
+        found = clip.found[samples]
+        found = found[np.arange(len(found)), (iou(found["xyxy"], drawn[:, None]) + 0.3 * found["score"]).argmax(axis=1)]
+        overlaps = iou(found["xyxy"], drawn)
+        offsets = to_state(drawn) - to_state(found["xyxy"])
+        offsets[:, :2] /= sizes(drawn)
+        weights = found["score"] * (1 - found["hidden"]) * (overlaps > 0.4) * ~self._touches(drawn).any(axis=1)
+        self._style = weights @ offsets / (weights.sum() + np.array([2, 1, 0.5, 0.5]))
+        self._kinds = found["kind"][overlaps > 0.5]
+        if (matched := overlaps > 0.5).mean() >= 0.5:
+            self._style_error = max(float(np.median(np.abs(offsets - self._style)[matched].max(axis=1))), 0.02)
+
+    def _touches(self, xyxy: Floats) -> Bools:
+        size = self._clip.size_wh
+        return np.concatenate([xyxy[..., :2] < 0.005 * size, xyxy[..., 2:] > 0.995 * size], axis=-1)
+
+    def _samples(self, frames: range) -> tuple[Ints, Ints]:
+        """The samples among these frames, in their order, and the row of each."""
+        rows = (self._clip.samples - frames[0]) * frames.step
+        samples = np.flatnonzero((rows >= 0) & (rows < len(frames)))[:: frames.step]
+        return samples, rows[samples]
+
+    def _sightings(self, frames: range, guide: Floats) -> Sightings:
+        samples, rows = self._samples(frames)
+        which, ranks = np.nonzero(self._clip.found["score"][samples] > 0)
+        found, rows = self._clip.found[samples[which], ranks], rows[which]
+        state = to_state(found["xyxy"])
+        state += self._style * np.column_stack([np.exp(state[:, 2:]), np.ones((len(state), 2))])
+        touches = self._touches(found["xyxy"])
+        xyxy = np.where(touches, found["xyxy"], to_boxes(state))
+        low, high = touches[:, :2] & self.overhangs, touches[:, 2:] & self.overhangs
+        xyxy[:, :2] = np.where(low & ~high, np.minimum(xyxy[:, :2], xyxy[:, 2:] - sizes(guide)[rows]), xyxy[:, :2])
+        xyxy[:, 2:] = np.where(high & ~low, np.maximum(xyxy[:, 2:], xyxy[:, :2] + sizes(guide)[rows]), xyxy[:, 2:])
+        return Sightings(rows, xyxy, found, low | high)
+
+    def _drift(self, frames: range, path_xy: Floats) -> Floats:
+        drift = self._clip.drift(min(frames[0], frames[-1]), path_xy[:: frames.step])[:: frames.step]
+        return np.asarray(drift - drift[0])
+
+    def _chain(self, frames: range, guide: Floats, closed: bool) -> Sightings:
+        seen, last, fps = self._sightings(frames, guide), len(guide) - 1, self._clip.fps
+        states = to_state(seen.xyxy)
+        seconds_away = seen.rows * ((last - seen.rows) / last if closed else 1) / fps
+        resized = (states - to_state(guide)[seen.rows])[:, 2:] ** 2
+        resized /= np.array([0.35, 0.15]) ** 2 + 0.15**2 * seconds_away[:, None]
+        gains = 2 + 0.5 * np.log(seen.found["score"]) - 2 * np.log1p(resized / 4).sum(axis=1)
+        gains -= np.minimum(_LOOK_WEIGHT * (unlikeness(seen.found["look"], self._looks) - 0.15), 4)
+        likely = np.flatnonzero(gains > -2)
+
+        ends = to_state(guide[[0, -1]])
+        rows = np.concatenate([[0], seen.rows[likely], [last] * closed]).astype(int)
+        states = np.vstack([ends[0], states[likely], ends[1 : 1 + closed]])
+        states[:, :2] -= self._drift(frames, centres(guide))[rows]
+        seconds = np.concatenate([[-1e-3], seen.rows[likely], [last + 1e-3] * closed]) / fps
+        return seen[likely[best_chain(seconds, states, np.concatenate([[0], gains[likely], [0]]), closed) - 1]]
+
+    def _smoothed(self, frames: range, line: Floats, seen: Sightings, pinned: list[int]) -> Fit:
+        """The line is bent by the camera's motion, and then to the sightings."""
+        rows, fps = np.arange(len(line)), self._clip.fps
+        known = np.concatenate([[-0.1], seen.rows, [len(line) - 0.9]])
+        points = centres(np.vstack([line[0], seen.xyxy, line[-1]]))
+        drift = self._drift(frames, np.column_stack([np.interp(rows, known, column) for column in points.T]))
+        guide = line + np.tile(drift - np.linspace(0, drift[-1], len(line)), 2)
+
+        # A target that comes closer changes faster in every way, and a small one is measured worse.
+        size = np.maximum(sizes(line), 0.5)
+        nearing = 0.7 * abs(np.log(size[-1, 1] / size[0, 1])) / max(len(line) / fps, 1)
+        noise = np.hypot(_STEADY.noise, 0.7 / np.tile(size.mean(axis=0), 2))
+        spread = replace(
+            _STEADY, speed=_STEADY.speed + nearing, acceleration=_STEADY.acceleration + nearing, noise=noise
+        )
+        xyxy = bend(guide, pinned, seen.rows, seen.xyxy, seen.weights, spread, fps)
+
+        overlaps = iou(seen.xyxy, xyxy[seen.rows])
+        clear = np.concatenate([rows[pinned], seen.rows[(overlaps > 0.6) & (seen.found["hidden"] < 0.5)]])
+        unseen = np.abs(rows[:, None] - clear).min(axis=1) / fps
+        misfit = np.interp(rows, known, np.concatenate([[0.2], 1 - overlaps, [0.2]]))
+        crossing = np.interp(rows, known, np.concatenate([[0], seen.found["hidden"], [0]]))
+        return Fit(xyxy, W[0] + W[1] * misfit + W[2] * crossing + W[3] * np.sqrt(unseen))
+
+    def _explained(self, frames: range, xyxy: Floats, seen: Sightings) -> float:
+        """The share of samples on which the target is detected where the boxes say, or covered by one of its kind."""
+        samples, rows = self._samples(frames)
+        fitting = seen[iou(seen.xyxy, xyxy[seen.rows]) > 0.5]
+        kinds = np.concatenate([self._kinds, fitting.found["kind"]])
+        if not len(samples) or not len(kinds):
+            return 0.0
+        found, boxes = self._clip.found[samples], xyxy[rows, None]
+        others = (found["score"] > CONFIDENT) & (found["kind"] == np.bincount(kinds).argmax())
+        covered = (intersections(found["xyxy"], boxes) * others).sum(axis=1) > 0.5 * areas(boxes[:, 0])
+        return float((covered | np.isin(rows, fitting.rows)).mean())
+
+
+W = [0.08, 0.3, 0.1, 0.15]
