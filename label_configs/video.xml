@@ -1,9 +1,25 @@
 <View>
-  <Labels name="label" toName="video" smart="false">
-    <Label value="Person"/>
-  </Labels>
+  <Style>.assist .lsf-label:first-child { display: none }</Style>
+  <View style="display: flex; gap: 24px">
+    <Labels name="label" toName="video" smart="false">
+      <Label value="Person"/>
+    </Labels>
+    <View className="assist">
+      <Labels name="action" toName="video" smartOnly="true" allowEmpty="true">
+        <Label value="Track" hotkey="t" background="#888"/>
+      </Labels>
+    </View>
+  </View>
   <Video name="video" value="$video" frameRate="$fps" height="480" timelineHeight="160"/>
   <VideoRectangle name="box" toName="video" smart="false"/>
+  <View className="pacer-status">
+    <Text name="note" value="Select a box and press T to track it."/>
+    <TextArea name="status" toName="note" rows="1" maxSubmissions="1" smart="false"/>
+  </View>
+  <TextArea name="cmd" toName="video" perRegion="true" rows="1" placeholder="command, or help" smartOnly="true"/>
   <TextArea name="who" toName="video" perRegion="true" displayMode="region-list" editable="true" maxSubmissions="1" rows="1" placeholder="who" smart="false"/>
   <TextArea name="identity" toName="video" perRegion="true" editable="true" maxSubmissions="1" rows="1" placeholder="identity" smart="false"/>
+  <TimelineLabels name="span" toName="video" smart="false">
+    <Label value="Check" background="#e69500"/>
+  </TimelineLabels>
 </View>

@@ -10,7 +10,8 @@ _BARS = "▁▂▃▄▅▆▇█"
 _HIDDEN = "·"
 _WIDTH = 16
 _FULL_BAR = 3.0
-"""Box sizes a second, and likewise the logarithm of the area. A faster change scales the line down."""
+"""Box sizes a second, and likewise the logarithm of the area. Faster change scales the line down, so
+that a jump stands out from steady motion."""
 
 
 def sparklines(keyframes: Keyframes, rate: float) -> list[str]:
@@ -27,5 +28,5 @@ def sparklines(keyframes: Keyframes, rate: float) -> list[str]:
 
 
 def _bars(peaks: Floats) -> str:
-    heights = peaks / max(peaks.max(), _FULL_BAR) * (len(_BARS) - 1)
+    heights = peaks / max(peaks.max(), 3 * np.median(peaks), _FULL_BAR) * (len(_BARS) - 1)
     return "".join(_HIDDEN if height < 0 else _BARS[round(height)] for height in heights.tolist())

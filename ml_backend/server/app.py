@@ -102,7 +102,7 @@ def _task(given: Any) -> Json:
     task = {"id": _field(given, "id", int, 0), "data": _field(given, "data", dict)}
     if not 0 <= task["id"] < 2**63:
         abort(400, "a task's id is out of range")
-    return task | {"created_at": given.get("created_at")}
+    return task | {name: given.get(name) for name in ("created_at", "annotations", "predictions", "drafts")}
 
 
 def _field(holder: object, name: str, kind: type, default: object = None) -> Any:

@@ -10,6 +10,7 @@ from functools import partial
 from filelock import Timeout
 
 from label_configs.roles import read_roles
+from ml_backend.server.analyst import Analyst
 from ml_backend.server.follower import Follower
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Abandoned, Job, Scheduler
@@ -17,8 +18,10 @@ from ml_backend.server.watcher import Watcher
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
+from ml_backend.workflows.assistant import Assistant
 from ml_backend.workflows.delivery import Delivery, Order, explain
 from ml_backend.workflows.identities import Identities
+from ml_backend.workflows.library import Library
 from ml_backend.workflows.prelabel import Prelabeller
 from tracks.errors import PacerError
 
@@ -45,6 +48,9 @@ class Backend:
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
         self.identities = Identities(settings, self._delivery.prelabeller)
         self.follower = Follower(self.identities)
+        library = Library(settings, self._delivery)
+        self._analyst = Analyst(library, self._scheduler)
+        self._assistant = Assistant(library, self.identities, self._analyst.hurry, self._analyst.prepare)
 
     def load(self) -> None:
         self._delivery.prelabeller.load()
@@ -54,11 +60,14 @@ class Backend:
         self._watcher.stop()
         self.follower.stop()
         self._scheduler.stop()
+        self._analyst.stop()
 
     def setup(self, project: int, config: str) -> str:
         """The model version. Any config is accepted: a new project is connected before it has its own."""
         try:
-            version = self._delivery.prelabeller.version(read_roles(config))
+            version = self._delivery.prelabeller.version(roles := read_roles(config))
+            if not self._watcher.is_looking_at(project):
+                self._analyst.look_ahead(project, roles)
         except PacerError as error:
             self._reports.project_problem(project, str(error))
             version = _NO_VERSION
@@ -76,10 +85,13 @@ class Backend:
 
         Label Studio stores nothing for a task whose place in `results` is an empty list, and asks again later.
         """
-        if context is not None or not tasks:
+        pressed = context.get("result") if isinstance(context, dict) else None
+        if not tasks or not (context is None or (pressed and isinstance(pressed, list))):
             return {"results": []}
         try:
             roles = read_roles(config)
+            if pressed:
+                return self._press(Order.of(project, tasks[0], roles, ""), tasks[0], pressed)
             version = self._delivery.prelabeller.version(roles)
         except PacerError as error:
             self._reports.project_problem(project, str(error))
@@ -92,6 +104,7 @@ class Backend:
             deadline = time.monotonic() + (self.settings.open_wait if seated else 0)
             if len(orders) == 1:
                 answers = [self._open(orders[0], deadline, seated, gone)]
+                self._analyst.opened(orders[0])
             else:
                 answers = self._batch(orders, deadline)
         results: list[Json | list[Json]] = [prediction or [] for prediction, _ in answers]
@@ -114,6 +127,12 @@ class Backend:
                 "running": {job.order.task: job.share for job in running},
             }
         return status
+
+    def _press(self, order: Order, task: Json, results: list[Json]) -> Json:
+        with self._analyst.giving_way():
+            answer = self._assistant.answer(order, task, results)
+            self._analyst.opened(order)
+        return {"results": [{"result": answer}] if answer else []}
 
     def _open(
         self, order: Order, deadline: float, seated: bool, gone: Callable[[], bool]

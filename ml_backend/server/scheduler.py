@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from ml_backend.studio.client import Json
 from ml_backend.workflows.delivery import Order
@@ -13,7 +14,11 @@ _MOST_STARTED = 4
 _THREADS = 8
 """The others store finished predictions."""
 
-_AWAITED, _OPENED, _BACKGROUND = range(3)
+
+class Rank(IntEnum):
+    AWAITED = 0
+    OPENED = 1
+    BACKGROUND = 2
 
 
 class Abandoned(Exception):
@@ -35,8 +40,8 @@ class Job:
     failure: str | None = None
 
     @property
-    def rank(self) -> int:
-        return _AWAITED if self.waiters else _OPENED if self.opened else _BACKGROUND
+    def rank(self) -> Rank:
+        return Rank.AWAITED if self.waiters else Rank.OPENED if self.opened else Rank.BACKGROUND
 
 
 class Scheduler:
@@ -48,6 +53,7 @@ class Scheduler:
         self._queued: dict[Job, None] = {}
         self._started: list[Job] = []
         self._storing: list[Job] = []
+        self._pauses: list[Rank] = []
         self._stopping = False
         for _ in range(_THREADS):
             threading.Thread(target=self._work, daemon=True).start()
@@ -78,6 +84,23 @@ class Scheduler:
                 job.waiters -= 1
                 self._changed.notify_all()
 
+    @contextmanager
+    def pausing(self, rank: Rank) -> Iterator[None]:
+        """During the block, jobs of this rank and below wait at their next checkpoint."""
+        with self._changed:
+            self._pauses.append(rank)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._pauses.remove(rank)
+                self._changed.notify_all()
+
+    def has_work(self, rank: Rank) -> bool:
+        """Whether a job of this rank or above needs the processor."""
+        with self._changed:
+            return any(job.rank <= rank for job in (*self._started, *self._queued))
+
     def checkpoint(self, job: Job, share: float) -> None:
         """Called often by a running job. Blocks while another comes first."""
         job.share = share
@@ -86,7 +109,8 @@ class Scheduler:
                 crowded = len(self._started) >= _MOST_STARTED and job is self._last_started()
                 if self._stopping or (crowded and any(other.rank < job.rank for other in self._queued)):
                     raise Abandoned
-                if job.rank == _AWAITED or job is min(self._started, key=lambda other: other.rank):
+                first = job.rank == Rank.AWAITED or job is min(self._started, key=lambda other: other.rank)
+                if first and all(job.rank < rank for rank in self._pauses):
                     return
                 self._changed.wait()
 
@@ -117,7 +141,7 @@ class Scheduler:
         if not self._queued or len(self._started) >= _MOST_STARTED:
             return None
         job = min(self._queued, key=lambda job: job.rank)
-        return job if job.rank == _AWAITED or all(job.rank < other.rank for other in self._started) else None
+        return job if job.rank == Rank.AWAITED or all(job.rank < other.rank for other in self._started) else None
 
     def _work(self) -> None:
         while True:

@@ -73,6 +73,9 @@ class Watcher:
             # The first call comes just before the backend is saved.
             self.look(project, 0.3)
 
+    def is_looking_at(self, project: int) -> bool:
+        return self._looking == project
+
     def job_ended(self, project: int) -> None:
         if project in self._cut_short and not self._scheduler.jobs(project)[0]:
             self.look(project)

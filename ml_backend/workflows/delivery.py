@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -138,6 +139,11 @@ class Delivery:
             if task["id"] not in owed:
                 yield Order.of(project, task, roles, version)
 
+    def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[Order]:
+        """The next tasks that nobody has submitted or skipped."""
+        tasks = self.studio.tasks(project, where("id", "greater", after), *_UNTOUCHED[:2], full=False)
+        return [Order.of(project, task, roles, "") for task in islice(tasks, count)]
+
     def reread(self, order: Order) -> Order | None:
         """With the task's present data. None if it has its prediction, is gone, or its media or config changed."""
         try:
@@ -159,7 +165,7 @@ class Delivery:
         """
         if not (order.lacks_rate and self.has_api):
             return order
-        path = self._fetch(order)
+        path = self.fetch(order)
         with in_use(path):
             rate = rate_data(order.roles, probe(path))
         with self._rate_lock(order):
@@ -180,7 +186,7 @@ class Delivery:
         with self.ledger.lock("predict", name):
             if kept := self.kept(order):
                 return kept
-            with in_use(self._fetch(order)) as path:
+            with in_use(self.fetch(order)) as path:
                 prediction = self.prelabeller.predict(path, order.roles, order.rate, progress)
             with self._cache.writing(name) as file:
                 file.write(json.dumps(prediction).encode())
@@ -250,6 +256,6 @@ class Delivery:
     def _rate_lock(self, order: Order) -> BaseFileLock:
         return self.ledger.lock("rate", order.key)
 
-    def _fetch(self, order: Order) -> Path:
+    def fetch(self, order: Order) -> Path:
         with self.ledger.lock("fetch", order.key):
             return self._media.fetch(order.address, order.task, order.created)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 from label_configs.classes import match_classes
 from tracks.video import probe
@@ -20,6 +21,10 @@ class FakePrelabeller:
 
     def load(self):
         pass
+
+    def detector(self):
+        """No YOLO, so assistance has only the flow."""
+        return SimpleNamespace(size=320)
 
     def version(self, roles):
         return VERSION

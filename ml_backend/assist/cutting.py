@@ -1,0 +1,46 @@
+"""The edits that need no pictures. Frames are the editor's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ml_backend.assist.retracking import Draft
+from ml_backend.assist.windows import runs
+from tracks.keys import Key, keyframes_of
+
+
+def part(draft: Draft, first: int | None = None, last: int | None = None) -> Draft:
+    """The same boxes on these frames, both included, and none elsewhere. It may have no keyframes."""
+    low, high = -np.inf if first is None else first, np.inf if last is None else last
+    keys = {key.frame: key for key in draft.keys if low <= key.frame <= high}
+    shown = keyframes_of(draft.keys)
+    for frame in (first, last):
+        if frame is not None and low <= high and frame not in keys and shown.visible(at := np.array([frame])).all():
+            place = int(shown.frames.searchsorted(frame))
+            machine = any(key.machine for key in draft.keys[place - 1 : place + 1])
+            keys[frame] = Key(frame, tuple(shown.boxes(at)[0].tolist()), True, float(shown.rotations(at)[0]), machine)
+    if last in keys:
+        keys[last] = keys[last].switched(False)
+    return Draft(sorted(keys.values()), {frame: each for frame, each in draft.doubts.items() if low <= frame <= high})
+
+
+def with_tail(head: Draft, tail: Draft, frame: int) -> Draft:
+    """One track before this frame, and the other from it on."""
+    before, after = part(head, last=frame - 1), part(tail, first=frame)
+    keys = list(before.keys)
+    if keys and after.keys and after.keys[0].frame - keys[-1].frame == 1:
+        unchanged = [key for key in head.keys if key.frame == frame - 1 and key.enabled]
+        keys[-1] = next(iter(unchanged), keys[-1].switched(True))
+    return Draft([*keys, *after.keys], {**before.doubts, **after.doubts})
+
+
+def straightened(keys: Sequence[Key]) -> list[Key]:
+    """Without the machine keyframes, but for those on which the box appears or goes."""
+    return [key for run in runs(keys) for key in run if not key.machine or key is run[0] or key is run[-1]]
+
+
+def first_shared_frame(one: Sequence[Key], other: Sequence[Key]) -> int | None:
+    """If two tracks ever show together, they do so on a keyframe."""
+    frames = np.unique([key.frame for key in (*one, *other)])
+    shared = frames[keyframes_of(one).visible(frames) & keyframes_of(other).visible(frames)]
+    return int(shared[0]) if len(shared) else None

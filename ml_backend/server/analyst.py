@@ -1,0 +1,165 @@
+"""Analysing videos for assistance in the background: first what a press waits for, then what one soon may."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from label_configs.roles import Roles
+from ml_backend.analysis.footage import Footage
+from ml_backend.cache import in_use
+from ml_backend.server.scheduler import Rank, Scheduler
+from ml_backend.workflows.delivery import Order, explain
+from ml_backend.workflows.library import Library
+from tracks.errors import PacerError
+from tracks.track import Span
+
+log = logging.getLogger(__name__)
+
+_AHEAD_FRAMES = 1800
+"""Of each video, unasked. The rest is analysed around presses, as a whole long video would fill the cache."""
+_AHEAD_BYTES = 12_000_000
+"""Of the cache's cap for each of those frames, so that work ahead evicts little that is in use."""
+_UPCOMING_TASKS = 3
+_MOST_WISHES = 16
+"""Of each rank. The oldest are dropped."""
+_QUIET_SECONDS = 0.5
+"""Work that nobody waits for starts only this long after a press, since presses come in bursts."""
+
+
+@dataclass(frozen=True)
+class _Wish:
+    key: Hashable
+    rank: Rank
+    steps: Callable[[], Iterator[object]]
+    """Does the work, and can be stopped between two steps and started anew."""
+
+
+class Analyst:
+    """One thread. A wish gives way to pre-labelling of the same or a higher rank, and pauses that of a lower one."""
+
+    def __init__(self, library: Library, scheduler: Scheduler) -> None:
+        self._library, self._scheduler = library, scheduler
+        self._ahead = min(_AHEAD_FRAMES, library.settings.cache_bytes // _AHEAD_BYTES)
+        self._changed = threading.Condition()
+        self._wishes: list[_Wish] = []
+        self._foreseen: deque[Hashable] = deque(maxlen=1000)
+        self._faults: dict[Footage, str] = {}
+        self._pressed = 0.0
+        self._stopping = False
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def stop(self, patience: float = 3.0) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join(patience)
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """The block is a press."""
+        self._pressed = time.monotonic()
+        with self._scheduler.pausing(Rank.AWAITED):
+            yield
+        self._pressed = time.monotonic()
+
+    def hurry(self, footage: Footage, span: Span) -> None:
+        """Analyse these frames before all else. Raises what ended the last try, if that failed."""
+        if fault := self._faults.pop(footage, None):
+            raise PacerError(fault)
+        self._add(_Wish((footage, span), Rank.AWAITED, partial(self._analyse, footage, span)))
+
+    def prepare(self, footage: Footage, span: Span) -> None:
+        """Someone works on these frames, and will go on nearby."""
+        # Rounded, so that the presses on one track make one wish.
+        first, last = (frame // 300 * 300 for frame in span)
+        if self._ahead:
+            for side in (Span(first - self._ahead // 4, first), Span(first, last + self._ahead // 2)):
+                self._add(_Wish((footage, side), Rank.OPENED, partial(self._analyse, footage, side)))
+
+    def opened(self, order: Order) -> None:
+        """Prepare a task that someone has open, and the ones after it."""
+        if order.roles.is_video and self._is_news((order.key, order.created, Rank.OPENED)):
+            self._begin(order, Rank.OPENED)
+            self.look_ahead(order.project, order.roles, order.task)
+
+    def look_ahead(self, project: int, roles: Roles, after: int = 0) -> None:
+        """Label Studio does not tell when a task with pre-labels is opened, so prepare the next that need work."""
+
+        def steps() -> Iterator[None]:
+            for order in reversed(self._library.delivery.upcoming(project, roles, after, _UPCOMING_TASKS)):
+                if self._is_news((order.key, order.created)):
+                    self._begin(order, Rank.BACKGROUND)
+            yield
+
+        if roles.is_video and self._library.delivery.has_api:
+            self._add(_Wish((project, after), Rank.BACKGROUND, steps))
+
+    def _is_news(self, key: Hashable) -> bool:
+        with self._changed:
+            if key in self._foreseen:
+                return False
+            self._foreseen.append(key)
+            return True
+
+    def _begin(self, order: Order, rank: Rank) -> None:
+        def steps() -> Iterator[Span]:
+            # A download must not hold up the analysis that a press waits for.
+            while (footage := self._library.footage_if_ready(order)) is None:
+                yield Span(0, 0)
+            yield from self._analyse(footage, Span(0, self._ahead - 1))
+
+        if self._ahead and order.roles.command:
+            self._add(_Wish(order.key, rank, steps))
+
+    def _analyse(self, footage: Footage, span: Span) -> Iterator[Span]:
+        try:
+            with in_use(footage.path):
+                yield from footage.analyse(span, self._library.delivery.prelabeller.detector())
+        except Exception as error:
+            self._faults[footage] = f"the video cannot be analysed: {explain(error)}"
+            raise
+        self._faults.pop(footage, None)
+
+    def _add(self, wish: _Wish) -> None:
+        """The newest of a rank comes first."""
+        with self._changed:
+            known = next((each for each in self._wishes if (each.key, each.rank) == (wish.key, wish.rank)), wish)
+            alike = [known, *(each for each in self._wishes if each.rank == wish.rank and each is not known)]
+            others = [each for each in self._wishes if each.rank != wish.rank]
+            self._wishes = sorted(alike[:_MOST_WISHES] + others, key=lambda each: each.rank)
+            self._changed.notify_all()
+
+    def _due(self) -> _Wish | None:
+        wish = next(iter(self._wishes), None)
+        if self._stopping or wish is None or wish.rank == Rank.AWAITED:
+            return None if self._stopping else wish
+        quiet = time.monotonic() > self._pressed + _QUIET_SECONDS
+        return wish if quiet and not self._scheduler.has_work(wish.rank) else None
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                while (wish := self._due()) is None and not self._stopping:
+                    self._changed.wait(0.2 if self._wishes else None)
+            if wish is None:
+                return
+            if self._grant(wish):
+                with self._changed:
+                    self._wishes = [each for each in self._wishes if each is not wish]
+
+    def _grant(self, wish: _Wish) -> bool:
+        """False if it had to give way."""
+        try:
+            with ExitStack() as stack:
+                if wish.rank < Rank.BACKGROUND:
+                    stack.enter_context(self._scheduler.pausing(Rank(wish.rank + 1)))
+                return all(self._due() is wish for _ in stack.enter_context(closing(wish.steps())))
+        except Exception as error:
+            log.log(logging.DEBUG if isinstance(error, PacerError) else logging.WARNING, "not analysed: %r", error)
+            return True

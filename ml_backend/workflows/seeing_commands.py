@@ -1,0 +1,72 @@
+"""The commands that look at the pictures. Frames are the editor's, from 0."""
+
+from dataclasses import replace
+
+from importers.label_studio import annotation
+from importers.label_studio_images import image_tracks
+from importers.label_studio_press import Region
+from ml_backend.assist.cutting import part
+from ml_backend.workflows import asking
+from ml_backend.workflows.press import Press
+from ml_backend.workflows.track_key import guide_for
+from tracks.errors import PacerError
+from tracks.stills import read_picture
+from tracks.video import Video
+
+_ASKING_SECONDS = 5.0
+
+
+def snap(press: Press, region: Region, frame: int | None = None) -> str:
+    """The box on one frame; else the keyframes that the person has just drawn or, without any, all theirs."""
+    draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
+    drawn = [key for key in draft.keys if not key.machine]
+    rough = [key for key in drawn if key.frame in (edits or ())] or drawn
+    if frame is not None:
+        given = [key for key in draft.keys if key.frame == frame]
+        rough = given or [key.switched(True) for key in part(draft, frame, frame).keys]
+    if not rough or rough[0].frame >= guide.clock.frame_count:
+        raise PacerError("there is no box to snap: draw a rough one, or name a frame that has one, as in snap 120")
+    snapped = {key.frame: guide.snap(key) for key in rough}
+    keys = sorted(({key.frame: key for key in draft.keys} | snapped).values())
+    pending = {key.frame for key in keys} if edits is None else edits | set(snapped)
+    press.put_track(region, replace(draft, keys=keys), region.memory, pending)
+    return "Snapped. Press the Track key to follow it."
+
+
+def sam(press: Press, region: Region) -> str:
+    raise PacerError("SAM 2.1 is not available")
+
+
+def candidates(press: Press, region: Region) -> str:
+    return _ask(press, region, None)
+
+
+def find(press: Press, region: Region, text: str = "") -> str:
+    return _ask(press, region, text)
+
+
+def _ask(press: Press, region: Region, text: str | None) -> str:
+    """The first question loads models, so it may outlast the press."""
+
+    def answer(_: object) -> str:
+        question = _question(press, region)
+        if text is None:
+            return asking.candidates(press.identities, question)
+        return asking.find(press.identities, question, text)
+
+    key = ("ask", press.order.key, press.order.created, repr(region.box and region.box["value"]), text)
+    return press.library.errands.result(key, answer, _ASKING_SECONDS, keep=False)
+
+
+def _question(press: Press, region: Region) -> asking.Question:
+    if press.roles.is_video:
+        footage = press.library.footage(press.order)
+        path, video = footage.path, footage.video
+        tracks = list(annotation(region.results, path.stem, video, press.order.rate).annotation.tracks)
+    else:
+        path = press.library.delivery.fetch(press.order)
+        height, width, _ = read_picture(path).shape
+        video, tracks = Video.steady((width, height), 1, 1), image_tracks(region.results, (width, height))
+    if not tracks:
+        raise PacerError("this track shows on no frame")
+    return asking.Question(press.order.project, press.task, tracks[0], path, video)

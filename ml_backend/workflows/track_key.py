@@ -1,0 +1,164 @@
+"""The Track key: find what the person changed, and track around it."""
+
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from statistics import median
+
+from importers.label_studio_press import Region
+from ml_backend.analysis.footage import NotAnalysedError
+from ml_backend.assist import windows
+from ml_backend.assist.guide import Guide
+from ml_backend.assist.retracking import CLICK_PIXELS, Draft, clicks_among, longer_side, refilled
+from ml_backend.assist.windows import Window
+from ml_backend.workflows.library import clock_of
+from ml_backend.workflows.press import Press
+from tracks.errors import PacerError
+from tracks.keys import Key
+from tracks.track import Span
+
+_MOST_FRAMES = 3600
+"""Between the keyframes that one press fills."""
+_BYTES_A_FRAME = 1_500_000
+"""The analysis takes less, so a press's frames fit into the cache with room to spare."""
+_SECONDS = 0.7
+"""After this, a press starts on no further track and grows none further."""
+_AHEAD_FRAMES = 450
+"""Analysed next, beyond a track that has not ended."""
+_MOST_CLICKS_KEPT = 200
+
+
+def track_changed(press: Press) -> str:
+    tracks = [region for region in reversed(press.regions.values()) if region.sequence]
+    changed = [region for region in tracks if not _is_locked(region) and press.edits(region) != set()]
+    if not changed:
+        if growing := next((region for region in tracks if region.memory.unfinished), None):
+            return track(press, growing)
+        if not tracks:
+            return "Select a box, then press the Track key."
+        return "Nothing has changed. Move the box where it is wrong and press again, or type help in its command field."
+    deadline, lines = time.monotonic() + _SECONDS, []
+    for region in changed:
+        if lines and time.monotonic() > deadline:
+            break
+        try:
+            lines.append(track(press, region))
+        except NotAnalysedError as early:
+            if not lines:
+                raise
+            press.needed.append((guide_for(press, region).footage, early.span))
+    if len(lines) < len(changed):
+        return f"Tracked {len(lines)} of {len(changed)} changed tracks: press again for the others."
+    return lines[0] if len(lines) == 1 else f"{lines[0]} Other changed tracks were tracked too."
+
+
+def track(press: Press, region: Region) -> str:
+    """Around its edits. Without any, an unfinished track grows on, and another is tracked all over."""
+    draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
+    if edits is None:
+        edits = {key.frame for key in draft.keys}
+        wanted = windows.whole(draft.keys, guide.clock.frame_count)
+    elif edits:
+        wanted = windows.around(draft.keys, edits, guide, _is_proposed(press, region))
+    elif region.memory.unfinished:
+        wanted = _ends(draft, guide)
+    else:
+        wanted = windows.whole(draft.keys, guide.clock.frame_count)
+    clicks = clicks_among(draft.keys, edits, guide.clock.video.size_wh)
+    if clicks and not guide.keep_size and _saved_boxes_are_tiny(press, region, guide):
+        guide = replace(guide, keep_size=True)
+    return fill(press, region, draft, wanted, guide, [] if guide.keep_size else clicks)
+
+
+def next_box(press: Press, region: Region) -> str:
+    """Start again from the track's clicks, with the next likely box."""
+    draft, guide, edits = press.draft(region), guide_for(press, region), press.edits(region)
+    fresh = {key.frame for key in draft.keys} if edits is None else edits
+    clicks = clicks_among(draft.keys, fresh, guide.clock.video.size_wh)
+    clicks += [Key(int(frame), tuple(xywh), bool(on), machine=False) for frame, *xywh, on in region.memory.clicks]
+    drawn = {key.frame: key for key in draft.keys if not key.machine}
+    clicks = [click for click in clicks if drawn.get(click.frame, click) is click]
+    if guide.keep_size or not clicks:
+        raise PacerError("next offers another box for a click, and this track was not made from one")
+    keys = sorted(({click.frame: click for click in clicks} | drawn).values())
+    wanted = windows.whole(keys, guide.clock.frame_count)
+    return fill(press, region, Draft(keys), wanted, replace(guide, choice=region.memory.choice + 1), clicks)
+
+
+def fill(
+    press: Press,
+    region: Region,
+    draft: Draft,
+    wanted: Sequence[Window],
+    guide: Guide,
+    clicks: Sequence[Key] = (),
+    anchors: Collection[int] = (),
+) -> str:
+    """Track these windows, put the result into the answer, and return the status line."""
+    deadline = time.monotonic() + _SECONDS
+    most = min(_MOST_FRAMES, press.library.settings.cache_bytes // _BYTES_A_FRAME)
+    most = round(most * guide.clock.rate / guide.clock.video.fps)
+    now, later, too_long = windows.within_limit(wanted, [key.frame for key in draft.keys if not key.machine], most)
+    for window in now:
+        draft = refilled(draft, window, guide, {click.frame for click in clicks}, anchors)
+    with suppress(NotAnalysedError):
+        while draft.unfinished and time.monotonic() < deadline and (longer := _grown(draft, guide)):
+            draft = longer
+
+    memory = replace(region.memory, who=region.who)
+    if clicks:
+        kept = clicks if len(clicks) <= _MOST_CLICKS_KEPT else ()
+        memory = replace(memory, clicks=[[key.frame, *key.xywh, key.enabled] for key in kept], choice=guide.choice)
+    press.put_track(region, draft, memory, later)
+    press.worked_on += [(guide.footage, guide.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
+    notes = ["Tracked."]
+    if draft.unfinished:
+        first, last = draft.keys[0].frame, draft.keys[-1].frame
+        ahead = Span(last, last + _AHEAD_FRAMES), Span(first - _AHEAD_FRAMES, first)
+        press.needed += [(guide.footage, guide.clock.span_to_decoded(span)) for span in ahead]
+    if draft.unfinished or later:
+        notes = ["Tracked so far: press again to go on."]
+    notes.append(press.advice(draft))
+    notes += [f"From {gap.first + 1} to {gap.last + 1} is too far: add a keyframe between." for gap in too_long[:1]]
+    return " ".join(notes).strip()
+
+
+def guide_for(press: Press, region: Region) -> Guide:
+    footage = press.library.footage_soon(press.order)
+    small = any(label.small and label.value == region.label for label in press.roles.labels)
+    is_point = any("point" in map(str.casefold, each["value"].get("choices", ())) for each in region.results)
+    return Guide(footage, clock_of(footage, press.order.rate), small or is_point)
+
+
+def _ends(draft: Draft, guide: Guide) -> list[Window]:
+    """The ends that a machine made, to grow from."""
+    first, last, end = draft.keys[0], draft.keys[-1], guide.clock.frame_count - 1
+    back = [Window(first.frame, first.frame, back_to=0)] if first.machine and first.frame > 0 else []
+    return back + ([Window(last.frame, last.frame, on_to=end)] if last.machine and last.frame < end else [])
+
+
+def _grown(draft: Draft, guide: Guide) -> Draft | None:
+    """None if it is unfinished and can get no further yet."""
+    longer = replace(draft, unfinished=False)
+    for window in _ends(draft, guide):
+        longer = refilled(longer, window, guide)
+    gain = draft.keys[0].frame - longer.keys[0].frame + longer.keys[-1].frame - draft.keys[-1].frame
+    return None if longer.unfinished and gain <= 2 else longer
+
+
+def _is_locked(region: Region) -> bool:
+    return bool(region.box and region.box.get("readonly"))
+
+
+def _is_proposed(press: Press, region: Region) -> bool:
+    scored = region.box is not None and region.box.get("score") is not None
+    return scored or any(region.id in each for each in press.predictions)
+
+
+def _saved_boxes_are_tiny(press: Press, region: Region, guide: Guide) -> bool:
+    """Whether most tracks of its class are. A lone keyframe may be a click that was never tracked."""
+    saved = (other for each in (*press.annotations, *press.predictions) for other in each.values())
+    alike = [other.keys() for other in saved if other.label == region.label and len(other.sequence) > 1][:50]
+    sides = [median(longer_side(key, guide.clock.video.size_wh) for key in keys) for keys in alike]
+    return bool(sides) and median(sides) <= CLICK_PIXELS

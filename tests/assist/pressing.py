@@ -1,0 +1,102 @@
+"""An editor without a browser: it holds regions, sends the editor's own requests and applies answers as that does."""
+
+import json
+
+import numpy as np
+import requests
+
+from label_configs.roles import shipped_config
+from tests.server.fakes import until
+
+
+def key(frame, xywh, enabled=True, **more):
+    return dict(zip(("x", "y", "width", "height"), map(float, xywh), strict=True), frame=frame, enabled=enabled) | more
+
+
+class Desk:
+    """Frames are the editor's, from 1. Boxes are in percent."""
+
+    def __init__(self, url, name, fps=30, config=None, frames=60, task=1):
+        self.url, self.config, self.frames = url, config or shipped_config("video"), frames
+        data = dict.fromkeys(("video", "image"), f"/data/local-files/?d={name}") | {"fps": fps}
+        self.task = {"id": task, "data": data, "annotations": [], "predictions": [], "drafts": []}
+        self.results, self.answer, self.status = [], [], None
+
+    def predict(self, context):
+        body = {"tasks": [self.task], "project": "1.1", "label_config": self.config, "params": {"context": context}}
+        reply = requests.post(f"{self.url}/predict", json=body, timeout=120)
+        assert reply.ok, reply.text
+        return reply.json()["results"]
+
+    def open(self):
+        """With pre-labels."""
+        (prediction,) = self.predict(None)
+        self.task["predictions"] = [prediction]
+        self.results = json.loads(json.dumps(prediction["result"]))
+        return prediction
+
+    def draw(self, region, *keys, label="Person", who=None):
+        value = {"framesCount": self.frames, "sequence": list(keys), "labels": [label]}
+        self.results.append(self._result(region, "box", "videorectangle", value))
+        if who:
+            self.results.append(self._result(region, "who", "textarea", {"text": [who]}))
+
+    def move(self, region, frame, xywh):
+        """A new keyframe inherits all else from the next one."""
+        sequence = self.sequence(region)
+        after = next((each for each in sequence if each["frame"] >= frame), {})
+        before = next((each for each in reversed(sequence) if each["frame"] <= frame), {"enabled": True})
+        others = [each for each in sequence if each["frame"] != frame]
+        moved = after | key(frame, xywh, before["enabled"])
+        sequence[:] = sorted([*others, moved], key=lambda each: each["frame"])
+        return moved
+
+    def press_once(self, region, command=None):
+        label = self.of(region)["value"].get("labels")
+        alike = {
+            each["id"] for each in self.results if each["from_name"] == "box" and each["value"].get("labels") == label
+        }
+        context = [each for each in self.results if each["id"] in alike]
+        if command is not None:
+            context.append(self._result(region, "cmd", "textarea", {"text": [command]}))
+        answer = [result for reply in self.predict({"result": context}) for result in reply["result"]]
+        self.answer = [each for each in answer if each["from_name"] != "status"]
+        self.status = next((each["value"]["text"][0] for each in answer if each["from_name"] == "status"), None)
+        self.results = [each for each in self.results if each["id"] not in self.answered()] + self.answer
+        return self.status
+
+    def press(self, region, command=None):
+        until(lambda: not self.press_once(region, command).startswith("Analysing"), 300)
+        return self.status
+
+    def answered(self):
+        return {each["id"] for each in self.answer}
+
+    def of(self, region, tag="box"):
+        return next((each for each in self.results if (each["id"], each["from_name"]) == (region, tag)), None)
+
+    def sequence(self, region):
+        return self.of(region)["value"]["sequence"]
+
+    def who(self, region):
+        return self.of(region, "who")["value"]["text"][0]
+
+    def marks(self, region):
+        return [each["start"] for each in self.of(f"check-{region}", "span")["value"]["ranges"]]
+
+    def box(self, region, frame):
+        """As the editor draws it, or None."""
+        sequence = self.sequence(region)
+        before = [each for each in sequence if each["frame"] <= frame]
+        if not before or not (before[-1]["enabled"] or before[-1]["frame"] == frame):
+            return None
+        frames = [each["frame"] for each in sequence]
+        return np.array(
+            [np.interp(frame, frames, [each[side] for each in sequence]) for side in ("x", "y", "width", "height")]
+        )
+
+    def shown(self, region):
+        return [frame for frame in range(1, self.frames + 1) if self.box(region, frame) is not None]
+
+    def _result(self, region, tag, kind, value):
+        return {"id": region, "from_name": tag, "to_name": "video", "type": kind, "value": value}
