@@ -88,6 +88,7 @@ def running_demo(
             "PACER_HOME": str(settings.home),
             "PACER_DETECTOR": _from_anywhere(settings.detector),
             "PACER_EMBEDDER": _from_anywhere(settings.embedder),
+            "PACER_ANALYSIS_FPS": str(settings.analysis_fps),
         }
         script = _write_script(folder / "env", environment)
         backend = stack.enter_context(_backend(environment, port, folder))

@@ -35,6 +35,8 @@ _VIDEO_CONFIDENCE = 0.1
 """Boxes this weak start no track, but can carry one through an occlusion."""
 _IMAGE_CONFIDENCE = 0.5
 _OVERLAP = 0.7
+_HUB_FPS = 3.0
+"""The stand-in detector takes about a second a frame on a CPU."""
 
 
 class Prelabeller:
@@ -143,4 +145,6 @@ def with_reachable_models(settings: Settings) -> tuple[Settings, list[str]]:
             except PacerError:
                 settings = replace(settings, **{role: stand_in})
                 notes.append(f"The default {role}, {name}, cannot be downloaded. Going on with {stand_in}.")
+    if notes and settings.detector == HUB_DETECTOR and settings.analysis_fps == Settings.analysis_fps:
+        settings = replace(settings, analysis_fps=_HUB_FPS)
     return settings, notes

@@ -15,9 +15,10 @@ from benchmarks.prelabels import METRICS, pacer_figures
 from label_configs.roles import read_roles
 from ml_backend.models.detections import Query
 from ml_backend.models.network import TorchNetwork, has_cuda
+from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.settings import Settings
-from ml_backend.workflows.prelabel import Prelabeller
+from ml_backend.workflows.prelabel import Prelabeller, with_reachable_models
 from tests.clips import write_video
 from tracks.boxes import iou
 from tracks.errors import PacerError
@@ -184,3 +185,14 @@ def test_track_shows_progress_and_writes_a_task_per_video(weights, street, tmp_p
         assert (task["data"]["fps"], box["value"]["labels"]) == (30, ["Bus"])
         assert len(box["value"]["sequence"]) <= 3
     assert len(tasks) == 2
+
+
+def test_hugging_face_models_stand_in_for_defaults_that_cannot_be_had(weights, street, monkeypatch):
+    def unreachable(self):
+        raise OSError("no route to the hub")
+
+    monkeypatch.setattr(Weights, "file", unreachable)
+    settings, notes = with_reachable_models(Settings(Path(weights["PACER_HOME"])))
+    assert (settings.detector, settings.embedder, len(notes)) == ("facebook/detr-resnet-50", "facebook/dinov2-small", 2)
+    tracks = Prelabeller(replace(settings, detector_size=320)).annotate(street, config()).tracks
+    assert sum(track.keyframes.spans(30) == [(0, 29)] for track in tracks) >= 3
