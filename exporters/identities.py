@@ -49,6 +49,12 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
     return made
 
 
+def identities_of(annotation: Annotation) -> dict[str, str]:
+    """By track, for all pieces of the targets that have one."""
+    found = _identities(annotation)
+    return {track.id: found[_key(track)] for track in annotation.tracks if _key(track) in found}
+
+
 def _key(track: Track) -> object:
     return target_key(track.who) if track.who else (track.id,)
 

@@ -5,7 +5,8 @@ from itertools import chain, count
 
 from label_configs.classes import match_classes
 from label_configs.roles import Label
-from tracks.mot import ABSENT, CLASS_NAMES, PEDESTRIAN, class_name
+from tracks.annotation import IGNORE, is_label
+from tracks.mot import ABSENT, CLASS_NAMES, DISTRACTOR, PEDESTRIAN, class_name
 from tracks.track import Reading, Track
 
 _SPARE = (9, 10, 11, 13, 5, 4, 3, 6, 2, 7, 8, 12)
@@ -28,7 +29,7 @@ def class_numbers(tracks: Sequence[Track]) -> dict[str | None, int]:
     renamed = {number for label, number in numbers.items() if _standard(label) != number}
     unknown = []
     for label in sorted({track.label for track in tracks} - numbers.keys(), key=str):
-        if (number := _standard(label)) == PEDESTRIAN or (number and number not in renamed):
+        if (number := _standard(label)) and (number in (PEDESTRIAN, DISTRACTOR) or number not in renamed):
             numbers[label] = number
         else:
             unknown.append(label)
@@ -40,6 +41,8 @@ def class_numbers(tracks: Sequence[Track]) -> dict[str | None, int]:
 def _standard(label: str | None) -> int | None:
     if label is None:
         return PEDESTRIAN
+    if is_label(label, IGNORE):
+        return DISTRACTOR
     return next((index + 1 for index in match_classes([Label(label, label)], CLASS_NAMES).labels), None)
 
 

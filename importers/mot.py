@@ -6,13 +6,13 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from importers.boxes import check_header, check_rows, check_within, pieces
 from importers.files import Files, open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
 from tracks.annotation import Annotation
-from tracks.arrays import Floats, Ints
+from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.limits import MAX_FRAMES, MAX_TRACKS
 from tracks.mot import ABSENT, BOX, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, Column, class_name
 from tracks.names import target_name
 from tracks.track import Keyframes, Reading, Steps, Track
@@ -31,7 +31,6 @@ _HEADINGS = (
     "vis(ibility)?",
 )
 """What people call each `Column`, without punctuation."""
-_OTHER_BOXES = re.compile("(bb|bbox)?(x2|xmax|right|cx|xc|xcent(er|re)|cent(er|re)x)")
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def _annotation(
     frames = table.values[:, Column.FRAME]
     stated = replace(hints, size_wh=hints.size_wh or info.size_wh, fps=hints.fps or info.fps)
     video = stated.video(video_file, info.frame_count or int(frames.max(initial=1)))
-    table.refuse(frames > video.frame_count, Column.FRAME, f"frame {{}} is past the last, {video.frame_count}")
+    check_within(table, video.frame_count)
     if info.frame_count not in (None, video.frame_count):
         notes.append(f"{SEQINFO} states {info.frame_count} frames, and the video has {video.frame_count}")
     if not len(frames):
@@ -151,9 +150,8 @@ def _in_order(table: Table, notes: list[str]) -> Table:
     first = table.values.shape[1] - len(table.header)
     if first not in (0, 1):
         return table
-    header = {re.sub("[^a-z0-9]", "", cell): place for place, cell in enumerate(table.header, first)}
-    if other := next(filter(_OTHER_BOXES.fullmatch, header), None):
-        raise PacerError(f"it has a column {other}, and MOT's boxes are left, top, width and height")
+    check_header(table)
+    header = {heading: place for place, heading in enumerate(table.headings, first)}
     # The longest fits best: beside bb_left, x is a world coordinate.
     found = [max(filter(re.compile(heading).fullmatch, header), key=len, default=None) for heading in _HEADINGS]
     places = [None if name is None else header[name] for name in found]
@@ -171,12 +169,7 @@ def _check(table: Table) -> None:
         raise PacerError(
             f"line {table.lines[0]}: it has {count} columns, and MOT has 6 to 10, starting frame,id,x,y,w,h"
         )
-    frames, ids = table.values[:, Column.FRAME], table.values[:, Column.ID]
-    table.refuse((frames < 1) | (frames % 1 != 0), Column.FRAME, "frame {} is not a whole number from 1")
-    table.refuse(frames > MAX_FRAMES, Column.FRAME, f"frame {{}} is past the limit of {MAX_FRAMES:,}")
-    table.refuse((ids < ABSENT) | (ids % 1 != 0), Column.ID, "id {} is neither a whole number from 0, nor -1")
-    for side in (Column.WIDTH, Column.HEIGHT):
-        table.refuse(table.values[:, side] < 0, side, f"the {side.name.lower()} {{}} is negative")
+    check_rows(table)
 
 
 def _readings(values: Floats, notes: list[str]) -> dict[Reading, Floats]:
@@ -195,23 +188,8 @@ def _readings(values: Floats, notes: list[str]) -> dict[Reading, Floats]:
     return readings
 
 
-def _pieces(table: Table) -> tuple[Ints, list[int]]:
-    """The rows in order of id and frame, and where each track starts among them. A detection is a track of its own."""
-    order = np.lexsort((table.values[:, Column.FRAME], table.values[:, Column.ID]))
-    frames, ids = table.values[order, Column.FRAME], table.values[order, Column.ID]
-    goes_on = (ids[1:] == ids[:-1]) & (ids[1:] != ABSENT)
-    if len(twice := np.flatnonzero(goes_on & (frames[1:] == frames[:-1]))):
-        row = twice[order[twice + 1].argmin()]
-        first, second = table.lines[order[row : row + 2]]
-        raise PacerError(f"line {second}: id {ids[row]:.0f} is on frame {frames[row]:.0f} twice; see also line {first}")
-    starts = np.flatnonzero(np.append(True, ~goes_on))
-    if len(starts) > MAX_TRACKS:
-        raise PacerError(f"it has {len(starts):,} tracks or detections, and the limit is {MAX_TRACKS:,}")
-    return order, starts.tolist()
-
-
 def _tracks(table: Table, xywh: Floats, readings: dict[Reading, Floats], labels: list[str]) -> tuple[Track, ...]:
-    order, starts = _pieces(table)
+    order, runs = pieces(table)
     frames = table.values[order, Column.FRAME].astype(np.int64) - 1
     ids, xywh = table.values[order, Column.ID], xywh[order]
     readings = {reading: values[order] for reading, values in readings.items()}
@@ -232,4 +210,4 @@ def _tracks(table: Table, xywh: Floats, readings: dict[Reading, Floats], labels:
             readings={reading: Steps.of(frames[rows], values[rows]) for reading, values in readings.items()},
         )
 
-    return tuple(track(slice(start, stop)) for start, stop in zip(starts, [*starts[1:], len(order)], strict=True))
+    return tuple(map(track, runs))

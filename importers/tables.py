@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,17 @@ class Table:
     header: list[str]
     """The cells of the line above the first row, in lower case."""
 
+    @property
+    def headings(self) -> list[str]:
+        return list(map(_plain, self.header))
+
+    def in_order(self, columns: Sequence[str]) -> "Table":
+        """With these columns in this order, if the header names them all in another."""
+        wanted, given = list(map(_plain, columns)), self.headings
+        if sorted(wanted) != sorted(given) or len(given) != self.values.shape[1]:
+            return self
+        return Table(self.values[:, [given.index(name) for name in wanted]], self.lines, wanted)
+
     def refuse(self, rows: Bools, column: int, cause: str) -> None:
         """Stop at the first of these rows, if any. `{}` in the cause stands for its value in that column."""
         if rows.any():
@@ -31,13 +43,16 @@ class Table:
             raise PacerError(f"line {self.lines[row]}: {cause.format(f'{self.values[row, column]:.15g}')}")
 
 
-def read_table(text: str) -> Table:
-    """Cells are split by semicolons, tabs, commas, bars or spaces. Titles, comments and empty rows are passed over."""
+def read_table(text: str, columns: Sequence[str] = ()) -> Table:
+    """Cells are split by semicolons, tabs, commas, bars or spaces. Titles, comments and empty rows are passed over.
+
+    A table without rows is empty text, or ends with a header that names these columns.
+    """
     lines = [line.strip(" \t,;|") for line in text.replace("\N{MINUS SIGN}", "-").splitlines()]
     filled = [index for index, line in enumerate(lines) if line.strip('",;') and line[0] != "#"]
     first = next((place for place, index in enumerate(filled) if _is_row(lines[index])), None)
     if first is None:
-        if filled:
+        if filled and not (columns and all(_plain(name) in _plain(lines[filled[-1]]) for name in columns)):
             raise PacerError("it has no rows of numbers; it must be plain UTF-8 text")
         return Table(np.empty((0, 0)), np.empty(0, dtype=np.int64), [])
 
@@ -55,6 +70,10 @@ def read_table(text: str) -> Table:
     for column, usable in enumerate((np.abs(values) <= _LARGEST).T):
         table.refuse(~usable, column, f"{{}} in column {column + 1} is not a usable number")
     return table
+
+
+def _plain(heading: str) -> str:
+    return re.sub("[^a-z0-9]", "", heading.lower())
 
 
 def _is_row(line: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from label_configs.roles import Label
+from tracks.annotation import IGNORE, POINT, is_label
 
 PERSON = "person"
 
@@ -31,7 +32,7 @@ class ClassMatch:
     labels: dict[int, str | None]
     """The label for each class to propose. None proposes the class without a label."""
     unmatched: tuple[str, ...]
-    """The labels that no class gives."""
+    """The labels that no class gives, other than those that only people draw."""
 
 
 def _plain(name: str) -> str:
@@ -46,6 +47,11 @@ def _meanings(name: str) -> set[str]:
 
 def is_person(class_name: str) -> bool:
     return PERSON in _meanings(class_name)
+
+
+def shows_person(label: str | None) -> bool:
+    """Whether a box with this label may be taken for a person, as one without a label may."""
+    return label is None or is_person(label) or _plain(label) in _KINDS_OF_PEOPLE
 
 
 def match_classes(labels: Sequence[Label], class_names: Sequence[str]) -> ClassMatch:
@@ -66,4 +72,5 @@ def match_classes(labels: Sequence[Label], class_names: Sequence[str]) -> ClassM
             matched[index] = fitting[0].value if len(fitting) == 1 else None
         elif is_person(name) and (not labels or any(_plain(label.text) in _KINDS_OF_PEOPLE for label in free)):
             matched[index] = None
-    return ClassMatch(matched, tuple(label.text for label in labels if label.value not in matched.values()))
+    unmatched = (label for label in labels if label.value not in matched.values())
+    return ClassMatch(matched, tuple(label.text for label in unmatched if not is_label(label.value, POINT, IGNORE)))

@@ -62,6 +62,10 @@ class Annotation:
     behaviours: tuple[Behaviour, ...] = ()
 
     @property
+    def targets(self) -> list[Track]:
+        return list(filter(is_target, self.tracks))
+
+    @property
     def actions(self) -> list[Behaviour]:
         """The behaviours proper."""
         return [one for one in self.behaviours if not is_label(one.label, *SPAN_LABELS)]

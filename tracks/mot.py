@@ -23,7 +23,9 @@ ORIGIN_XYWH = (1, 1, 0, 0)
 ABSENT = -1
 """The id of a detection, and any other value that a row does not give."""
 
-PEDESTRIAN = 1
+PEDESTRIAN, DISTRACTOR = 1, 8
+DISTRACTORS = (2, 7, DISTRACTOR, 12)
+"""Classes that look like people. A tracker's box on one is neither right nor wrong."""
 CLASS_NAMES = (
     "Person",
     "Person on vehicle",

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tracks.annotation import EXCLUDED, MEMBER, OCCLUDED, Annotation, is_label, is_target
+from tracks.annotation import EXCLUDED, MEMBER, OCCLUDED, Annotation, is_label
 from tracks.clock import Clock
 from tracks.names import group_number, target_key
 from tracks.track import Span
@@ -22,7 +22,7 @@ def _faults(annotation: Annotation) -> Iterator[tuple[str, Span, str]]:
     if not (annotation.behaviours or annotation.groups):
         return
     in_view = defaultdict(list)
-    for track in filter(is_target, annotation.tracks):
+    for track in annotation.targets:
         if track.who:
             in_view[target_key(track.who)] += track.keyframes.spans(annotation.video.frame_count)
     groups = {target_key(group.who) for group in annotation.groups}

@@ -1,42 +1,52 @@
 """An annotation as a row for each box on each frame, which is what most formats hold."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 
-from tracks.annotation import Annotation
-from tracks.arrays import Floats, Ints
+from tracks.annotation import EXCLUDED, OCCLUDED, Annotation, is_label, is_target
+from tracks.arrays import Bools, Floats, Ints
 from tracks.errors import PacerError
 from tracks.limits import check_boxes
 from tracks.names import target_key
 from tracks.rotation import upright
-from tracks.track import Track
+from tracks.track import Reading, Track
 
 _NAMED_AT_MOST = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rows:
     """Track after track, each in order of frame."""
 
+    annotation: Annotation
     tracks: Sequence[Track]
     frames_by_track: list[Ints]
 
     @classmethod
-    def of(cls, annotation: Annotation) -> "Rows":
+    def of(cls, annotation: Annotation, tracks: Sequence[Track] | None = None) -> "Rows":
+        """Of these of its tracks, or of all."""
+        tracks = annotation.tracks if tracks is None else tracks
         frames, total = [], 0
-        for track in annotation.tracks:
+        for track in tracks:
             frames.append(track.keyframes.visible_frames(annotation.video.frame_count))
             total += len(frames[-1])
             check_boxes(total)
-        return cls(annotation.tracks, frames)
+        return cls(annotation, tracks, frames)
 
-    @property
+    @cached_property
     def frames(self) -> Ints:
         return np.concatenate([np.empty(0, dtype=np.int64), *self.frames_by_track])
+
+    @property
+    def places(self) -> Ints:
+        """Each row's track, by its place."""
+        return self.spread(range(len(self.tracks)))
 
     def spread(self, per_track: Sequence[int]) -> Ints:
         """Each track's value on all its rows."""
@@ -49,6 +59,51 @@ class Rows:
         """(rows, 4). A turned box gives the upright one around it."""
         return self.column(lambda track, frames: _upright_boxes(track, frames).ravel()).reshape(-1, 4)
 
+    def reading(self, *names: Reading, default: Callable[[Track], float] = lambda _: 1) -> Floats:
+        """The first of these that a track has."""
+        if not any(name in track.readings for track in self.tracks for name in names):
+            return np.array([default(track) for track in self.tracks], dtype=float)[self.places]
+
+        def values(track: Track, frames: Ints) -> Floats:
+            steps = next((track.readings[name] for name in names if name in track.readings), None)
+            return np.full(len(frames), default(track), dtype=float) if steps is None else steps.at(frames)
+
+        return self.column(values).round(6)
+
+    def marked(self, label: str) -> Bools:
+        """The rows under a span with this label that names their target."""
+        spans, marked = defaultdict(list), np.zeros(len(self.frames), dtype=bool)
+        for one in self.annotation.behaviours:
+            if one.who and is_label(one.label, label):
+                spans[target_key(one.who)].append((one.span.first, one.span.last + 1))
+        start = 0
+        for track, frames in zip(self.tracks if spans else (), self.frames_by_track, strict=False):
+            for first, stop in start + frames.searchsorted(spans.get(target_key(track.who or ""), [])):
+                marked[first:stop] = True
+            start += len(frames)
+        return marked
+
+    def set_aside(self) -> Bools:
+        """The rows of ignored regions, and those that are excluded."""
+        others = self.spread([not is_target(track) for track in self.tracks]) > 0
+        return others | self.annotation.excluded_frames()[self.frames] | self.marked(EXCLUDED)
+
+    def counted(self) -> Bools:
+        """The rows with MOT's flag 1: targets to train on and to score."""
+        return ~self.set_aside() & (self.reading(Reading.FLAG) != 0)
+
+    def visibility(self) -> Floats:
+        """0 under an Occluded span, unless the box was imported as partly hidden. -1 where a file said so."""
+        visibility = self.reading(Reading.VISIBILITY)
+        return np.where(self.marked(OCCLUDED) & (np.abs(visibility) >= 1), 0, visibility)
+
+
+def by_frame(frames: Ints) -> Callable[[int], Ints]:
+    """Looks up the rows that have a frame, or any other number, in their order."""
+    order = np.argsort(frames, kind="stable")
+    rising = frames[order]
+    return lambda frame: order[rising.searchsorted(frame) : rising.searchsorted(frame, side="right")]
+
 
 def _upright_boxes(track: Track, frames: Ints) -> Floats:
     keyframes = track.keyframes
@@ -56,8 +111,8 @@ def _upright_boxes(track: Track, frames: Ints) -> Floats:
     return upright(xywh, keyframes.rotations(frames)) if keyframes.rotation.any() else xywh
 
 
-def target_ids(rows: Rows, notes: list[str]) -> Ints:
-    """Each row's target as a number. Tracks that share `who` share it, and may not show on the same frame.
+def target_ids(rows: Rows, notes: list[str]) -> list[int]:
+    """Each track's target as a number. Tracks that share `who` share it, and may not show on the same frame.
 
     P7 is 7. Another name keeps the number that it ends in, if that is free. The rest follow the highest.
     """
@@ -75,9 +130,9 @@ def target_ids(rows: Rows, notes: list[str]) -> Ints:
     if renamed:
         listed = [f"{who} is {number}" for who, number in renamed.items()]
         notes.append(f"ids are numbers: {', '.join(listed[:_NAMED_AT_MOST])}{'...' * (len(listed) > _NAMED_AT_MOST)}")
-    ids = rows.spread([numbers[key] for key in keys])
+    ids = [numbers[key] for key in keys]
     if len(numbers) < len(keys):
-        _refuse_overlap(rows, ids)
+        _refuse_overlap(rows, rows.spread(ids))
     return ids
 
 
@@ -86,7 +141,7 @@ def _refuse_overlap(rows: Rows, ids: Ints) -> None:
     order = np.lexsort((ids, frames))
     if len(twice := np.flatnonzero((np.diff(frames[order]) == 0) & (np.diff(ids[order]) == 0))):
         pair = order[twice[0] : twice[0] + 2]
-        first, second = (rows.tracks[place] for place in rows.spread(range(len(rows.tracks)))[pair])
+        first, second = (rows.tracks[place] for place in rows.places[pair])
         raise PacerError(
             f"regions {first.id} and {second.id} are both {first.who} on frame {frames[pair[0]] + 1}; "
             "rename one, or end it before the other starts"

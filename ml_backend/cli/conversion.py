@@ -1,4 +1,4 @@
-"""What `pacer import` and `pacer export` share."""
+"""What the commands that read and write annotations share."""
 
 import re
 from fractions import Fraction
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from importers.sources import Hints
     from ml_backend.workflows.formats import Converted
 
-Format = Annotated[str, typer.Argument(metavar="FORMAT", help="mot or label-studio.")]
+Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
+BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
 Videos = Annotated[
     list[Path] | None,
     typer.Option("--video", metavar="FILE", help="The video. For several sequences, give one named after each."),
@@ -44,9 +45,13 @@ def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = N
     return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
 
 
-def report(converted: "Converted") -> None:
-    for note in converted.notes:
+def print_notes(notes: list[str]) -> None:
+    for note in notes:
         typer.echo(f"note: {note}", err=True)
+
+
+def report(converted: "Converted") -> None:
+    print_notes(converted.notes)
     counts = (converted.tracks, "track"), (converted.sequences, "sequence")
     tracks, sequences = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
     typer.echo(f"Wrote {tracks} of {sequences} to {converted.place}")

@@ -5,35 +5,50 @@ from typing import Annotated
 
 import typer
 
-from ml_backend.cli.conversion import Format, Size, Videos, parse_fps, parse_hints, report
+from ml_backend.cli.conversion import Annotator, BlurHeads, Size, Videos, parse_fps, parse_hints, report
 from tracks.errors import PacerError
 
 
 def run(
-    format_name: Format,
+    format_name: Annotated[
+        str,
+        typer.Argument(
+            metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot, yolo, crops, presence or label-studio."
+        ),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
     tasks: Annotated[Path | None, typer.Argument(help="A JSON or JSON-MIN export, or a file of tasks.")] = None,
     project: Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")] = None,
     videos: Videos = None,
     size: Size = None,
     predictions: Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")] = False,
-    annotator: Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")] = None,
+    annotator: Annotator = None,
     fps: Annotated[str | None, typer.Option(metavar="N", help="Keep only N frames a second.")] = None,
     results: Annotated[bool, typer.Option("--results", help="Write a tracker's results, not truth.")] = False,
     detections: Annotated[bool, typer.Option("--detections", help="Write boxes without ids, not truth.")] = False,
-    frames: Annotated[bool, typer.Option("--frames", help="Also write the pictures, to img1/.")] = False,
+    frames: Annotated[bool, typer.Option("--frames", help="Also write the pictures.")] = False,
+    blur_heads: BlurHeads = False,
+    val: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="For yolo, the share of the videos to validate on; 0.2 if not given."),
+    ] = None,
 ) -> None:
     """Write submitted annotations as another tool's files."""
     from exporters.mot import Kind
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.exporting import Export, export_file, export_project
+    from ml_backend.workflows.exporting import export_file, export_project
+    from ml_backend.workflows.writers import Export
 
     if results and detections:
         raise PacerError("give --results or --detections, not both")
+    if val is not None and not 0 <= val < 1:
+        raise PacerError(f"--val must be a share from 0 to below 1, not {val:g}")
     kind = Kind.RESULTS if results else Kind.DETECTIONS if detections else Kind.TRUTH
     choice = Choice(annotator, predictions)
-    export = Export(format_name, output, parse_hints(videos, size), choice, kind, parse_fps(fps), frames)
+    export = Export(
+        format_name, output, parse_hints(videos, size), choice, kind, parse_fps(fps), frames, blur_heads, val
+    )
     if tasks is not None and project is None:
         report(export_file(Settings.from_environment(), tasks, export))
     elif project is not None and tasks is None:

@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from ml_backend.cli.conversion import Format, Size, Videos, parse_hints, report
+from ml_backend.cli.conversion import Size, Videos, parse_hints, report
 from tracks.errors import PacerError
 
 
 def run(
-    format_name: Format,
-    path: Annotated[Path, typer.Argument(help="A file or, for MOT, also a folder or zip of sequences.")],
+    format_name: Annotated[
+        str, typer.Argument(metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot or label-studio.")
+    ],
+    path: Annotated[Path, typer.Argument(help="A file, or a folder or zip of sequences.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write tasks here.")] = None,
     project: Annotated[int | None, typer.Option(metavar="ID", help="Add them to this project.")] = None,
     videos: Videos = None,

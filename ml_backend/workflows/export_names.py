@@ -1,7 +1,7 @@
 """The identities that an export of a project holds: as submitted, corrected by what people said since."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from importers.sources import Source
@@ -14,19 +14,26 @@ if TYPE_CHECKING:
     from ml_backend.workflows.people import Register
 
 
-def with_current_names(
-    settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]
-) -> tuple[list[Source], dict[str, Sequence[str]]]:
-    """`tasks` has each sequence's task. Also returns the bib and name of each identity of the roster."""
+@dataclass(frozen=True)
+class Named:
+    sources: list[Source]
+    about: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The bib and name of each identity of the roster."""
+    cameras: Mapping[str, int] = field(default_factory=dict)
+    """The number of each sequence's camera."""
+
+
+def with_current_names(settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]) -> Named:
+    """`tasks` has each sequence's task."""
     if all(store.project != number for store in PeopleStore.all(settings)):
-        return list(sources), {}
+        return Named(list(sources))
     from ml_backend.workflows.identities import Identities  # With OpenCV and SciPy, which other exports need not load.
     from ml_backend.workflows.people import Register
 
     identities = Identities(settings)
     project = identities.project(number)
     if not (project.store.exists() and project.roles.identity):
-        return list(sources), {}
+        return Named(list(sources))
     with identities.changing(project):
         identities.read(project)
         register = Register(project.store)
@@ -36,7 +43,8 @@ def with_current_names(
             tracks = tuple(replace(one, identity=_identity(register, clip, one)) for one in source.annotation.tracks)
             source = replace(source, annotation=replace(source.annotation, tracks=tracks))
         made.append(source)
-    return made, {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}
+    cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
+    return Named(made, {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}, cameras)
 
 
 def _identity(register: "Register", clip: Clip, track: Track) -> str | None:

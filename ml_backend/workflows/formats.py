@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from exporters.label_studio import Json, task
@@ -12,8 +12,6 @@ from label_configs.roles import read_roles, shipped_config
 from tracks.errors import PacerError
 
 T = TypeVar("T")
-
-_SPANS_TAG = "span"
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,8 @@ def pick(formats: Mapping[str, T], name: str) -> T:
 def importable_tasks(
     sources: Sequence[Source], address_of: Callable[[Source], str | None], notes: list[str]
 ) -> Iterator[Json]:
-    """Annotated tasks for Pacer's video config, made one at a time for `write_tasks`."""
-    roles = read_roles(shipped_config("video"))
-    roles = replace(roles, spans=roles.spans or _SPANS_TAG)
+    """Annotated tasks for Pacer's video configs, made one at a time for `write_tasks`."""
+    roles = read_roles(shipped_config("behaviours"))
     for source in sources:
         name = source.annotation.name
         if not (address := address_of(source)):

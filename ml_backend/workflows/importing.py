@@ -1,17 +1,15 @@
 """Other tools' files into a tasks file or a project, as annotations."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from exporters.label_studio import media_address, write_tasks
-from importers import label_studio_tasks, mot
-from importers.sources import Hints, Read, Source
+from exporters.label_studio_spans import all_spans
+from importers.sources import Hints, Source
 from ml_backend.settings import Settings
 from ml_backend.workflows.formats import Converted, collector_paused, importable_tasks, pick
+from ml_backend.workflows.reading import READERS
 from tracks.errors import PacerError
-
-READERS: dict[str, Callable[[Path, Hints], Read]] = {"mot": mot.read, "label-studio": label_studio_tasks.read}
 
 
 def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hints, output: Path) -> Converted:
@@ -25,6 +23,10 @@ def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hint
     with collector_paused():
         read = reader(path, hints)
         write_tasks(output, importable_tasks(read.sources, address, read.notes))
+    if labels := dict.fromkeys(one.label for source in read.sources for one in all_spans(source.annotation)):
+        read.notes.append(
+            f"a project for these tasks needs the timeline labels {', '.join(labels)}; --project adds them"
+        )
     return Converted.of(read, str(output))
 
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from exporters.label_studio import imported_annotation, rate_data, results
+from exporters.label_studio_spans import all_spans
 from importers.label_studio_tasks import Task, named_tasks
 from importers.sources import Source
+from label_configs.behaviours import missing_span_labels, with_span_labels
 from label_configs.classes import match_classes
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
@@ -69,9 +71,19 @@ class Destination:
         notes = []
         with tempfile.TemporaryDirectory(prefix="pacer-") as scratch:
             places = [self._place(one, Path(scratch, str(n)), len(sources)) for n, one in enumerate(sources)]
+            notes += self._make_room([span.label for placed in places for span in all_spans(placed.annotation)])
             for placed in places:
                 notes += [f"{placed.annotation.name}: {note}" for note in self._write(placed)]
         return notes
+
+    def _make_room(self, span_labels: Sequence[str]) -> list[str]:
+        """The editor drops a span whose label the config lacks, and the next submit would lose it."""
+        config = self._studio.label_config(self._project) if span_labels else ""
+        if not config or not ((missing := missing_span_labels(config, span_labels)) or not self._roles.who):
+            return []
+        self._studio.update_project(self._project, label_config=(config := with_span_labels(config, missing)))
+        self._roles = read_roles(config)
+        return [f"the project's config now has what these spans need: {', '.join(missing) or 'the tag who'}"]
 
     def _namesakes(self, name: str) -> list[Task]:
         return [task for task in self._tasks if video_name(task.address or "").casefold() == name.casefold()]
@@ -148,7 +160,4 @@ def _in_project_labels(annotation: Annotation, roles: Roles) -> tuple[Annotation
         for name, count in foreign.items()
         if name not in matched
     ]
-    spans = {behaviour.label for behaviour in annotation.behaviours} - {label.value for label in roles.span_labels}
-    if roles.spans and spans:
-        notes.append(f"the project has no timeline label {', '.join(sorted(spans))}: add it before anyone submits")
     return replace(annotation, tracks=tracks), notes

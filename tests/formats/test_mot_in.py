@@ -93,7 +93,7 @@ def test_a_bad_file_is_named_with_line_and_cause_and_loses_nothing(pacer, text, 
         ("mot clip.txt -o clip.txt --size 9x9 --fps 1", "clip.txt is an input"),
         ("mot clip.txt", "either -o FILE or --project ID"),
         ("mot missing.txt -o tasks.json", "missing.txt does not exist"),
-        ("coco clip.txt -o tasks.json", "choose from mot, label-studio"),
+        ("coco clip.txt -o tasks.json", "choose from mot, vitbat, visdrone"),
     ],
 )
 def test_a_wrong_command_says_what_to_give(pacer, options, message):

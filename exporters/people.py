@@ -1,0 +1,118 @@
+"""Annotation -> what is known of each identity: when it is in view, and its crops for re-identification."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from exporters.identities import identities_of
+from exporters.pictures import Pictures, save_jpeg
+from exporters.tables import csv_text
+from tracks.annotation import Annotation
+from tracks.arrays import Ints
+from tracks.boxes import areas, intersections, to_xyxy
+from tracks.errors import naming
+from tracks.names import folder_names, target_name
+from tracks.roster import identity_key
+from tracks.rows import Rows, by_frame, target_ids
+
+CROPS_A_SECOND = 2.0
+_LEAST_SHOWN = 0.5
+"""Of a box, the share that must be visible and inside the picture."""
+
+
+@dataclass(frozen=True)
+class _Target:
+    who: str
+    identity: str | None
+    label: str | None
+    rows: Ints
+    """Those that count, in order of frame."""
+
+
+def _targets(rows: Rows) -> list[_Target]:
+    ids, counted = target_ids(rows, []), np.flatnonzero(rows.counted())
+    counted = counted[np.argsort(rows.frames[counted], kind="stable")]
+    own_rows, identities = by_frame(rows.spread(ids)[counted]), identities_of(rows.annotation)
+    first_pieces = dict(reversed(list(zip(ids, rows.tracks, strict=True))))
+    return [
+        _Target(track.who or target_name(number), identities.get(track.id), track.label, own)
+        for number, track in sorted(first_pieces.items())
+        if len(own := counted[own_rows(number)])
+    ]
+
+
+def write_presence(annotations: Sequence[Annotation], folder: Path) -> list[str]:
+    """A row for each identity in each sequence, and for each target without one."""
+    table = []
+    for annotation in annotations:
+        rows, same = Rows.of(annotation), defaultdict(list)
+        with naming(annotation.name):
+            for target in _targets(rows):
+                same[identity_key(target.identity) if target.identity else (target.who,)].append(target)
+        for targets in same.values():
+            frames = np.concatenate([rows.frames[target.rows] for target in targets])
+            ends, who = np.array([frames.min(), frames.max()]), " ".join(target.who for target in targets)
+            seconds = (annotation.video.times[ends] - annotation.video.times[0]).round(3)
+            table.append(
+                (annotation.name, who, targets[0].identity, targets[0].label, *ends + 1, len(frames), *seconds)
+            )
+    header = (
+        "sequence",
+        "who",
+        "identity",
+        "label",
+        "first_frame",
+        "last_frame",
+        "frames",
+        "first_second",
+        "last_second",
+    )
+    (folder / "presence.csv").write_text(csv_text(header, table), "utf-8", "replace")
+    return []
+
+
+def write_crops(
+    annotations: Sequence[Annotation], folder: Path, pictures: Pictures, cameras: Mapping[str, int], fps: float | None
+) -> list[str]:
+    """A folder for each identity, with names like Market-1501's: 0007_c3s1_000120.jpg. `cameras` are by sequence."""
+    from tracks.stills import cut
+
+    all_rows = [Rows.of(annotation) for annotation in annotations]
+    people: dict[object, str] = {}
+    chosen = []
+    for rows in all_rows:
+        name, own = rows.annotation.name, []
+        with naming(name):
+            for target in _targets(rows):
+                key = identity_key(target.identity) if target.identity else (name, target.who)
+                people.setdefault(key, target.identity or f"{name}-{target.who}")
+                own.append((key, target))
+        chosen.append(own)
+    numbers = {key: number for number, key in enumerate(people, 1)}
+    homes = dict(zip(people, folder_names(zip(people.values(), numbers.values(), strict=True)), strict=True))
+
+    table, notes = [], []
+    for place, (rows, own) in enumerate(zip(all_rows, chosen, strict=True), 1):
+        annotation, xyxy = rows.annotation, to_xyxy(rows.upright_xywh())
+        inside = intersections(xyxy, np.array([0, 0, *annotation.video.size_wh])) / np.maximum(areas(xyxy), 1)
+        clear = (inside >= _LEAST_SHOWN) & (np.abs(rows.visibility()) >= _LEAST_SHOWN)
+        sampled = np.isin(rows.frames, annotation.video.sample(fps or CROPS_A_SECOND))
+        wanted = defaultdict(list)
+        for key, target in own:
+            if not len(usable := target.rows[clear[target.rows]]):
+                notes.append(f"{annotation.name}: {target.who} is never half in view, and has no crop")
+            for row in usable[sampled[usable]] if sampled[usable].any() else usable[len(usable) // 2 :][:1]:
+                wanted[int(rows.frames[row])].append((key, xyxy[row]))
+        camera = cameras[annotation.name]
+        with naming(annotation.name):
+            for frame, picture in pictures.of(annotation, np.array(sorted(wanted), dtype=np.int64)):
+                for key, box in wanted[frame]:
+                    file = f"{homes[key]}/{numbers[key]:04d}_c{camera}s{place}_{frame + 1:06d}.jpg"
+                    save_jpeg(cut(picture, box), folder / "crops" / file)
+                    table.append((f"crops/{file}", people[key], camera, annotation.name, frame + 1))
+    text = csv_text(("file", "identity", "camera", "sequence", "frame"), sorted(table))
+    (folder / "crops.csv").write_text(text, "utf-8", "replace")
+    return notes

@@ -1,0 +1,75 @@
+"""A video's pictures on their way out, with heads blurred if that is asked for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from label_configs.classes import shows_person
+from tracks.annotation import Annotation
+from tracks.arrays import Floats, Ints, Picture
+from tracks.boxes import sizes, to_xyxy
+from tracks.rows import Rows, by_frame
+from tracks.video import Video
+
+PeopleFinder = Callable[[Path, Video, Ints], Mapping[int, Floats]]
+"""For each of these frames of a video, (N, 4) xyxy around all that may be a person."""
+
+_JPEG_QUALITY = 95
+_CELLS = 4
+"""A blurred head keeps this many values across and down, too few to tell a face by."""
+
+
+@dataclass(frozen=True)
+class Pictures:
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """By sequence."""
+    people: PeopleFinder | None = None
+    """If given, heads are blurred: of those whom it finds, and of the labelled people."""
+
+    def of(self, annotation: Annotation, frames: Ints) -> Iterator[tuple[int, Picture]]:
+        from tracks.pictures import decode  # With PyAV, a fifth of a second that other exports need not pay.
+
+        file, video = self.files[annotation.name], annotation.video
+        if self.people:
+            found = self.people(file, video, frames)
+            rows = Rows.of(annotation, [track for track in annotation.targets if shows_person(track.label)])
+            labelled, on_frame = to_xyxy(rows.upright_xywh()), by_frame(rows.frames)
+        for decoded in decode(file, video, frames):
+            picture = decoded.picture(video.size_wh)
+            if self.people:
+                picture = blurred(picture, heads(np.vstack([found[decoded.index], labelled[on_frame(decoded.index)]])))
+            yield decoded.index, picture
+
+    def write(self, annotation: Annotation, frames: Ints, folder: Path, pattern: str) -> None:
+        """A picture's name is the pattern with its place among the frames, from 1."""
+        for frame, picture in self.of(annotation, frames):
+            save_jpeg(picture, folder / pattern.format(np.searchsorted(frames, frame) + 1))
+
+
+def save_jpeg(picture: Picture, file: Path) -> None:
+    from PIL import Image
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(picture).save(file, quality=_JPEG_QUALITY)
+
+
+def heads(people_xyxy: Floats) -> Floats:
+    """The top of each box, with a margin. The wider a box is, the more of it: a portrait or a swimmer is all head."""
+    width, height = sizes(people_xyxy).T
+    depth = np.clip(0.8 * width, 0.25 * height, height)
+    left, top, right, _ = people_xyxy.T
+    return np.column_stack([left - 0.08 * width, top - 0.2 * depth, right + 0.08 * width, top + depth])
+
+
+def blurred(picture: Picture, xyxy: Floats) -> Picture:
+    from PIL import Image
+
+    image = Image.fromarray(picture)
+    outward = np.hstack([np.floor(xyxy[:, :2]), np.ceil(xyxy[:, 2:])])
+    for left, top, right, bottom in np.clip(outward, 0, image.size * 2).astype(int).tolist():
+        if right > left and bottom > top:
+            cells = image.crop((left, top, right, bottom)).resize((_CELLS, _CELLS), Image.Resampling.BOX)
+            image.paste(cells.resize((right - left, bottom - top), Image.Resampling.BILINEAR), (left, top))
+    return np.asarray(image)

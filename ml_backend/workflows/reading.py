@@ -1,0 +1,162 @@
+"""Reading any source: a project, a file of tasks, or another tool's files, whose format is told from their looks."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from exporters.pictures import Pictures
+from importers import label_studio_tasks, mot, single_target, visdrone, vitbat
+from importers.files import Files, open_files
+from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_tasks, tasks_in
+from importers.sources import Hints, Read, Source, blaming
+from importers.tables import read_table
+from label_configs.roles import Roles
+from ml_backend.settings import Settings
+from ml_backend.workflows.formats import pick
+from tracks import visdrone as visdrone_layout
+from tracks.errors import PacerError
+from tracks.mot import ABSENT
+from tracks.single_target import OTB, VOT
+from tracks.vitbat import NAMES
+
+TASKS = "label-studio"
+READERS: dict[str, Callable[[Path, Hints], Read]] = {
+    "mot": mot.read,
+    "vitbat": vitbat.read,
+    "visdrone": visdrone.read,
+    "otb": partial(single_target.read, OTB),
+    "vot": partial(single_target.read, VOT),
+    TASKS: label_studio_tasks.read,
+}
+PROJECT = "project"
+_GLANCE = 100_000
+"""Characters of a file that its format is told from."""
+
+
+@dataclass(frozen=True)
+class Tasks:
+    tasks: list[Task]
+    find_video: Callable[[Task], Path | None]
+    roles: Roles | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def unreviewed(self) -> bool:
+        """Whether nobody has submitted or skipped any."""
+        return not any(task.stored.get("annotations") or task.stored.get("completions") for task in self.tasks)
+
+    def read(self, hints: Hints, choice: Choice, *, with_videos: bool = False) -> Read:
+        """Unless videos are asked for, one is fetched only if its task does not record its size and timing."""
+        read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos), self.roles)
+        return replace(read, notes=self.notes + read.notes)
+
+
+def tasks_of_file(settings: Settings, path: Path) -> Tasks:
+    """Videos are looked for on this machine only."""
+
+    def find(task: Task) -> Path | None:
+        from ml_backend.studio.media import Media  # The HTTP client is slow to load, and most files do without.
+        from ml_backend.studio.session import Session
+
+        address = task.address or ""
+        if os.path.isfile(path.parent / address):  # noqa: PTH113 - Path.is_file raises on a long URL.
+            return path.parent / address
+        return Media(settings, Session(settings)).local_file(address)
+
+    notes: list[str] = []
+    return Tasks(tasks_in(path, notes), find, notes=notes)
+
+
+def tasks_of_project(settings: Settings, project: int) -> Tasks:
+    from ml_backend.studio.client import Studio
+    from ml_backend.studio.media import Media
+    from ml_backend.workflows.project_import import fetch_video, video_roles
+
+    studio = Studio(settings)
+    roles, media = video_roles(studio, project), Media(settings, studio.session)
+    return Tasks(named_tasks(list(studio.tasks(project)), roles), partial(fetch_video, media), roles)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where annotations are, and in which format."""
+
+    format_name: str
+    place: str
+
+    @classmethod
+    def of(cls, text: str) -> "Origin":
+        """From a path, `FORMAT:PATH` or `project:ID`."""
+        prefix, _, rest = text.partition(":")
+        if os.path.exists(text) or prefix.casefold() not in (*READERS, PROJECT):  # noqa: PTH110 - as above.
+            return cls(_format_of(Path(text)), text)
+        if prefix.casefold() == PROJECT and not re.fullmatch(r"[0-9]{1,18}", rest):
+            raise PacerError(f"{text} names no project; write its number, as in project:3")
+        return cls(prefix.casefold(), rest)
+
+    @property
+    def holds_tasks(self) -> bool:
+        return self.format_name in (TASKS, PROJECT)
+
+    def tasks(self, settings: Settings) -> Tasks:
+        if self.format_name == PROJECT:
+            return tasks_of_project(settings, int(self.place))
+        return tasks_of_file(settings, Path(self.place))
+
+    def read(self, settings: Settings, hints: Hints, choice: Choice, *, with_videos: bool = False) -> Read:
+        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken."""
+        if not self.holds_tasks:
+            if choice != Choice():
+                raise PacerError(f"{self.place} is no project or file of tasks, and has no annotators or predictions")
+            return pick(READERS, self.format_name)(Path(self.place), hints)
+        tasks = self.tasks(settings)
+        return tasks.read(
+            hints, replace(choice, predictions=True) if tasks.unreviewed else choice, with_videos=with_videos
+        )
+
+
+def _format_of(path: Path) -> str:
+    if path.suffix.lower() == ".json":
+        return TASKS
+    with open_files(path, vitbat.SUFFIXES) as files:
+        if any((part := vitbat.part_of(file)) and part[1] != NAMES for file in files.listed):
+            return "vitbat"
+        if any(file.stem.lower() in ("gt", "det", "seqmap") for file in files.listed) or not files.listed:
+            return "mot"
+        truths = (file for file in files.listed if single_target.TRUTH.fullmatch(file.stem))
+        sequences = (file for file in files.listed if file.parent.name.lower() == visdrone_layout.FOLDER)
+        return _by_columns(files, next(truths, None) or next(sequences, files.listed[0]))
+
+
+def _by_columns(files: Files, file: PurePosixPath) -> str:
+    text = files.text(file)
+    text = text if len(text) <= _GLANCE else text[:_GLANCE].rpartition("\n")[0]
+    with blaming(str(file)):
+        try:
+            values = single_target.table_of(text).values
+        except PacerError:
+            values = read_table(text).values
+    count = values.shape[1]
+    if count == 4:
+        return "otb"
+    if count == 8 and single_target.TRUTH.fullmatch(file.stem):
+        return "vot"
+    # In MOT's ten columns a category would be -1 or a world coordinate.
+    categories = values[:, visdrone_layout.CATEGORY] if count == len(visdrone_layout.COLUMNS) else np.array([ABSENT])
+    return "visdrone" if np.isin(categories, range(len(visdrone_layout.CATEGORIES))).all() else "mot"
+
+
+def pictures_of(settings: Settings, sources: Sequence[Source], *, blur_heads: bool) -> Pictures:
+    if lacking := [source.annotation.name for source in sources if not source.video_file]:
+        raise PacerError(f"pictures need the video of {lacking[0]}; give it with --video")
+    files = {source.annotation.name: source.video_file for source in sources if source.video_file}
+    if not blur_heads:
+        return Pictures(files)
+    from ml_backend.workflows.blurring import people_finder  # Loads a model.
+
+    return Pictures(files, people_finder(settings))
