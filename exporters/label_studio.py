@@ -178,7 +178,7 @@ def _video_region(
     sequence = [keyframe_json(row, clock.rate) for row in table.tolist()]
     doubts = {min(int(clock.shown.searchsorted(at)), clock.frame_count - 1): each for at, each in track.checks.items()}
     meta = region_meta(track, clock.video, Memory(to_digest(stamped), doubts=doubts))
-    if track.doubt:
+    if track.checks:
         meta["text"] = [f"{line}\n" for line in sparklines(keyframes, clock.rate)]
         for keyframe, checksum in zip(sequence, checksums(table).tolist(), strict=True):
             keyframe[CHECKSUM] = checksum

@@ -67,7 +67,7 @@ def text_result(region_id: str, tag: str, target: str, text: str) -> Json:
 
 
 def status_result(roles: Roles, line: str) -> list[Json]:
-    return [text_result("pacer-status", roles.status, roles.status_target, line)] if roles.status else []
+    return [text_result("pacer-status", roles.status, roles.status_target, line)] if roles.status and line else []
 
 
 def marked_frames(doubts: Mapping[int, float]) -> list[int]:

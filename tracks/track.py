@@ -144,10 +144,8 @@ class Track:
     readings: Mapping[Reading, Steps] = field(default_factory=dict)
     attributes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The values of other per-region controls, by the control's name."""
-    doubt: Steps | None = None
-    """From 0 to 1, how likely the box is wrong. Only a track that Pacer proposed has it."""
     checks: Mapping[int, float] = field(default_factory=dict)
-    """The frames that are worth a look, each with its doubt."""
+    """The frames that are worth a look, each with its doubt from 0 to 1. Only tracks that Pacer proposes have any."""
 
     def with_keyframes(self, keyframes: Keyframes) -> Self:
         return replace(self, keyframes=keyframes)

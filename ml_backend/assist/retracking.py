@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ml_backend.assist.guide import Followed, Guide
+from ml_backend.assist.guide import Guide
 from ml_backend.assist.windows import Window
+from ml_backend.tracking.doubt import peaks
 from tracks.keys import Key
 
 CLICK_PIXELS = 12
@@ -78,7 +79,8 @@ def refilled(
     keys = sorted(({key.frame: key for key in made} | fixed).values())
 
     doubts = {frame: doubt for frame, doubt in draft.doubts.items() if not reach.first <= frame <= reach.last}
-    doubts |= _peaks(followed, [frame for frame, key in fixed.items() if not key.machine], guide.clock.rate)
+    drawn = [frame for frame, key in fixed.items() if not key.machine]
+    doubts |= peaks(followed.boxes.frames, followed.doubt, guide.clock.rate, _MOST_DOUBTS, drawn)
     worst = sorted(doubts, key=lambda frame: -doubts[frame])[:_MOST_DOUBTS]
     grew = window.back_to is not None or window.on_to is not None
     unfinished = draft.unfinished or (grew and followed.unfinished)
@@ -96,14 +98,3 @@ def _hints(keys: Sequence[Key], window: Window) -> list[Key]:
     ]
     grows = window.back_to is not None or window.on_to is not None
     return [*hints[:-1], hints[-1].switched(grows)]
-
-
-def _peaks(followed: Followed, drawn: Collection[int], rate: float) -> dict[int, float]:
-    """The most doubtful frames, no two within a second unless a person's keyframe lies between them."""
-    frames = followed.boxes.frames
-    doubt = np.where(np.isin(frames, list(drawn)), -1.0, followed.doubt)
-    gaps, peaks = np.searchsorted(sorted(drawn), frames), {}
-    while len(peaks) < _MOST_DOUBTS and doubt[worst := doubt.argmax()] >= 0:
-        peaks[int(frames[worst])] = float(doubt[worst])
-        doubt[(gaps == gaps[worst]) & (np.abs(frames - frames[worst]) <= rate)] = -1
-    return peaks

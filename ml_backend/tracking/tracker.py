@@ -8,6 +8,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from ml_backend.analysis.result import Analysis
+from ml_backend.tracking.doubt import weak_evidence, with_checks
 from ml_backend.tracking.linking import link
 from ml_backend.tracking.paths import Path, PathFinder, doubles
 from ml_backend.tracking.scene import Scene
@@ -45,12 +46,15 @@ def find_tracks(analysis: Analysis, labels: Mapping[int, str | None], bar: float
         good = np.flatnonzero(scene.scores[rows] >= _END_SHARE * target.bar)
         paths.append(finder.path(rows[good[0] : good[-1] + 1]))
     tracks: list[Track] = []
+    evidence = []
     for target, path, is_double in zip(targets, paths, doubles(paths), strict=True):
         if not is_double and (keyframes := timeline.keyframes(scene, path)):
             number = len(tracks) + 1
             label, score = labels[target.kind], round(target.score, 3)
             tracks.append(Track(f"pacer{number}", keyframes, label, who=target_name(number), score=score))
-    return tracks
+            times = analysis.video.times[keyframes.frames]
+            evidence.append(weak_evidence(times, scene.times[path.rows], scene.scores[path.rows]))
+    return with_checks(tracks, evidence, analysis.video.fps)
 
 
 class _Target(NamedTuple):

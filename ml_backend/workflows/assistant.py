@@ -12,6 +12,7 @@ from ml_backend.studio.client import Json
 from ml_backend.workflows.commands import run_command
 from ml_backend.workflows.delivery import Order, explain
 from ml_backend.workflows.identities import Identities
+from ml_backend.workflows.image_press import answer_image
 from ml_backend.workflows.library import Library, NotReadyError
 from ml_backend.workflows.press import Numbering, Press
 from ml_backend.workflows.track_key import track_changed
@@ -45,11 +46,11 @@ class Assistant:
         if typed:
             lines = [self._try(press, partial(run_command, press, *each), f"Type {each[1][:30]}") for each in typed]
         else:
-            lines = [self._try(press, partial(track_changed, press), "Press")]
+            lines = [self._try(press, partial(track_changed if order.roles.is_video else answer_image, press), "Press")]
         for footage, span in press.worked_on:
             self._prepare(footage, span)
         changed = [result for region in press.answer.values() for result in region]
-        return changed + status_result(order.roles, " ".join(lines))
+        return changed + status_result(order.roles, " ".join(lines).strip())
 
     def _try(self, press: Press, work: Callable[[], str], retry: str) -> str:
         """If the work fails, nothing of it stays in the answer."""

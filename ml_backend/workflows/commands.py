@@ -52,7 +52,7 @@ def _help(press: Press, region: Region, word: str = "") -> str:
 COMMANDS = (
     Command("track", "track", "tracks around your edits, or all over if there are none", track_key.track),
     Command("linear", "linear", "straight lines between your keyframes", cutting.linear),
-    Command("snap [FRAME]", "snap", "moves a rough box onto its object's edges", seeing.snap),
+    Command("snap [FRAME]", "snap", "moves a rough box onto its object's edges", seeing.snap, on_images=True),
     Command("next", "next", "the next likely box for a click", track_key.next_box),
     Command("sam", "sam", "does it again with SAM 2.1, which is slow", seeing.sam, on_images=True),
     Command("merge WHO", "merge P2", "names this track P2, which makes the two one target", cutting.merge),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from importlib.metadata import packages_distributions
 
+from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Json, Studio, where
@@ -166,6 +167,8 @@ def _project_settings(project: Json, connected: Json | None) -> Iterator[Finding
         yield Finding(Level.FAULT, f"'Use predictions to prelabel tasks' is off: {mend}")
     elif connected and project["model_version"] not in (connected["title"], connected["model_version"]):
         yield Finding(Level.FAULT, f"the project takes its pre-labels from {project['model_version']!r}: {mend}")
+    if missing := lacking(project["label_config"]):
+        yield Finding(Level.NOTE, f"the label config has no tags for {', '.join(missing)}: {mend}")
 
 
 def _tasks(studio: Studio, project: int) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exporters.label_studio import results
+from exporters.label_studio import results, score
 from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
 from ml_backend.analysis.scan import Progress, Scanner
@@ -82,10 +82,9 @@ class Prelabeller:
     def predict(self, path: Path, roles: Roles, rate: float, progress: Progress | None = None) -> dict[str, Any]:
         """A Label Studio prediction, for an editor that runs at `rate` frames a second."""
         annotation = self.annotate(path, roles, progress)
-        scores = [track.score or 0.0 for track in annotation.tracks]
         return {
             "result": results(annotation, roles, rate, sparse_tolerance(annotation)).results,
-            "score": round(float(np.mean(scores)), 3) if scores else 0.0,
+            "score": score(annotation),
             "model_version": self.version(roles),
         }
 

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import SubElement, indent, tostring
 import httpx
 
 from exporters.label_studio import rate_data
+from label_configs.assistance import lacking, with_assistance
 from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
@@ -150,6 +151,18 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         changed.append(f"The label stream now shows Pacer's predictions, not those of {shown!r}.")
     studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
     return changed
+
+
+def add_assistance(studio: Studio, project: int) -> list[str]:
+    """Give the project's config the assistance tags that it lacks. Returns what that changed, and what it could not."""
+    config = studio.label_config(project)
+    assisted = with_assistance(config)
+    left = lacking(assisted)
+    notes = [f"There is no room for {', '.join(left)}: rename your own tag who, cmd or status."] * bool(left)
+    if added := [noun for noun in lacking(config) if noun not in left]:
+        studio.update_project(project, label_config=assisted)
+        notes.insert(0, f"Added to the label config: {', '.join(added)}.")
+    return notes
 
 
 def server_notes(settings: Settings, url: str, project: int) -> list[str]:

@@ -1,15 +1,20 @@
 """The commands that look at the pictures. Frames are the editor's, from 0."""
 
 from dataclasses import replace
+from functools import partial
 
 from importers.label_studio import annotation
 from importers.label_studio_images import image_tracks
 from importers.label_studio_press import Region
+from ml_backend.assist import masks
 from ml_backend.assist.cutting import part
 from ml_backend.workflows import asking
+from ml_backend.workflows.image_press import snap_rectangle
+from ml_backend.workflows.library import Errand
 from ml_backend.workflows.press import Press
-from ml_backend.workflows.track_key import guide_for
+from ml_backend.workflows.track_key import fill, guide_for, planned
 from tracks.errors import PacerError
+from tracks.keys import Key
 from tracks.stills import read_picture
 from tracks.video import Video
 
@@ -18,6 +23,8 @@ _ASKING_SECONDS = 5.0
 
 def snap(press: Press, region: Region, frame: int | None = None) -> str:
     """The box on one frame; else the keyframes that the person has just drawn or, without any, all theirs."""
+    if not press.roles.is_video:
+        return snap_rectangle(press, region)
     draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
     drawn = [key for key in draft.keys if not key.machine]
     rough = [key for key in drawn if key.frame in (edits or ())] or drawn
@@ -34,7 +41,24 @@ def snap(press: Press, region: Region, frame: int | None = None) -> str:
 
 
 def sam(press: Press, region: Region) -> str:
-    raise PacerError("SAM 2.1 is not available")
+    """It takes a minute or so, so the first call starts it and a later one takes its boxes."""
+    if not press.roles.is_video:
+        return snap_rectangle(press, region, with_sam=True)
+    draft, wanted, guide, clicks = planned(press, region)
+    if guide.keep_size:
+        raise PacerError("this target keeps its size, so SAM has no outline to follow")
+    legs = masks.plan(draft.keys, wanted, {click.frame for click in clicks}, press.order.rate)
+
+    def segment(errand: Errand) -> list[Key]:
+        return masks.anchors(legs, guide, partial(setattr, errand, "share"))
+
+    found = {key.frame: key for key in press.library.errands.result(("sam", guide.clock, legs), segment)}
+    keys = sorted(({key.frame: key for key in draft.keys} | found).values())
+    for place, window in enumerate(wanted):
+        inside = [frame for frame in found if window.reach.first <= frame <= window.reach.last]
+        wanted[place] = window._replace(first=min([window.first, *inside]), last=max([window.last, *inside]))
+    clicks = [click for click in clicks if click.frame not in found]
+    return fill(press, region, replace(draft, keys=keys), wanted, guide, clicks, found)
 
 
 def candidates(press: Press, region: Region) -> str:

@@ -54,7 +54,12 @@ def track_changed(press: Press) -> str:
 
 
 def track(press: Press, region: Region) -> str:
-    """Around its edits. Without any, an unfinished track grows on, and another is tracked all over."""
+    return fill(press, region, *planned(press, region))
+
+
+def planned(press: Press, region: Region) -> tuple[Draft, list[Window], Guide, list[Key]]:
+    """The windows around its edits, and its clicks. Without edits an unfinished track grows on, and any other is
+    tracked all over."""
     draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
     if edits is None:
         edits = {key.frame for key in draft.keys}
@@ -68,7 +73,7 @@ def track(press: Press, region: Region) -> str:
     clicks = clicks_among(draft.keys, edits, guide.clock.video.size_wh)
     if clicks and not guide.keep_size and _saved_boxes_are_tiny(press, region, guide):
         guide = replace(guide, keep_size=True)
-    return fill(press, region, draft, wanted, guide, [] if guide.keep_size else clicks)
+    return draft, wanted, guide, [] if guide.keep_size else clicks
 
 
 def next_box(press: Press, region: Region) -> str:

@@ -138,7 +138,7 @@ def test_the_stock_template_shows_boxes_on_the_right_pictures(settings, studio, 
     project = studio.new_project(config)
     task = studio.upload(project, clip)
     stored = studio.api("GET", f"/api/projects/{project}")["label_config"]
-    pacer(settings, "connect", project)
+    studio.api("POST", "/api/ml", json={"project": project, "url": settings["PACER_URL"], "title": "by hand"})
     eventually(lambda: studio.tasks(project)[0]["predictions"])
     assert studio.api("GET", f"/api/projects/{project}")["label_config"] == stored
 

@@ -98,8 +98,8 @@ def test_a_label_studio_with_no_free_worker_still_gets_its_reply(alone, start, c
         assert server.predict("clip.mp4", fps=30)["results"]
 
 
-@pytest.mark.parametrize("context", [{"result": []}, {"result": [{"id": "a"}]}])
-def test_an_interactive_call_starts_nothing(alone, start, clip, context):
+@pytest.mark.parametrize("context", [{"result": []}, {}, "text"])
+def test_an_interactive_call_without_regions_starts_nothing(alone, start, clip, context):
     server = start(alone)
     clip()
     assert server.predict("clip.mp4", context=context) == {"results": []}

@@ -1,0 +1,79 @@
+"""Where a proposed track is most likely wrong: weak evidence, jumps in place or area, and crossings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tracks.arrays import Floats, Ints
+from tracks.boxes import areas, centres, iou, sizes, to_xyxy
+from tracks.track import Keyframes, Track
+
+_UNSEEN_SECONDS = 0.6
+"""This far from a detection, a box is as likely wrong as right."""
+_JUMP_SECONDS = 0.2
+_JUMP_IN_PLACE, _JUMP_IN_AREA = 0.8, 0.7
+"""Over that time, the change of step in box sizes, and of the area's logarithm, that give a doubt of one half."""
+_CHECKS_A_TRACK = 12
+
+
+def weak_evidence(times: Floats, seen_times: Floats, seen_scores: Floats) -> Floats:
+    """From 0 to 1 at these seconds, for a target that was detected at others."""
+    after = seen_times.searchsorted(times).clip(max=len(seen_times) - 1)
+    unseen = np.minimum(np.abs(seen_times[after] - times), np.abs(seen_times[np.maximum(after - 1, 0)] - times))
+    return _any_of(_rising(unseen / _UNSEEN_SECONDS), 0.6 * (1 - np.interp(times, seen_times, seen_scores)) ** 2)
+
+
+def with_checks(tracks: Sequence[Track], evidence: Sequence[Floats], fps: float) -> list[Track]:
+    """The tracks have a keyframe on every frame, and `evidence` the doubt that their detections leave on each."""
+    checked = []
+    for track, weak, crossing in zip(tracks, evidence, _crossings(tracks), strict=True):
+        doubt = _any_of(weak, _jumps(track.keyframes, fps), 0.8 * crossing**1.5)
+        checked.append(replace(track, checks=peaks(track.keyframes.frames, doubt, fps, _CHECKS_A_TRACK)))
+    return checked
+
+
+def peaks(frames: Ints, doubt: Floats, fps: float, most: int, drawn: Collection[int] = ()) -> dict[int, float]:
+    """The most doubtful frames that are not `drawn`, no two within a second unless a drawn one lies between them."""
+    left = np.where(np.isin(frames, list(drawn)), -1.0, doubt)
+    gaps = np.searchsorted(sorted(drawn), frames)
+    found: dict[int, float] = {}
+    while len(found) < most and left[worst := left.argmax()] >= 0:
+        found[int(frames[worst])] = float(left[worst])
+        left[(gaps == gaps[worst]) & (np.abs(frames - frames[worst]) <= fps)] = -1
+    return found
+
+
+def _rising(amount: Floats) -> Floats:
+    """0 for none, one half for 1, and toward 1 beyond."""
+    return amount**2 / (1 + amount**2)
+
+
+def _any_of(*doubts: Floats) -> Floats:
+    return 1 - np.prod(1 - np.array(doubts), axis=0)
+
+
+def _jumps(boxes: Keyframes, fps: float) -> Floats:
+    step = max(round(_JUMP_SECONDS * fps), 1)
+    before, here, after = (to_xyxy(boxes.boxes(boxes.frames + shift)) for shift in (-step, 0, step))
+    bend = (centres(before) - 2 * centres(here) + centres(after)) / np.maximum(sizes(here), 1)
+    growth = np.log(np.maximum(areas(after), 1) / np.maximum(areas(before), 1))
+    doubt = _any_of(_rising(np.hypot(*bend.T) / _JUMP_IN_PLACE), _rising(growth / 2 / _JUMP_IN_AREA))
+    return doubt * (boxes.visible(boxes.frames - step) & boxes.visible(boxes.frames + step))
+
+
+def _crossings(tracks: Sequence[Track]) -> list[Floats]:
+    """For each frame of each track, its largest overlap with another of its class."""
+    boxes = [track.keyframes for track in tracks]
+    overlaps: list[Floats] = [np.zeros(len(each)) for each in boxes]
+    present: list[int] = []
+    for one in sorted(range(len(tracks)), key=lambda index: boxes[index].frames[0]):
+        present = [other for other in present if boxes[other].frames[-1] >= boxes[one].frames[0]]
+        for other in (other for other in present if tracks[other].label == tracks[one].label):
+            theirs = boxes[other].frames.searchsorted(boxes[one].frames).clip(max=len(boxes[other]) - 1)
+            (ours,) = (boxes[other].frames[theirs] == boxes[one].frames).nonzero()
+            shared = iou(to_xyxy(boxes[one].xywh[ours]), to_xyxy(boxes[other].xywh[theirs[ours]]))
+            for index, rows in ((one, ours), (other, theirs[ours])):
+                overlaps[index][rows] = np.maximum(overlaps[index][rows], shared)
+        present.append(one)
+    return overlaps
