@@ -26,12 +26,12 @@ CMD ["serve", "--host", "0.0.0.0"]
 FROM service AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN pip install torch torchvision
-RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl
+RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl && pip install --no-deps trackeval
 USER 1000
 
 # Set TORCH_INDEX to PyTorch's index of CPU wheels to leave out several GB of CUDA libraries.
 FROM service AS cpu
 ARG TORCH_INDEX
 RUN pip install ${TORCH_INDEX:+--no-deps --index-url "$TORCH_INDEX"} torch torchvision
-RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl
+RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl && pip install --no-deps trackeval
 USER 1000

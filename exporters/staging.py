@@ -26,3 +26,8 @@ def staged(folder: Path) -> Iterator[Path]:
             if source.is_file():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
+
+
+def write_file(path: Path, text: str) -> None:
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_text(text, encoding="utf-8")

@@ -84,6 +84,13 @@ def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task
 
 
 def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None = None) -> Read:
+    if not (result := read_any(tasks, hints, choice, finder, roles)).sources:
+        raise PacerError(f"no task has work to take ({result.notes[0] if result.notes else 'there are no tasks'})")
+    return result
+
+
+def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None) -> Read:
+    """Like `read_tasks`, but finding no work is no fault."""
     result = Read()
     chosen = []
     for task in tasks:
@@ -93,7 +100,7 @@ def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Find
                 chosen.append((task, results))
             result.notes.extend(f"{task.name}: {note}" for note in notes)
     if not chosen:
-        raise PacerError(f"no task has work to take ({result.notes[0] if result.notes else 'there are no tasks'})")
+        return result
 
     for (task, results), file in zip(chosen, hints.video_files([task.name for task, _ in chosen]), strict=True):
         with blaming(f"task {task.id} ({task.name})"):

@@ -10,10 +10,13 @@ from ml_backend.cli import (
     create,
     demo,
     doctor,
+    evaluate,
     export,
     import_,
     people,
     prelabel,
+    render,
+    report,
     search,
     serve,
     timeline,
@@ -28,7 +31,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, serve, create, connect, prelabel, doctor, track, import_, export, search, bibs, timeline):
+for module in (
+    demo,
+    serve,
+    create,
+    connect,
+    prelabel,
+    doctor,
+    track,
+    import_,
+    export,
+    evaluate,
+    render,
+    report,
+    search,
+    bibs,
+    timeline,
+):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
 for command in people.COMMANDS:
     app.command()(command)

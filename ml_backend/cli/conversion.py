@@ -12,7 +12,12 @@ from tracks.errors import PacerError
 if TYPE_CHECKING:
     from importers.sources import Hints
     from ml_backend.workflows.formats import Converted
+    from ml_backend.workflows.reading import Origin
 
+SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or project:ID."
+Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
+Project = Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")]
+Predictions = Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")]
 Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
 BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
 Videos = Annotated[
@@ -43,6 +48,14 @@ def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = N
     if size is not None and not sides:
         raise PacerError(f"--size must be like 1920x1080, not {size!r}")
     return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
+
+
+def parse_origin(source: str | None, project: int | None) -> "Origin":
+    from ml_backend.workflows.reading import PROJECT, Origin
+
+    if (source is None) == (project is None):
+        raise PacerError("give either a file of annotations or --project ID")
+    return Origin(PROJECT, str(project)) if source is None else Origin.of(source)
 
 
 def print_notes(notes: list[str]) -> None:

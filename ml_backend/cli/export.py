@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from ml_backend.cli.conversion import Annotator, BlurHeads, Size, Videos, parse_fps, parse_hints, report
+from ml_backend.cli.conversion import (
+    Annotator,
+    BlurHeads,
+    Predictions,
+    Project,
+    Size,
+    Videos,
+    parse_fps,
+    parse_hints,
+    report,
+)
 from tracks.errors import PacerError
 
 
@@ -18,10 +28,10 @@ def run(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
     tasks: Annotated[Path | None, typer.Argument(help="A JSON or JSON-MIN export, or a file of tasks.")] = None,
-    project: Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")] = None,
+    project: Project = None,
     videos: Videos = None,
     size: Size = None,
-    predictions: Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")] = False,
+    predictions: Predictions = False,
     annotator: Annotator = None,
     fps: Annotated[str | None, typer.Option(metavar="N", help="Keep only N frames a second.")] = None,
     results: Annotated[bool, typer.Option("--results", help="Write a tracker's results, not truth.")] = False,

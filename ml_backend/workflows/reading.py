@@ -20,7 +20,6 @@ from ml_backend.settings import Settings
 from ml_backend.workflows.formats import pick
 from tracks import visdrone as visdrone_layout
 from tracks.errors import PacerError
-from tracks.mot import ABSENT
 from tracks.single_target import OTB, VOT
 from tracks.vitbat import NAMES
 
@@ -40,6 +39,7 @@ _GLANCE = 100_000
 
 @dataclass(frozen=True)
 class Tasks:
+    title: str
     tasks: list[Task]
     find_video: Callable[[Task], Path | None]
     roles: Roles | None = None
@@ -69,7 +69,7 @@ def tasks_of_file(settings: Settings, path: Path) -> Tasks:
         return Media(settings, Session(settings)).local_file(address)
 
     notes: list[str] = []
-    return Tasks(tasks_in(path, notes), find, notes=notes)
+    return Tasks(path.name, tasks_in(path, notes), find, notes=notes)
 
 
 def tasks_of_project(settings: Settings, project: int) -> Tasks:
@@ -79,7 +79,8 @@ def tasks_of_project(settings: Settings, project: int) -> Tasks:
 
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    return Tasks(named_tasks(list(studio.tasks(project)), roles), partial(fetch_video, media), roles)
+    tasks = named_tasks(list(studio.tasks(project)), roles)
+    return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles)
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,11 @@ class Origin:
     place: str
 
     @classmethod
-    def of(cls, text: str) -> "Origin":
-        """From a path, `FORMAT:PATH` or `project:ID`."""
+    def of(cls, text: str, like: str | None = None) -> "Origin":
+        """From a path, `FORMAT:PATH` or `project:ID`. A file that could be of the format `like` is taken for it."""
         prefix, _, rest = text.partition(":")
         if os.path.exists(text) or prefix.casefold() not in (*READERS, PROJECT):  # noqa: PTH110 - as above.
-            return cls(_format_of(Path(text)), text)
+            return cls(_format_of(Path(text), like), text)
         if prefix.casefold() == PROJECT and not re.fullmatch(r"[0-9]{1,18}", rest):
             raise PacerError(f"{text} names no project; write its number, as in project:3")
         return cls(prefix.casefold(), rest)
@@ -120,7 +121,7 @@ class Origin:
         )
 
 
-def _format_of(path: Path) -> str:
+def _format_of(path: Path, like: str | None) -> str:
     if path.suffix.lower() == ".json":
         return TASKS
     with open_files(path, vitbat.SUFFIXES) as files:
@@ -130,12 +131,14 @@ def _format_of(path: Path) -> str:
             return "mot"
         truths = (file for file in files.listed if single_target.TRUTH.fullmatch(file.stem))
         sequences = (file for file in files.listed if file.parent.name.lower() == visdrone_layout.FOLDER)
-        return _by_columns(files, next(truths, None) or next(sequences, files.listed[0]))
+        return _by_columns(files, next(truths, None) or next(sequences, files.listed[0]), like)
 
 
-def _by_columns(files: Files, file: PurePosixPath) -> str:
+def _by_columns(files: Files, file: PurePosixPath, like: str | None) -> str:
     text = files.text(file)
     text = text if len(text) <= _GLANCE else text[:_GLANCE].rpartition("\n")[0]
+    if re.search(r"\bID_[ig]\b", text):
+        return "vitbat"
     with blaming(str(file)):
         try:
             values = single_target.table_of(text).values
@@ -143,12 +146,18 @@ def _by_columns(files: Files, file: PurePosixPath) -> str:
             values = read_table(text).values
     count = values.shape[1]
     if count == 4:
-        return "otb"
-    if count == 8 and single_target.TRUTH.fullmatch(file.stem):
+        return "vot" if like == "vot" else "otb"
+    if count == 8 and (single_target.TRUTH.fullmatch(file.stem) or like in ("otb", "vot")):
         return "vot"
-    # In MOT's ten columns a category would be -1 or a world coordinate.
-    categories = values[:, visdrone_layout.CATEGORY] if count == len(visdrone_layout.COLUMNS) else np.array([ABSENT])
-    return "visdrone" if np.isin(categories, range(len(visdrone_layout.CATEGORIES))).all() else "mot"
+    if count != len(visdrone_layout.COLUMNS):
+        return "mot"
+    # Where VisDrone has category, truncation and occlusion, MOT has -1, world coordinates or a detector's class.
+    categories, rest = values[:, visdrone_layout.CATEGORY], values[:, visdrone_layout.TRUNCATION :]
+    is_truth = (
+        categories.any() and np.isin(rest, (0, 1, 2)).all() and np.isin(values[:, visdrone_layout.SCORE], (0, 1)).all()
+    )
+    fits = np.isin(categories, range(len(visdrone_layout.CATEGORIES))).all()
+    return "visdrone" if fits and (is_truth or like == "visdrone") else "mot"
 
 
 def pictures_of(settings: Settings, sources: Sequence[Source], *, blur_heads: bool) -> Pictures:
