@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from exporters.label_studio_answer import check_result, keyframe_json
-from exporters.label_studio_spans import all_spans, span_region
+from exporters.label_studio_spans import all_spans, span_regions
 from exporters.staging import staged
 from label_configs.roles import Roles
 from tracks.annotation import Annotation
@@ -61,9 +61,7 @@ def results(
     sparse = thin([keys for _, keys in shown], tolerance)
     for (track, _), keyframes, rows in zip(shown, sparse, _editor_rows(sparse, annotation.video), strict=True):
         written.results.extend(_video_region(track, keyframes, rows, roles, clock, packed))
-    spans = [
-        span_region(f"span{n}", one, roles, clock) for n, one in enumerate(all_spans(annotation), 1) if roles.spans
-    ]
+    spans = span_regions(annotation, roles, clock) if roles.spans else []
     written.results.extend(result for region in spans for result in region)
     if unseen := len(tracks) - len(shown) + spans.count([]):
         written.notes.append(

@@ -1,5 +1,6 @@
 """Behaviours and groups -> the editor's timeline regions."""
 
+from dataclasses import replace
 from typing import Any
 
 from label_configs.roles import Roles
@@ -16,10 +17,18 @@ def all_spans(annotation: Annotation) -> list[Behaviour]:
     return [*annotation.behaviours, *members]
 
 
-def span_region(region_id: str, behaviour: Behaviour, roles: Roles, clock: Clock) -> list[dict[str, Any]]:
-    """Empty if the editor shows none of its frames."""
-    if not (span := clock.span_to_editor(behaviour.span)):
-        return []
+def span_regions(annotation: Annotation, roles: Roles, clock: Clock) -> list[list[dict[str, Any]]]:
+    """One is empty if the editor shows none of its frames."""
+    shown = ((one, clock.span_to_editor(one.span)) for one in all_spans(annotation))
+    return [
+        span_region(f"span{number}", replace(one, span=span), roles) if span else []
+        for number, (one, span) in enumerate(shown, 1)
+    ]
+
+
+def span_region(region_id: str, behaviour: Behaviour, roles: Roles) -> list[dict[str, Any]]:
+    """The behaviour's frames are the editor's."""
+    span = behaviour.span
     place = {"ranges": [{"start": int(span.first) + 1, "end": int(span.last) + 1}]}
     # A project may spell a label in its own letter case, and the editor drops one that it does not know.
     spelt = [label.value for label in roles.span_labels if label.value.casefold() == behaviour.label.casefold()]

@@ -1,19 +1,24 @@
 <View>
-  <Labels name="label" toName="video" smart="false">
-    <Label value="Person"/>
-    <Label value="Point"/>
-    <Label value="Ignore" background="#777777"/>
-  </Labels>
+  <Style>.assist .lsf-label:first-child { display: none }</Style>
+  <View style="display: flex; gap: 24px">
+    <Labels name="label" toName="video" smart="false">
+      <Label value="Person"/>
+      <Label value="Point"/>
+      <Label value="Ignore" background="#777777"/>
+    </Labels>
+    <View className="assist">
+      <Labels name="action" toName="video" smartOnly="true" allowEmpty="true">
+        <Label value="Track" hotkey="t" background="#888"/>
+      </Labels>
+    </View>
+  </View>
   <Video name="video" value="$video" frameRate="$fps" height="420" timelineHeight="200"/>
   <VideoRectangle name="box" toName="video" smart="false"/>
-  <TimelineLabels name="span" toName="video" smart="false">
-    <Label value="Walking"/>
-    <Label value="Standing"/>
-    <Label value="Talking"/>
-    <Label value="Member" background="#1f77b4"/>
-    <Label value="Occluded" background="#999999"/>
-    <Label value="Excluded" background="#333333"/>
-  </TimelineLabels>
+  <View className="pacer-status">
+    <Text name="note" value="Select a box and press T to track it."/>
+    <TextArea name="status" toName="note" rows="1" maxSubmissions="1" smart="false"/>
+  </View>
+  <TextArea name="cmd" toName="video" perRegion="true" rows="1" placeholder="command, or help" smartOnly="true"/>
   <TextArea name="who" toName="video" perRegion="true" displayMode="region-list" editable="true" maxSubmissions="1" rows="1" placeholder="who" smart="false"/>
   <TextArea name="identity" toName="video" perRegion="true" editable="true" maxSubmissions="1" rows="1" placeholder="identity" smart="false"/>
   <Choices name="shape" toName="video" perRegion="true" whenTagName="label" showInline="true" smart="false">
@@ -21,4 +26,13 @@
     <Choice value="Ellipse"/>
     <Choice value="Point"/>
   </Choices>
+  <TimelineLabels name="span" toName="video" smart="false">
+    <Label value="Walking"/>
+    <Label value="Standing"/>
+    <Label value="Talking"/>
+    <Label value="Member" background="#1f77b4"/>
+    <Label value="Occluded" background="#999999"/>
+    <Label value="Excluded" background="#333333"/>
+    <Label value="Check" background="#e69500"/>
+  </TimelineLabels>
 </View>

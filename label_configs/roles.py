@@ -103,6 +103,7 @@ class Roles:
 def shipped_config(name: str) -> str:
     """The XML of one of Pacer's own configs."""
     configs = {file.name.removesuffix(".xml"): file for file in files(__package__).iterdir() if ".xml" in file.name}
+    name = name.lower().replace("behavior", "behaviour")
     if name not in configs:
         raise PacerError(f"there is no config named {name!r}; choose from {', '.join(sorted(configs))}")
     return configs[name].read_text(encoding="utf-8")

@@ -12,8 +12,13 @@ from ml_backend.cli.prelabel import with_progress
 def run(
     title: str,
     files: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Videos, or images.")],
-    config: Annotated[str | None, typer.Option(metavar="NAME", help="`video`, `image`, or an XML file.")] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="NAME", help="`video`, `behaviours`, `image`, or an XML file.")
+    ] = None,
     labels: Annotated[str, typer.Option(help="Labels in place of the config's, as in Person,Car.")] = "",
+    behaviours: Annotated[
+        str, typer.Option("--behaviours", "--behaviors", help="Of targets and groups, as in Walking,Talking.")
+    ] = "",
     backend: BackendUrl = None,
 ) -> None:
     """Make a project with a config, the backend, tasks and pre-labels."""
@@ -26,7 +31,8 @@ def run(
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)
-    xml = choose_config(config, [label.strip() for label in labels.split(",") if label.strip()], files)
+    classes, doings = ([name.strip() for name in given.split(",") if name.strip()] for given in (labels, behaviours))
+    xml = choose_config(config, classes, files, doings)
     with tqdm(desc="Adding", total=len(files), unit="file", delay=1, leave=False) as bar:
         project = create_project(settings, title, xml, files, bar.update)
     typer.echo(f"Project {project}: {Studio(settings).project_page(project)}")

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from importers.label_studio_press import Region
 from ml_backend.workflows import cutting_commands as cutting
 from ml_backend.workflows import seeing_commands as seeing
+from ml_backend.workflows import span_commands as spans
 from ml_backend.workflows import track_key
 from ml_backend.workflows.press import Press
 from tracks.errors import PacerError
@@ -59,6 +60,14 @@ COMMANDS = (
     Command("split FRAME", "split 120", "a new target from frame 120 on", cutting.split),
     Command("swap WHO FRAME", "swap P2 120", "exchanges this track and P2 from frame 120 on", cutting.swap),
     Command("trim FRAME FRAME", "trim 10 200", "keeps frames 10 to 200", cutting.trim),
+    Command(
+        "does TEXT", "does Walking 10 50", "a behaviour of this track, or of those named: does Talking G1", spans.does
+    ),
+    Command(
+        "group TEXT", "group P2 P3 10 50", "puts this track and those in a new group, or in a named one", spans.group
+    ),
+    Command("occluded TEXT", "occluded 10 50", "marks this track as hidden on frames 10 to 50", spans.occluded),
+    Command("exclude TEXT", "exclude 10 50", "keeps frames 10 to 50 out of training and scoring", spans.exclude),
     Command("prelabels", "prelabels", "adds this class's pre-labels that came late", cutting.prelabels),
     Command("candidates", "candidates", "who this may be", seeing.candidates, on_images=True),
     Command("find [TEXT]", "find TEXT", "who has this in their name or number", seeing.find, on_images=True),

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -34,17 +34,17 @@ class Numbering:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._highest: OrderedDict[tuple[TaskKey, str | None], dict[str, int]] = OrderedDict()
+        self._highest: OrderedDict[tuple[TaskKey, str | None, object], dict[str, int]] = OrderedDict()
 
-    def name(self, order: Order, region_id: str, highest_seen: int) -> str:
-        """The same again for the same region, as after an undo."""
+    def name(self, order: Order, region_id: str, highest_seen: int, spell: Callable[[int], str] = target_name) -> str:
+        """The same again for the same region, as after an undo. Each way to `spell` a number counts apart."""
         with self._lock:
-            given = self._highest.setdefault((order.key, order.created), {})
+            given = self._highest.setdefault((order.key, order.created, spell), {})
             if len(self._highest) > _MOST_TASKS:
                 self._highest.popitem(last=False)
             if given.get(region_id, 0) <= highest_seen:
                 given[region_id] = max(highest_seen, *given.values(), 0) + 1
-            return target_name(given[region_id])
+            return spell(given[region_id])
 
 
 @dataclass(eq=False)

@@ -11,10 +11,12 @@ import httpx
 
 from exporters.label_studio import rate_data
 from label_configs.assistance import lacking, with_assistance
+from label_configs.behaviours import with_behaviours
 from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.session import StudioError, http_client
+from tracks.annotation import IGNORE, POINT
 from tracks.errors import PacerError
 from tracks.meta import task_meta
 from tracks.transcode import playable
@@ -26,22 +28,30 @@ DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
 
-def choose_config(name: str | None, labels: Sequence[str], files: Sequence[Path]) -> str:
-    """A shipped config or an XML file; by default the one that suits the files. `labels` replace its own."""
+def choose_config(
+    name: str | None, labels: Sequence[str], files: Sequence[Path], behaviours: Sequence[str] = ()
+) -> str:
+    """A shipped config or an XML file; by default the one that suits. `labels` and `behaviours` replace its own."""
     if name is None:
-        name = "image" if files and files[0].suffix.lower() in _IMAGE_SUFFIXES else "video"
+        are_images = files and files[0].suffix.lower() in _IMAGE_SUFFIXES
+        name = "image" if are_images else "behaviours" if behaviours else "video"
     is_file = name.lower().endswith(".xml") or Path(name).is_file()
     root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))
     config = tostring(root, encoding="unicode")
+    if behaviours:
+        root = parse_xml(config := with_behaviours(config, behaviours))
     if not labels:
         return config
     tag = read_roles(config).labels_tag
     control = next((element for element in root.iter() if tag and element.get("name") == tag), None)
     if control is None:
         raise PacerError(f"{name} has no Labels tag to put the labels in")
+    given = [label.capitalize() for label in labels]
+    kept = [tag for tag in control if tag.get("value") in {POINT, IGNORE} - {*given}]
     control[:] = []
     for label in dict.fromkeys(labels):
         SubElement(control, "Label", value=label)
+    control.extend(kept)
     indent(root)
     return tostring(root, encoding="unicode")
 
