@@ -24,9 +24,9 @@ def strip(jpegs: Sequence[bytes], height: int) -> str:
 
 
 def card(jpegs: Sequence[bytes], title: str, detail: str) -> str:
-    """HTML for one choice."""
-    pictures = "".join(f'<img src="{strip([jpeg], 120)}">' for jpeg in jpegs)
-    return f"<span>{pictures}</span><br><b>{_text(title)}</b><br>{_text(detail)}"
+    """HTML for one choice. The editor takes a data address out of an `img`, but leaves it in a style."""
+    picture = f' style="background-image:url({strip(jpegs, 120)})"' if jpegs else ""
+    return f'<div class="picture"{picture}></div>' + f"<b>{_text(title)}</b><br>{_text(detail)}"
 
 
 def timeline(marks: Sequence[tuple[float, str, str, bool]]) -> str:

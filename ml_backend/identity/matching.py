@@ -55,7 +55,8 @@ class Candidate:
     """Seconds after the timeline expected the runner."""
 
     def evidence(self) -> str:
-        parts = [] if self.looks is None else [f"looks {self.looks:.2f}"]
+        parts = ["under 1%" if self.probability < 0.01 else f"{min(self.probability, 0.99):.0%}"]
+        parts += [] if self.looks is None else [f"looks {self.looks:.2f}"]
         parts += [f"bib read as {self.bib}"] if self.bib else []
         parts += [] if self.late is None else [f"{abs(self.late):.0f} s {'late' if self.late > 0 else 'early'}"]
         return ", ".join(parts)

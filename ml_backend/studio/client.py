@@ -144,6 +144,9 @@ class Studio:
     def delete_prediction(self, prediction: int) -> None:
         self._call("DELETE", f"/api/predictions/{prediction}/")
 
+    def add_tab(self, project: int, view: Json) -> None:
+        self._call("POST", "/api/dm/views/", json={"project": project, "data": view})
+
     def add_webhook(self, project: int, url: str) -> None:
         self._call("POST", "/api/webhooks/", json={"project": project, "url": url})
 

@@ -1,7 +1,7 @@
 """Where each person appears: as a list, and as a project that the Data Manager searches and sorts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,12 +9,20 @@ from exporters.cards import clock_text, strip, timeline
 from ml_backend.identity.naming import Source
 from ml_backend.identity.places import Place
 from ml_backend.store.people import Seen
-from ml_backend.studio.client import Json
+from ml_backend.studio.client import Json, where
+from ml_backend.workflows.companions import companion, renew
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
-from ml_backend.workflows.review import companion
 from tracks.errors import PacerError
 from tracks.roster import Runner, is_placeholder, plain
+
+_MOST_TABS = 10
+_HIDDEN = """
+id inner_id completed_at total_annotations cancelled_annotations total_predictions annotators annotations_results
+annotations_ids predictions_score predictions_model_versions predictions_results file_upload storage_filename
+created_at updated_at updated_by avg_lead_time draft_exists data.title
+"""
+"""The Data Manager's own columns, which would push the times off the screen."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ def known_identity(people: People, text: str) -> str:
 
 
 def make_dashboard(identities: Identities, project: Project) -> tuple[int, int]:
-    """Write it anew. Returns its id and the count of its people."""
+    """Returns its id and the count of its people."""
     people = identities.update(project)
     seen, runners = appearances(people), people.names.runners
     # A placeholder with one appearance is a passer-by.
@@ -67,11 +75,27 @@ def make_dashboard(identities: Identities, project: Project) -> tuple[int, int]:
     }
     cameras = dict(sorted(cameras.items(), key=lambda camera: (camera[1] is None, camera[1] or 0)))
     with identities.changing(project):
-        dashboard, _ = companion(identities, project, "dashboard")
-        studio = identities.studio
-        studio.delete_tasks(dashboard, [task["id"] for task in studio.tasks(dashboard, include="id")])
-        studio.import_tasks(dashboard, ({"data": _row(people, one, seen.get(one, ()), cameras)} for one in everyone))
+        dashboard, is_new = companion(identities, project, "dashboard")
+        rows = (_row(people, one, seen.get(one, ()), cameras) for one in everyone)
+        renew(identities.studio, dashboard, rows, "identity")
+        for race in ("", *_races(runners.values())) if is_new else ():
+            identities.studio.add_tab(dashboard, _tab(race))
     return dashboard, len(everyone)
+
+
+def _races(runners: Iterable[Runner]) -> list[str]:
+    races = list(dict.fromkeys(runner.race for runner in runners))
+    return races if 1 < len(races) <= _MOST_TABS else []
+
+
+def _tab(race: str) -> Json:
+    only = [where("data.race", "equal", race, "String")] if race else []
+    hidden = [f"tasks:{column}" for column in _HIDDEN.split()]
+    return {
+        "title": race or "Everyone",
+        "filters": {"conjunction": "and", "items": only},
+        "hiddenColumns": {"explore": hidden, "labeling": hidden},
+    }
 
 
 def _row(people: People, identity: str, seen: Sequence[Appearance], cameras: dict[str, float | None]) -> Json:

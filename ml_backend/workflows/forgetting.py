@@ -8,10 +8,10 @@ from exporters.suggestions import without_person
 from ml_backend.identity.naming import fingerprint
 from ml_backend.store.people import PeopleStore, photo_owner
 from ml_backend.studio.client import Studio
+from ml_backend.workflows.companions import exists
 from ml_backend.workflows.dashboard import appearances, known_identity
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
-from ml_backend.workflows.review import exists
 from ml_backend.workflows.sightings import is_pacers
 
 

@@ -39,7 +39,7 @@ class Project:
 
 
 def candidate_line(names: Names, candidate: "Candidate") -> str:
-    return f"{names.title(candidate.identity)}: {min(candidate.probability, 0.99):.0%}, {candidate.evidence()}"
+    return f"{names.title(candidate.identity)}: {candidate.evidence()}"
 
 
 class Identities:
@@ -143,7 +143,9 @@ class Identities:
                 listed = (
                     suggestion.candidates[: 1 if name.source is Source.SUGGESTED else _LISTED] if suggestion else ()
                 )
-                lines = [candidate_line(people.names, one) for one in listed if one.probability >= 0.005]
+                lines = [
+                    candidate_line(people.names, one) for one in listed if one is listed[0] or one.probability >= 0.005
+                ]
                 proposal = Proposal(name.identity, lines)
             proposals |= dict.fromkeys(target.regions, proposal)
         if (written := digest(clip.prediction, proposals)) == clip.written:

@@ -1,15 +1,14 @@
 """The review: a project with one task for each doubtful track, beside its likeliest candidates."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
 from exporters.cards import card, clock_text, strip
-from label_configs.roles import shipped_config
 from ml_backend.identity.matching import Suggestion
 from ml_backend.store.people import Clip, Seen
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError
+from ml_backend.workflows.companions import companion, renew
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
 from ml_backend.workflows.projects import backend_url
@@ -18,29 +17,6 @@ from ml_backend.workflows.sightings import NOBODY
 HOTKEYS = "1234567890qwertyuiop"
 _HOPELESS = 0.02
 """A track whose candidates are together less likely than this is a passer-by."""
-_TITLE_LENGTH = 50
-"""Label Studio's limit."""
-
-
-def companion(identities: Identities, project: Project, kind: str) -> tuple[int, bool]:
-    """The project's `review` or `dashboard`, and whether it is new. Hold the store's lock."""
-    notes = project.store.notes()
-    if (number := getattr(notes, kind)) and exists(identities.studio, number):
-        return number, False
-    title = f"{kind.title()}: {project.title}"[:_TITLE_LENGTH]
-    number = identities.studio.create_project(title, shipped_config(kind))["id"]
-    setattr(notes, kind, number)
-    project.store.save(notes)
-    return number, True
-
-
-def exists(studio: Studio, project: int) -> bool:
-    try:
-        return bool(studio.project(project))
-    except StudioError as error:
-        if error.status == 404:
-            return False
-        raise
 
 
 def make_review(identities: Identities, project: Project, everything: bool) -> tuple[int, int]:
@@ -52,24 +28,12 @@ def make_review(identities: Identities, project: Project, everything: bool) -> t
             # Label Studio may refuse the address. The server then finds the answers within a minute.
             with suppress(StudioError):
                 studio.add_webhook(review, f"{backend_url(identities.settings)}/webhook")
-        waiting = {
-            task["data"].get("target"): task
-            for task in studio.tasks(review, where("total_annotations", "equal", 0), full=False)
-        }
         asked = [_data(people, *one) for one in _doubtful(people, everything)]
-        # A task stays, as someone may have it open.
-        new = []
-        for data in asked:
-            if (task := waiting.pop(data["target"], None)) is None:
-                new.append({"data": data})
-            elif task["data"] != data:
-                studio.set_task_data(task["id"], data)
-        studio.delete_tasks(review, [task["id"] for task in waiting.values()])
-        studio.import_tasks(review, new)
+        renew(studio, review, asked, "target")
     return review, len(asked)
 
 
-def _doubtful(people: People, everything: bool) -> Iterator[tuple[Clip, Seen, Suggestion]]:
+def _doubtful(people: People, everything: bool) -> list[tuple[Clip, Seen, Suggestion]]:
     """The likeliest first: they are the quickest to answer, and each answer helps with the rest."""
     found = []
     for clip, target in people.register.targets():
@@ -77,7 +41,7 @@ def _doubtful(people: People, everything: bool) -> Iterator[tuple[Clip, Seen, Su
             settled = suggestion.sure is not None and suggestion.sure == people.name(target).identity
             if everything or not (settled or sum(one.probability for one in suggestion.candidates) < _HOPELESS):
                 found.append((clip, target, suggestion))
-    return iter(sorted(found, key=lambda one: -one[2].candidates[0].probability))
+    return sorted(found, key=lambda one: -one[2].candidates[0].probability)
 
 
 def _data(people: People, clip: Clip, target: Seen, suggestion: Suggestion) -> Json:
@@ -88,7 +52,7 @@ def _data(people: People, clip: Clip, target: Seen, suggestion: Suggestion) -> J
             "html": card(
                 people.pictures(one.identity, 2, but=target.key),
                 people.names.title(one.identity),
-                f"{min(one.probability, 0.99):.0%}, {one.evidence()}",
+                one.evidence(),
             ),
         }
         for one, hotkey in zip(suggestion.candidates, HOTKEYS, strict=False)

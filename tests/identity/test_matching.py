@@ -73,7 +73,8 @@ def test_time_settles_a_partial_bib_once_recognised_runners_have_set_the_clock()
     assert sure([partial], roster) == [None]
     others = [passing(n, 250 + n, identity=str(7000 + n)) for n in (5, 20, 40)]
     best = Matcher(roster, [partial, *others]).suggest_all()[partial].candidates[0]
-    assert (best.identity, best.evidence()) == ("6120", "bib read as 120, 0 s early")
+    assert best.identity == "6120"
+    assert "%, bib read as 120, 0 s " in best.evidence()
     assert best.probability > 0.8
 
 
