@@ -21,6 +21,9 @@ class Editor:
         self.page.fill("#password", password)
         self.page.click("button[type=submit]")
         self.page.wait_for_url(lambda url: "login" not in url, wait_until="commit")
+        # Closing a page while it loads can hang Chromium.
+        self.page.wait_for_load_state()
+        self.page.goto("about:blank")
 
     def open(self, project, task=None):
         """Open a task or, without one, the label stream; wait for its video or image."""
