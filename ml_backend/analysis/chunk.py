@@ -27,7 +27,7 @@ FLOW_UNIT = 64
 BOX_UNIT = 8
 LOGIT_UNIT = 256
 CONFIDENT = 0.4
-FOUND = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("kind", "i4"), ("hidden", "f4"), ("look", "u1", LOOK_LENGTH)])
+FOUND = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("hidden", "f4"), ("look", "u1", LOOK_LENGTH)])
 """A detection. `hidden` is the share of it behind a confident one that stands lower in the picture."""
 
 _AREA = 480 * 270
@@ -47,7 +47,7 @@ def small_size(size_wh: tuple[int, int]) -> tuple[int, int]:
 def scaled_cells(detector: YoloDetector, picture: Picture, size: int, size_wh: tuple[int, int]) -> Cells:
     """The dense boxes of a picture, as if it were of `size_wh`."""
     cells = detector.cells(picture, size)
-    return Cells(cells.xyxy * np.tile(np.divide(size_wh, picture.shape[1::-1]), 2), cells.logits, cells.classes)
+    return Cells(cells.xyxy * np.tile(np.divide(size_wh, picture.shape[1::-1]), 2), cells.logits)
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,18 @@ class ChunkMaker:
         return chunk
 
     def _boxes(self, detector: YoloDetector, picture: Picture, small: Picture) -> tuple[np.ndarray, np.ndarray]:
-        """(6, C) every cell's box, logit and class, and the detections, padded with scores of 0."""
+        """(5, C) every cell's box and logit, and the detections, padded with scores of 0."""
         cells = scaled_cells(detector, picture, self.detector_size, small_size(self.video.size_wh))
         likely = cells[cells.logits > _WEAKEST_LOGIT]
-        best = suppress(Detections(likely.xyxy, 1 / (1 + np.exp(-likely.logits)), likely.classes), 0.7)
+        best = suppress(Detections(likely.xyxy, 1 / (1 + np.exp(-likely.logits)), np.zeros(len(likely), int)), 0.7)
         best = best[np.arange(min(len(best), _MOST_FOUND))]
         in_front = (best.xyxy[:, 3] > best.xyxy[:, 3:]) & (best.scores > CONFIDENT)
         covered = (intersections(best.xyxy[:, None], best.xyxy) * in_front).max(axis=1, initial=0)
-        columns = (best.xyxy, best.scores, best.classes, covered / np.maximum(areas(best.xyxy), 1))
+        columns = (best.xyxy, best.scores, covered / np.maximum(areas(best.xyxy), 1))
         found = np.zeros(_MOST_FOUND, FOUND)
         for name, column in zip(FOUND.names or (), (*columns, looks_of(small, best.xyxy)), strict=True):
             found[name][: len(best)] = column
-        dense = np.vstack([cells.xyxy.T * BOX_UNIT, np.clip(cells.logits, -99, 99) * LOGIT_UNIT, cells.classes])
+        dense = np.vstack([cells.xyxy.T * BOX_UNIT, np.clip(cells.logits, -99, 99) * LOGIT_UNIT])
         return dense.round().astype(np.int16), found
 
 

@@ -33,8 +33,8 @@ class Clip:
     def shift(self, frame: int, step: int, centre: complex, width: float, height: float) -> complex:
         """How the middle of a box moves from this frame to the next (`step` 1) or to the one before (-1)."""
         field = self._flows[frame + 1 - self.span.first][0] if step > 0 else self._flows[frame - self.span.first][1]
-        rows, columns = _middle(centre.imag, height, field.shape[0]), _middle(centre.real, width, field.shape[1])
-        vectors = field[rows, columns].copy().reshape(-1, 2)
+        vectors = field[_middle(centre.imag, height, len(field)), _middle(centre.real, width, field.shape[1])]
+        vectors = vectors.flatten().reshape(-1, 2)
         vectors.sort(axis=0)
         return complex(*vectors[len(vectors) // 2].tolist()) / FLOW_UNIT
 
@@ -46,16 +46,17 @@ class Clip:
             moved += self.shift(at, step, centre + moved, right - left, bottom - top)
         return np.array([moved.real, moved.imag] * 2)
 
-    def drift(self, first: int, path_xy: Floats) -> Floats:
-        """(N, 2) how far the camera has moved the background under a path since its first frame."""
-        steps = self._cameras[first + 1 - self.span.first :][: len(path_xy) - 1]
-        moves = np.einsum("nij,nj->ni", steps[..., :2], path_xy[:-1]) + steps[..., 2] - path_xy[:-1]
-        return np.vstack([[0, 0], np.cumsum(moves, axis=0)])
+    def drift(self, frames: range, path_xy: Floats) -> Floats:
+        """(N, 2) how far the camera has moved the background under a path on these frames, since the first."""
+        points = path_xy[:: frames.step][:-1]
+        steps = self._cameras[min(frames[0], frames[-1]) + 1 - self.span.first :][: len(points)]
+        moves = np.einsum("nij,nj->ni", steps[..., :2], points) + steps[..., 2] - points
+        return np.vstack([[0, 0], np.cumsum(moves[:: frames.step], axis=0) * frames.step])
 
     def cells(self, sample: int) -> Cells:
         """The dense boxes of `samples[sample]`."""
         rows = self._cells[sample]
-        return Cells(rows[:4].T / np.float32(BOX_UNIT), rows[4] / np.float32(LOGIT_UNIT), rows[5])
+        return Cells(rows[:4].T / np.float32(BOX_UNIT), rows[4] / np.float32(LOGIT_UNIT))
 
     @cached_property
     def found(self) -> np.ndarray:
@@ -70,7 +71,7 @@ class Clip:
 
 
 def _middle(centre: float, side: float, count: int) -> slice:
-    """Up to about eight flow cells across the middle of a box; at least one, even outside the picture."""
+    """Up to about six flow cells across the middle of a box; at least one, even outside the picture."""
     first = min(max(int((centre - 0.3 * side) / FLOW_CELL), 0), count - 1)
     last = max(int((centre + 0.3 * side) / FLOW_CELL), first)
-    return slice(first, last + 1, (last - first) // 8 + 1)
+    return slice(first, last + 1, (last - first) // 6 + 1)

@@ -11,6 +11,8 @@ _ACCELERATION = 0.25
 _VERTICAL = 0.5
 """Targets move about half as freely up and down."""
 _LONGEST_SKIP_SECONDS = 3.0
+_GATE, _OPEN_SKIP_SECONDS = 12.0, 1.5
+"""Limits on a way with an open end, which would else always gain by jumping to another target when its own is gone."""
 
 
 def best_chain(seconds: Floats, states: Floats, gains: Floats, closed: bool) -> Ints:
@@ -34,6 +36,8 @@ def best_chain(seconds: Floats, states: Floats, gains: Floats, closed: bool) -> 
         surprise = (miss.real**2 + miss.imag**2) / (variance * units[past])
         surprise += (heights[now, None] - heights[past]) ** 2 / (0.01 + 0.02 * gap)
         scores = (totals[past] - np.log(variance / _NOISE**2)) - 4 * np.log1p(surprise / 6)
+        if not closed:
+            scores[(surprise > _GATE) | (gap > _OPEN_SKIP_SECONDS)] = -1e9
         for row, best in enumerate(scores.argmax(axis=1).tolist()):
             source, skipped = past.start + best, float(gap[best])
             covariance = skipped * (speed_variances[source] + _ACCELERATION**2 * skipped / 2)

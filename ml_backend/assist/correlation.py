@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.fft import irfft2, rfft2
 
 from ml_backend.analysis.clip import Clip
 from tracks.arrays import Floats, Ints
@@ -36,6 +35,11 @@ _TAPER = np.sqrt(np.outer(*[np.hanning(_GRID + 2)[1:-1]] * 2)).astype(np.float32
 _NEARNESS = np.exp(-(_AXIS[:, None] ** 2 + _AXIS**2) / 128).astype(np.float32)
 _COLOUR_SCALE = np.array([1 / 128, 1 / 32, 1 / 32], dtype=np.float32)[:, None, None]
 _WAVES = [(-2j * np.pi * rates(_GRID)).astype(np.complex64) for rates in (np.fft.fftfreq, np.fft.rfftfreq)]
+_DOWN, _ACROSS = (np.exp(np.outer(np.arange(_GRID), waves).astype(complex)).astype(np.complex64) for waves in _WAVES)
+_BACK_DOWN = _DOWN.conj()
+_BACK_ACROSS = (_ACROSS.view(np.float32) * np.repeat([1, *[2] * (_GRID // 2 - 1), 1], 2) / _GRID**2).T.astype(
+    np.float32
+)
 
 
 class Match(NamedTuple):
@@ -74,7 +78,7 @@ class Follower:
     def misplacements(self) -> Floats:
         """(K, 2) pixels from each keyframe to where the other keyframes would put it."""
         left_out = _peak(0j)[..., None] - self._duals / np.einsum("ijkk->ijk", self._inverse)
-        responses = irfft2(left_out.transpose(2, 0, 1), (_GRID, _GRID)).astype(np.float32) * _NEARNESS**4
+        responses = _inverse(left_out.transpose(2, 0, 1)) * _NEARNESS**4
         moves = [_to_pixels(_summit(r)[1], _window(size)) for r, size in zip(responses, self._sizes, strict=True)]
         return np.array([(move.real, move.imag) for move in moves])
 
@@ -96,7 +100,7 @@ class Follower:
             coasted = [centre + velocity * passed for passed in range(count + 1)]
 
             # The flow follows the background around a thin or fast target, so the guess that was right last leads.
-            adapted = numerator * ((1 - _DRAWN_SHARE) / (energy + (0.01 * energy.mean() + 1e-6)))
+            adapted = numerator * ((1 - _DRAWN_SHARE) / (energy + (0.01 / energy.size * energy.sum() + 1e-6)))
             both, cell = adapted + _DRAWN_SHARE * self._filter, abs(_window(size)) / _GRID / 1.4
             first, second = (flowed[-1], coasted[-1]) if flow_leads else (coasted[-1], flowed[-1])
             match = self._match(both, frame, first, size)
@@ -116,9 +120,14 @@ class Follower:
             for known, new in zip((numerator, energy), _learn(match), strict=True):
                 known += rate * (new - known)
 
+    def likeness(self, frame: int, centre: complex, size: complex) -> float:
+        """The strength of a match with the keyframes alone, which a walk that has settled on the background lacks."""
+        match = self._match(self._filter, frame, centre, size)
+        return match.strength if abs(match.offset) < 2 else 0.0
+
     def _match(self, kernel: np.ndarray, frame: int, centre: complex, size: complex) -> Match:
         features = self._features(frame, centre, size)
-        response = irfft2((kernel * rfft2(features * _TAPER)).sum(axis=0), (_GRID, _GRID))
+        response = _inverse((kernel * _fourier(features * _TAPER)).sum(axis=0))
         strength, offset = _summit(response * _NEARNESS)
         return Match(strength, centre + _to_pixels(offset, _window(size)), size, features, offset)
 
@@ -145,6 +154,15 @@ class Follower:
         return features
 
 
+def _fourier(features: Floats) -> np.ndarray:
+    """`rfft2` as two products of matrices, which at this size take a third of its time."""
+    return np.asarray(_DOWN @ (features @ _ACROSS.view(np.float32)).view(np.complex64))
+
+
+def _inverse(spectrum: np.ndarray) -> Floats:
+    return np.asarray((_BACK_DOWN @ spectrum).view(np.float32) @ _BACK_ACROSS)
+
+
 def _window(size: complex) -> complex:
     padding = _PADDING * math.sqrt(size.real * size.imag)
     return complex(max(size.real + padding, _SMALLEST_WINDOW), max(size.imag + padding, _SMALLEST_WINDOW))
@@ -161,7 +179,7 @@ def _spectrum(features: Floats, offset: complex, size: complex) -> np.ndarray:
         np.exp(-2 * ((_AXIS - shift) / max(share * _GRID, 2.5)) ** 2)
         for shift, share in ((offset.imag, size.imag / window.imag), (offset.real, size.real / window.real))
     )
-    return np.asarray(rfft2(features * (down[:, None] * across)))
+    return _fourier(features * (down[:, None] * across))
 
 
 def _peak(offset: complex) -> np.ndarray:

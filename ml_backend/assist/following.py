@@ -1,5 +1,7 @@
 """Filling and growing a track from the pictures alone."""
 
+from itertools import islice
+
 import numpy as np
 
 from ml_backend.analysis.clip import Clip
@@ -10,51 +12,85 @@ from tracks.boxes import around, centres, sizes
 
 _APART = 0.25
 """Two walks further apart than this share of the box do not follow the same thing."""
-_LOST = 0.2
+_MEETING = 0.6
+"""The share of a gap that both walks cover before they are compared."""
+_MET = 0.1
+_LOST, _FIRM = 0.2, 0.3
+"""Strengths of a match."""
+_CHECK_SECONDS = 0.25
 _PATIENCE_SECONDS = 1.0
 """How long a growing track goes on without a good match, in case the target comes back."""
-W = [0.08, 0.3, 0.3]
 
 
-def follow_between(follower: Follower, frames: range, line: Floats, stride: int, fps: float) -> Fit:
+def follow_between(
+    follower: Follower, frames: range, line: Floats, stride: int, fps: float
+) -> tuple[Fit, float, float]:
     """Walk in from both keyframes. Where the walks agree, blend them; else change from one to the other at the best
-    place, and put their difference where the matches were weakest."""
-    size = sizes(line)
-    walks = []
-    for way in (1, -1):
-        start, size_at = complex(*centres(line[::way][0])), (size[::way] @ [1, 1j]).tolist()
-        steps = [Step(start, size_at[0], 1.0), *follower.walk(frames[::way], start, size_at, stride, zoom=False)]
-        walks.append(np.array(steps[::way]))
-    ahead, back = (_to_xy(walk[:, 0]) for walk in walks)
-    strengths = [walk[:, 2].real for walk in walks]
+    place, and put their difference where the matches were weakest.
 
-    apart = np.hypot(*((ahead - back) / size).T)
-    change = int((np.minimum(apart, 1) / _APART - np.cumsum(strengths[0] - strengths[1]) * 10 / fps).argmin())
-    early = np.arange(len(line)) <= change
-    strength = np.where(early, *strengths)
-    blame = np.append(0, np.cumsum(np.maximum(strength[1:], 0.05) ** -4))[:, None]
-    difference = back[change] - ahead[change]
-    joined = np.where(early[:, None], ahead, back - difference) + difference * blame / blame[-1]
-    along = np.linspace(0, 1, len(line))[:, None]
-    path = np.where(apart[:, None] < _APART, ahead + (back - ahead) * along, joined)
-    return Fit(around(path, size), W[0] + W[1] * np.minimum(apart, 1) + W[2] * np.maximum(0.6 - strength, 0))
+    With the fit come the share of frames on which the walks agree, and the mean strength of the matches.
+    """
+    size, count = sizes(line), len(line)
+    steps = [[Step(complex(*centres(box)), complex(*sizes(box)), 1.0)] for box in line[[0, -1]]]
+    walks = [
+        follower.walk(frames[::way], taken[0].centre, (size[::way] @ [1, 1j]).tolist(), stride, zoom=False)
+        for way, taken in zip((1, -1), steps, strict=True)
+    ]
+    # Walks that meet in the middle need go no further, which saves nearly half the time.
+    for reach in (int(_MEETING * count) + 1, count):
+        for walk, taken in zip(walks, steps, strict=True):
+            taken.extend(islice(walk, max(reach - len(taken), 0)))
+        onward, backward = (np.array(taken) for taken in steps)
+        shared = slice(count - len(backward), len(onward))
+        ahead = np.vstack([onward, backward[::-1][shared.stop - shared.start :]])
+        back = np.vstack([onward[: shared.start], backward[::-1]])
+        apart = np.hypot(*(_to_xy(ahead[:, 0] - back[:, 0]) / size).T)
+        if apart.max() < _MET:
+            break
+    lead = np.cumsum((ahead - back)[:, 2].real) * 10 / fps
+    change = shared.start + int((np.minimum(apart, 1) / _APART - lead)[shared].argmin())
+    early = np.arange(count) <= change
+    strength = np.where(early, ahead[:, 2], back[:, 2]).real
+    blame = np.append(0, np.cumsum(np.maximum(strength[1:], 0.05) ** -4))
+    difference = back[change, 0] - ahead[change, 0]
+    path = np.where(early, ahead[:, 0], back[:, 0] - difference) + difference * blame / blame[-1]
+    if len(onward) == count:
+        path = np.where(apart < _APART, ahead[:, 0] + (back - ahead)[:, 0] * np.linspace(0, 1, count), path)
+    error = 0.1 + 0.1 * np.minimum(apart, 1) + _weakness(strength)
+    return Fit(around(_to_xy(path), size), error), float((apart < _APART).mean()), float(strength.mean())
 
 
-def follow_on(follower: Follower, clip: Clip, frames: range, xyxy: Floats, stride: int, zoom: bool) -> Fit:
-    """From a keyframe until the target leaves the picture or is matched no more."""
+def follow_on(follower: Follower, clip: Clip, frames: range, xyxy: Floats, stride: int, zoom: bool, wary: bool) -> Fit:
+    """From a box until the target leaves the picture or is seen no more.
+
+    It is seen where it looks as on a keyframe. Unless `wary` of other targets, also where the walk matches well and
+    moves against the background, as it does on a target that has turned.
+    """
     steps = [Step(complex(*centres(xyxy)), complex(*sizes(xyxy)), 1.0)]
     width, height = clip.size_wh.tolist()
-    found = 1
-    for step in follower.walk(frames, steps[0].centre, [steps[0].size] * len(frames), stride, zoom):
-        inside = 0 <= step.centre.real <= width and 0 <= step.centre.imag <= height
-        if not inside or len(steps) - found > _PATIENCE_SECONDS * clip.fps:
+    found, pause = 1, stride * max(round(_CHECK_SECONDS * clip.fps / stride), 1)
+    for row, step in enumerate(follower.walk(frames, steps[0].centre, [steps[0].size] * len(frames), stride, zoom), 1):
+        if not (0 <= step.centre.real <= width and 0 <= step.centre.imag <= height):
             break
         steps.append(step)
-        found = len(steps) if step.strength >= _LOST else found
+        if row % pause and row < len(frames) - 1:
+            continue
+        path = _to_xy(np.array(steps[-pause - 1 :])[:, 0])
+        moved = np.hypot(*(path[-1] - path[0] - clip.drift(frames[row + 1 - len(path) : row + 1], path)[-1]))
+        alive = not wary and step.strength >= _FIRM and moved >= 0.1 * abs(step.size)
+        if alive or follower.likeness(frames[row], step.centre, step.size) >= (_FIRM if wary else _LOST):
+            found = len(steps)
+        elif len(steps) - found > _PATIENCE_SECONDS * clip.fps:
+            break
     walk = np.array(steps[:found])
     weakest = np.minimum.accumulate(walk[:, 2].real)  # Once lost, a walk may match something else well.
-    error = W[0] + W[2] * np.maximum(0.6 - (walk[:, 2].real + weakest) / 2, 0)
+    error = 0.1 + _weakness((walk[:, 2].real + weakest) / 2)
     return Fit(around(_to_xy(walk[:, 0]), _to_xy(walk[:, 1])), error)
+
+
+def _weakness(strength: Floats) -> Floats:
+    """The 1 - IoU that a match of this strength adds."""
+    return 0.6 * np.maximum(0.6 - strength, 0)
 
 
 def _to_xy(points: np.ndarray) -> Floats:

@@ -20,9 +20,12 @@ _STEADY = Spread(
     noise=np.array([0.08, 0.025, 0.15, 0.04]),  # Arms and legs swing, and people draw past that.
     bias=np.array([0.04, 0.02, 0.08, 0.03]),
 )
-_LEAST_EXPLAINED = 0.6
-"""The share of a gap on which the target must be detected, or hidden by another, for detections to carry it."""
-_SHORTEST_GROWTH_SECONDS = 1.5
+_LEAST_EXPLAINED = 0.5
+"""The share of its frames on which a growing track must be detected for detections to carry it. Hidden counts half."""
+_GONE_SECONDS = 0.5
+_PEER = 2.5
+"""A detection this many times as tall as the target may well hold it, as a person holds a face, and not hide it."""
+_SHORTEST_GROWTH_SECONDS = 0.7
 _LOOK_WEIGHT = 18.0
 _CLOSEST_STYLE = 0.12
 """Detections that are further than this share of the box from the keyframes say nothing about the outline."""
@@ -57,40 +60,39 @@ class Spotter:
         self._looks = np.concatenate([looks_of(clip.picture(frame), box[None]) for frame, box in views])
         self.overhangs = bool((xyxy[:, :2] < -1).any() or (xyxy[:, 2:] > clip.size_wh + 1).any())
         """Whether the person draws the parts of the target that are outside the picture."""
-        self._kinds: Ints = np.empty(0, dtype=int)
         self._style, self._style_error = np.zeros(4), np.inf
         if len(clip.samples):
             self._learn_style(frames, xyxy)
 
-    def fill(self, frames: range, line: Floats) -> Fit | None:
-        """The boxes between two keyframes, given the straight line. None if the detector does not know the target."""
+    def fill(self, frames: range, line: Floats) -> tuple[Fit, float, float]:
+        """The boxes between two keyframes, given the straight line, and the two shares of `_explained`."""
         seen = self._chain(frames, line, closed=True)
         fit = self._smoothed(frames, line, seen, [0, -1])
-        return fit if self._explained(frames, fit.xyxy, seen) >= _LEAST_EXPLAINED else None
+        return fit, *self._explained(frames, fit.xyxy, seen)
 
     def grow(self, frames: range, xyxy: Floats) -> Fit | None:
         """The boxes from a keyframe to the target's last detection. None if the detector does not know the target."""
-        guide = np.tile(xyxy, (len(frames), 1))
+        fps, guide = self._clip.fps, np.tile(xyxy, (len(frames), 1))
         seen = self._chain(frames, guide, closed=False)
         if len(seen.rows) > 1:  # Once more, now that the size along the way is known.
-            guide = np.column_stack([np.interp(np.arange(len(guide)), seen.rows, edge) for edge in seen.xyxy.T])
-            guide[0] = xyxy
-            guide = self._smoothed(frames, np.linspace(xyxy, guide[-1], len(guide)), seen, [0]).xyxy
-            guide[seen.rows[-1] :] = guide[seen.rows[-1]]
-            seen = self._chain(frames, guide, closed=False)
+            known = self._smoothed(frames, np.linspace(xyxy, seen.xyxy[-1], seen.rows[-1] + 1), seen, [0]).xyxy
+            seen = self._chain(frames, known[np.minimum(np.arange(len(frames)), len(known) - 1)], closed=False)
+        # Whoever appears where the target left the picture is another.
+        left = np.flatnonzero(self._leaves(seen.found["xyxy"])[:-1] & (np.diff(seen.rows) > _GONE_SECONDS * fps))
+        seen = seen[np.arange(left[0] + 1)] if len(left) else seen
         if not len(seen.rows):
             return None
-        count = seen.rows[-1] + 1 if len(frames) - seen.rows[-1] > 0.3 * self._clip.fps else len(frames)
-        fit = self._smoothed(frames[:count], np.linspace(xyxy, seen.xyxy[-1], count), seen, [0])
-        lasts = (
-            count >= min(_SHORTEST_GROWTH_SECONDS * self._clip.fps, len(frames)) or self._touches(fit.xyxy[-1]).any()
-        )
-        return fit if lasts and self._explained(frames[:count], fit.xyxy, seen) >= _LEAST_EXPLAINED else None
+        count = seen.rows[-1] + 1 if len(frames) - seen.rows[-1] > _GONE_SECONDS * fps else len(frames)
+        fit = self._smoothed(frames, np.linspace(xyxy, seen.xyxy[-1], count), seen, [0])
+        detected, explained = self._explained(frames[:count], fit.xyxy, seen)
+        lasts = count >= min(_SHORTEST_GROWTH_SECONDS * fps, len(frames)) or self._leaves(seen.found["xyxy"][-1])
+        return fit if lasts and (detected + explained) / 2 >= _LEAST_EXPLAINED else None
 
-    def outlined(self, frames: range, guide: Floats, pinned: list[int]) -> Floats:
-        """A guide that follows the target, pulled to the detections on it as far as the keyframes agree with theirs."""
+    def outlined(self, frames: range, fit: Fit, pinned: list[int]) -> Fit:
+        """A fit that follows the target, pulled to the detections on it as far as the keyframes agree with theirs."""
         if self._style_error > _CLOSEST_STYLE:
-            return guide
+            return fit
+        guide = fit.xyxy
         seen = self._sightings(frames, guide)
         overlaps = iou(seen.xyxy, guide[seen.rows])
         order = np.lexsort((-overlaps, seen.rows))
@@ -98,7 +100,7 @@ class Spotter:
         seen = seen[order[overlaps[order] > 0.5]]
         error = np.full(4, self._style_error)
         spread = Spread(speed=np.full(4, 0.15), acceleration=np.full(4, 5.0), noise=error, bias=error)
-        return bend(guide, pinned, seen.rows, seen.xyxy, np.sqrt(seen.weights), spread, self._clip.fps)
+        return Fit(bend(guide, pinned, seen.rows, seen.xyxy, np.sqrt(seen.weights), spread, self._clip.fps), fit.error)
 
     def _learn_style(self, frames: Ints, xyxy: Floats) -> None:
         clip = self._clip
@@ -112,13 +114,16 @@ class Spotter:
         offsets[:, :2] /= sizes(drawn)
         weights = found["score"] * (1 - found["hidden"]) * (overlaps > 0.4) * ~self._touches(drawn).any(axis=1)
         self._style = weights @ offsets / (weights.sum() + np.array([2, 1, 0.5, 0.5]))
-        self._kinds = found["kind"][overlaps > 0.5]
         if (matched := overlaps > 0.5).mean() >= 0.5:
             self._style_error = max(float(np.median(np.abs(offsets - self._style)[matched].max(axis=1))), 0.02)
 
     def _touches(self, xyxy: Floats) -> Bools:
         size = self._clip.size_wh
         return np.concatenate([xyxy[..., :2] < 0.005 * size, xyxy[..., 2:] > 0.995 * size], axis=-1)
+
+    def _leaves(self, xyxy: Floats) -> Bools:
+        """Whether detections are cut by a side of the picture. A near target is often cut at the top or bottom."""
+        return np.asarray(self._touches(xyxy)[..., ::2].any(axis=-1))
 
     def _samples(self, frames: range) -> tuple[Ints, Ints]:
         """The samples among these frames, in their order, and the row of each."""
@@ -139,10 +144,6 @@ class Spotter:
         xyxy[:, 2:] = np.where(high & ~low, np.maximum(xyxy[:, 2:], xyxy[:, :2] + sizes(guide)[rows]), xyxy[:, 2:])
         return Sightings(rows, xyxy, found, low | high)
 
-    def _drift(self, frames: range, path_xy: Floats) -> Floats:
-        drift = self._clip.drift(min(frames[0], frames[-1]), path_xy[:: frames.step])[:: frames.step]
-        return np.asarray(drift - drift[0])
-
     def _chain(self, frames: range, guide: Floats, closed: bool) -> Sightings:
         seen, last, fps = self._sightings(frames, guide), len(guide) - 1, self._clip.fps
         states = to_state(seen.xyxy)
@@ -156,16 +157,16 @@ class Spotter:
         ends = to_state(guide[[0, -1]])
         rows = np.concatenate([[0], seen.rows[likely], [last] * closed]).astype(int)
         states = np.vstack([ends[0], states[likely], ends[1 : 1 + closed]])
-        states[:, :2] -= self._drift(frames, centres(guide))[rows]
+        states[:, :2] -= self._clip.drift(frames, centres(guide))[rows]
         seconds = np.concatenate([[-1e-3], seen.rows[likely], [last + 1e-3] * closed]) / fps
         return seen[likely[best_chain(seconds, states, np.concatenate([[0], gains[likely], [0]]), closed) - 1]]
 
     def _smoothed(self, frames: range, line: Floats, seen: Sightings, pinned: list[int]) -> Fit:
         """The line is bent by the camera's motion, and then to the sightings."""
-        rows, fps = np.arange(len(line)), self._clip.fps
+        rows, fps, frames = np.arange(len(line)), self._clip.fps, frames[: len(line)]
         known = np.concatenate([[-0.1], seen.rows, [len(line) - 0.9]])
         points = centres(np.vstack([line[0], seen.xyxy, line[-1]]))
-        drift = self._drift(frames, np.column_stack([np.interp(rows, known, column) for column in points.T]))
+        drift = self._clip.drift(frames, np.column_stack([np.interp(rows, known, column) for column in points.T]))
         guide = line + np.tile(drift - np.linspace(0, drift[-1], len(line)), 2)
 
         # A target that comes closer changes faster in every way, and a small one is measured worse.
@@ -181,20 +182,19 @@ class Spotter:
         clear = np.concatenate([rows[pinned], seen.rows[(overlaps > 0.6) & (seen.found["hidden"] < 0.5)]])
         unseen = np.abs(rows[:, None] - clear).min(axis=1) / fps
         misfit = np.interp(rows, known, np.concatenate([[0.2], 1 - overlaps, [0.2]]))
-        crossing = np.interp(rows, known, np.concatenate([[0], seen.found["hidden"], [0]]))
-        return Fit(xyxy, W[0] + W[1] * misfit + W[2] * crossing + W[3] * np.sqrt(unseen))
+        swerve = np.hypot(
+            *(np.diff(np.pad(centres(xyxy), ((1, 1), (0, 0)), "reflect", reflect_type="odd"), 2, 0) / size).T
+        )
+        return Fit(xyxy, 0.035 + 0.3 * misfit + 0.1 * np.sqrt(unseen) + 0.02 * np.minimum(swerve * fps**2, 2))
 
-    def _explained(self, frames: range, xyxy: Floats, seen: Sightings) -> float:
-        """The share of samples on which the target is detected where the boxes say, or covered by one of its kind."""
+    def _explained(self, frames: range, xyxy: Floats, seen: Sightings) -> tuple[float, float]:
+        """The share of samples on which the target is detected where the boxes say, and that or hidden by another."""
         samples, rows = self._samples(frames)
         fitting = seen[iou(seen.xyxy, xyxy[seen.rows]) > 0.5]
-        kinds = np.concatenate([self._kinds, fitting.found["kind"]])
-        if not len(samples) or not len(kinds):
-            return 0.0
+        if not len(samples):
+            return 0.0, 0.0
         found, boxes = self._clip.found[samples], xyxy[rows, None]
-        others = (found["score"] > CONFIDENT) & (found["kind"] == np.bincount(kinds).argmax())
+        others = (found["score"] > CONFIDENT) & (sizes(found["xyxy"])[..., 1] < _PEER * sizes(boxes)[..., 1])
         covered = (intersections(found["xyxy"], boxes) * others).sum(axis=1) > 0.5 * areas(boxes[:, 0])
-        return float((covered | np.isin(rows, fitting.rows)).mean())
-
-
-W = [0.08, 0.3, 0.1, 0.15]
+        detected = np.isin(rows, fitting.rows)
+        return float(detected.mean()), float((covered | detected).mean())

@@ -12,10 +12,9 @@ class Cells:
     """(N, 4), pixels."""
     logits: Floats
     """(N,) of the likeliest class."""
-    classes: Ints
 
     def __len__(self) -> int:
         return len(self.logits)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.xyxy[rows], self.logits[rows], self.classes[rows])
+        return type(self)(self.xyxy[rows], self.logits[rows])

@@ -41,7 +41,7 @@ class YoloDetector:
         for distances, logits in zip(outputs[::2], outputs[1::2], strict=True):
             rows, columns = np.indices(logits.shape[1:]).reshape(2, -1)
             xyxy = _boxes(distances.reshape(len(distances), -1), rows, columns) * (fit.outer[0] / logits.shape[-1])
-            levels.append((fit.to_picture(xyxy), logits.max(axis=0).ravel(), logits.argmax(axis=0).ravel()))
+            levels.append((fit.to_picture(xyxy), logits.max(axis=0).ravel()))
         return Cells(*map(np.concatenate, zip(*levels, strict=True)))
 
 
