@@ -5,12 +5,12 @@ from functools import partial
 
 from importers.label_studio import annotation
 from importers.label_studio_images import image_tracks
-from importers.label_studio_press import Region
+from importers.label_studio_press import Region, regions
 from ml_backend.assist import masks
 from ml_backend.assist.cutting import part
 from ml_backend.workflows import asking
-from ml_backend.workflows.image_press import snap_rectangle
-from ml_backend.workflows.library import Errand
+from ml_backend.workflows.image_press import answer_image, snap_rectangle
+from ml_backend.workflows.library import Errand, NotReadyError
 from ml_backend.workflows.press import Press
 from ml_backend.workflows.track_key import fill, guide_for, planned
 from tracks.errors import PacerError
@@ -63,6 +63,20 @@ def sam(press: Press, region: Region) -> str:
 
 def candidates(press: Press, region: Region) -> str:
     return _ask(press, region, None)
+
+
+def probe(press: Press) -> str:
+    """Answer a click or a box on an image. Where the config has a place for names, also say who that may be."""
+    line = answer_image(press)
+    drawn = regions([result for results in press.answer.values() for result in results], press.roles)
+    if not (press.roles.identity and press.roles.status and drawn):
+        return line
+    try:
+        return candidates(press, next(iter(drawn.values())))
+    except NotReadyError:
+        return "Analysing. Select the box and type candidates in a moment."
+    except PacerError as error:
+        return f"No candidates: {error}."
 
 
 def find(press: Press, region: Region, text: str = "") -> str:
