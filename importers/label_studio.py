@@ -86,7 +86,7 @@ def annotation(results: Sequence[Json], name: str, video: Video, rate: float) ->
                     boxes += len(track.keyframes)
             elif spans := list(_spans(region_id, region, clock)):
                 drawn += spans
-            elif region[0].get("type") != "relation":
+            elif region[0].get("type") != "relation" and region[0].get("from_name") != "status":
                 lost[f"results of type {region[0].get('type')} are left out"] += 1
             links += _links(region_id, region)
         check_boxes(boxes)
@@ -132,6 +132,7 @@ def _track(region_id: str, box: Json, region: Sequence[Json], clock: Clock, lost
     if len(labels) > 1:
         lost["tracks with several labels keep the first"] += 1
     controls = _controls(region)
+    controls.pop("cmd", None)
     return Track(
         id=region_id,
         keyframes=keyframes,

@@ -1,5 +1,8 @@
 <View>
-  <Style>.assist .lsf-label:first-child { display: none }</Style>
+  <Style>
+    .assist .lsf-label:first-child { display: none }
+    .pacer-status .lsf-richtext, .pacer-status .lsf-textarea__actions, .pacer-status form { display: none }
+  </Style>
   <View style="display: flex; gap: 24px">
     <Labels name="label" toName="video" smart="false">
       <Label value="Person"/>
@@ -13,7 +16,7 @@
   <Video name="video" value="$video" frameRate="$fps" height="480" timelineHeight="160"/>
   <VideoRectangle name="box" toName="video" smart="false"/>
   <View className="pacer-status">
-    <Text name="note" value="Select a box and press T to track it."/>
+    <Text name="note" value="Pacer"/>
     <TextArea name="status" toName="note" rows="1" maxSubmissions="1" smart="false"/>
   </View>
   <TextArea name="cmd" toName="video" perRegion="true" rows="1" placeholder="command, or help" smartOnly="true"/>

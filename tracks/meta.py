@@ -86,8 +86,8 @@ class Memory:
     """Those it was made from: frame, x, y, width, height, enabled."""
     choice: int = 0
     """How often `next` was asked for."""
-    unfinished: bool = False
-    """Its target was still in view where tracking stopped."""
+    unfinished: Sequence[int] = ()
+    """The directions, -1 for back and 1 for on, in which tracking stopped with the target still in view."""
 
 
 def recalled(meta: Any) -> Memory:

@@ -19,6 +19,8 @@ from tracks.track import Keyframes, Span
 
 _SPARSE = Tolerance(pixels=0.75, share=0.04)
 """A looser one leaves fewer machine keyframes, and makes people draw more."""
+_LONG_GROWTH = 140
+"""Frames. The solver follows a target at least this far before it stops with the target in view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,8 @@ class Followed:
     boxes: Keyframes
     """One on each editor frame that shows the target, in percent."""
     doubt: Floats
-    unfinished: bool
+    unfinished: frozenset[int]
+    """The directions, -1 for back and 1 for on, in which it stopped with the target still in view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,9 @@ class Guide:
         found = solution.frames.searchsorted(self.clock.shown[frames])
         rotation = drawn.rotations(frames)
         xywh = _turned_boxes(solution.xyxy[found], drawn.boxes(frames), rotation) / self._pixels
-        return Followed(Keyframes.on_frames(frames, xywh, rotation), solution.doubt[found], solution.unfinished)
+        grown = {-1: pictures[0] - solution.frames[0], 1: solution.frames[-1] - pictures[-1]}
+        unfinished = frozenset(step for step in grown if solution.unfinished and grown[step] >= _LONG_GROWTH)
+        return Followed(Keyframes.on_frames(frames, xywh, rotation), solution.doubt[found], unfinished)
 
     def snap(self, key: Key) -> Key:
         """A person's keyframe on the edges of the object that it roughly covers."""

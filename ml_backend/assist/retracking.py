@@ -28,7 +28,8 @@ class Draft:
     keys: Sequence[Key]
     doubts: Mapping[int, float] = field(default_factory=dict)
     """The worst frames of its stretches, with their doubt."""
-    unfinished: bool = False
+    unfinished: frozenset[int] = frozenset()
+    """The directions in which it may grow further: -1 for back, 1 for on."""
 
 
 def longer_side(key: Key, size_wh: tuple[int, int]) -> float:
@@ -63,7 +64,7 @@ def refilled(
         stays = [key.switched(True) if key.frame == window.last and key.machine else key for key in stays]
     followed = guide.follow(_hints(stays, window), reach, clicks)
     if followed is None:
-        return draft
+        return replace(draft, unfinished=frozenset())
 
     solved = set(followed.boxes.frames.tolist())
     fixed = {key.frame: key for key in stays if key.frame not in clicks or key.frame not in solved}
@@ -82,8 +83,8 @@ def refilled(
     drawn = [frame for frame, key in fixed.items() if not key.machine]
     doubts |= peaks(followed.boxes.frames, followed.doubt, guide.clock.rate, _MOST_DOUBTS, drawn)
     worst = sorted(doubts, key=lambda frame: -doubts[frame])[:_MOST_DOUBTS]
-    grew = window.back_to is not None or window.on_to is not None
-    unfinished = draft.unfinished or (grew and followed.unfinished)
+    grew = {step for step, limit in ((-1, window.back_to), (1, window.on_to)) if limit is not None}
+    unfinished = (draft.unfinished - grew) | (followed.unfinished & grew)
     return replace(draft, keys=keys, doubts={frame: doubts[frame] for frame in worst}, unfinished=unfinished)
 
 

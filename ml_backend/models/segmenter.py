@@ -33,7 +33,7 @@ def follow(pictures: Iterable[Picture], prompt: Floats) -> Generator[Floats | No
                 point = {"input_points": [[[given]]], "input_labels": [[[1]]]}
                 hint = point if len(given) == 2 else {"input_boxes": [[given]]}
                 processor.add_inputs_to_inference_session(session, 0, 1, original_size=size, **hint)
-            pixels = processor(images=picture, input_data_format="channels_last", return_tensors="pt").pixel_values
+            pixels = processor(torch.tensor(picture).permute(2, 0, 1), return_tensors="pt").pixel_values
             with torch.inference_mode():
                 found = model(inference_session=session, frame=pixels[0].to(model.device, model.dtype))
             mask = processor.post_process_masks([found.pred_masks], [size])[0][0, 0].cpu().numpy()

@@ -132,6 +132,7 @@ class Backend:
         with self._analyst.giving_way():
             answer = self._assistant.answer(order, task, results)
             self._analyst.opened(order)
+        # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 
     def _open(

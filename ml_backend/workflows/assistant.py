@@ -14,7 +14,7 @@ from ml_backend.workflows.delivery import Order, explain
 from ml_backend.workflows.identities import Identities
 from ml_backend.workflows.image_press import answer_image
 from ml_backend.workflows.library import Library, NotReadyError
-from ml_backend.workflows.press import Numbering, Press
+from ml_backend.workflows.press import Numbering, Press, Recall
 from ml_backend.workflows.track_key import track_changed
 from tracks.errors import PacerError
 from tracks.track import Span
@@ -30,7 +30,7 @@ class Assistant:
     def __init__(self, library: Library, identities: Identities, hurry: _Wish, prepare: _Wish) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
         self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
-        self._numbering = Numbering()
+        self._numbering, self._recall = Numbering(), Recall()
 
     def answer(self, order: Order, task: Json, results: list[Json]) -> list[Json]:
         """The results to apply. The editor hides HTTP errors, so a fault becomes the status line."""
@@ -38,7 +38,7 @@ class Assistant:
             with blaming("the request"):
                 given = regions(results, order.roles)
                 typed = [(region, text) for region in given.values() if (text := region.command)]
-                press = Press(order, task, given, self._library, self._identities, self._numbering)
+                press = Press(order, task, given, self._library, self._identities, self._numbering, self._recall)
                 for region, _ in typed:
                     press.put(region)
         except PacerError as error:

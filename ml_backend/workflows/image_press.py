@@ -32,7 +32,9 @@ def answer_image(press: Press) -> str:
         return ""
     region = drawn[-1]
     if region.box:
-        return snap_rectangle(press, region)
+        # Deleting a smart rectangle sends the others.
+        saved = any(region.id in each for each in press.annotations + press.predictions)
+        return "" if saved or region.id.startswith("box-") else snap_rectangle(press, region)
     still, size_wh = _still(press)
     if (kind := _kind(region).casefold()) == "extreme":
         points = [_point(each) for each in drawn if _kind(each) == _kind(region)]
@@ -51,10 +53,11 @@ def snap_rectangle(press: Press, region: Region, with_sam: bool = False) -> str:
     (track,) = image_tracks(region.results, size_wh)
     rough = to_xyxy(upright(track.keyframes.xywh, track.keyframes.rotation))[0]
     xyxy = _segmented(press, rough) if with_sam else still.snap(rough)
+    # Accepting any suggestion deletes the smart tool's own rectangles, so even one that stays is returned.
+    press.put(region)
     if np.allclose(xyxy, rough):
         return "No object fits this rectangle better."
     value = _results(press, region.id, xyxy, None, size_wh)[0]["value"]
-    press.put(region)
     for result in press.answer[region.id]:
         result["value"] |= {name: value[name] for name in _PLACE}
     return ""

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,6 +47,16 @@ class Numbering:
             return spell(given[region_id])
 
 
+@dataclass(frozen=True)
+class Recall:
+    """What earlier presses showed. It only refines answers, so a restart may lose it."""
+
+    answered: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
+    """The states in which tracks came when they were tracked."""
+    small_classes: dict[tuple[int, str | None], bool] = field(default_factory=dict)
+    """By project and label."""
+
+
 @dataclass(eq=False)
 class Press:
     order: Order
@@ -57,6 +67,7 @@ class Press:
     library: Library
     identities: Identities
     numbering: Numbering
+    recall: Recall
     answer: dict[str, list[Json]] = field(default_factory=dict)
     """Results by region id. They replace the regions with these ids, and add the others."""
     needed: list[tuple[Footage, Span]] = field(default_factory=list)
@@ -91,7 +102,7 @@ class Press:
 
     def draft(self, region: Region) -> Draft:
         predicted = [each[region.id] for each in self.predictions if region.id in each]
-        return Draft(region.keys(predicted), region.memory.doubts)
+        return Draft(region.keys(predicted), region.memory.doubts, frozenset(region.memory.unfinished))
 
     def new_name(self, region_id: str) -> str:
         return self.numbering.name(self.order, region_id, self._highest_number)
@@ -119,7 +130,9 @@ class Press:
         if region.memory.doubts and not doubts:
             doubts = {draft.keys[0].frame: 0.0}  # An answer cannot delete the old marks, only move them.
         memory = replace(memory or Memory(), digest=to_digest(settled), who=who, doubts=doubts)
-        meta = remembering(box.get("meta"), replace(memory, unfinished=draft.unfinished), region.id, region.label)
+        meta = remembering(
+            box.get("meta"), replace(memory, unfinished=sorted(draft.unfinished)), region.id, region.label
+        )
         notes = [line for line in _lines(meta.get("text")) if not line.startswith(PREFIXES)]
         meta["text"] = notes + [f"{line}\n" for line in sparklines(keyframes_of(draft.keys), rate)]
         box |= {"value": box["value"] | {"sequence": sequence_of(draft.keys, rate)}, "meta": meta}

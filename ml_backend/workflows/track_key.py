@@ -4,16 +4,16 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from statistics import median
 
 from importers.label_studio_press import Region
 from ml_backend.analysis.footage import NotAnalysedError
 from ml_backend.assist import windows
 from ml_backend.assist.guide import Guide
-from ml_backend.assist.retracking import CLICK_PIXELS, Draft, clicks_among, longer_side, refilled
+from ml_backend.assist.retracking import Draft, clicks_among, refilled
 from ml_backend.assist.windows import Window
 from ml_backend.workflows.library import clock_of
 from ml_backend.workflows.press import Press
+from ml_backend.workflows.small_targets import is_marked_small, is_saved_small
 from tracks.errors import PacerError
 from tracks.keys import Key
 from tracks.track import Span
@@ -38,12 +38,15 @@ def track_changed(press: Press) -> str:
         if not tracks:
             return "Select a box, then press the Track key."
         return "Nothing has changed. Move the box where it is wrong and press again, or type help in its command field."
-    deadline, lines = time.monotonic() + _SECONDS, []
+    # A track that comes again as it was when answered has had that answer undone.
+    changed = [region for region in changed if _state(press, region) not in press.recall.answered] or changed
+    deadline, lines = time.monotonic() + _SECONDS, list[str]()
     for region in changed:
         if lines and time.monotonic() > deadline:
             break
         try:
             lines.append(track(press, region))
+            press.recall.answered.append(_state(press, region))
         except NotAnalysedError as early:
             if not lines:
                 raise
@@ -66,12 +69,10 @@ def planned(press: Press, region: Region) -> tuple[Draft, list[Window], Guide, l
         wanted = windows.whole(draft.keys, guide.clock.frame_count)
     elif edits:
         wanted = windows.around(draft.keys, edits, guide, _is_proposed(press, region))
-    elif region.memory.unfinished:
-        wanted = _ends(draft, guide)
     else:
-        wanted = windows.whole(draft.keys, guide.clock.frame_count)
+        wanted = _ends(draft, guide) or windows.whole(draft.keys, guide.clock.frame_count)
     clicks = clicks_among(draft.keys, edits, guide.clock.video.size_wh)
-    if clicks and not guide.keep_size and _saved_boxes_are_tiny(press, region, guide):
+    if clicks and not guide.keep_size and is_saved_small(press, region.label, guide.clock.video.size_wh):
         guide = replace(guide, keep_size=True)
     return draft, wanted, guide, [] if guide.keep_size else clicks
 
@@ -108,8 +109,10 @@ def fill(
     for window in now:
         draft = refilled(draft, window, guide, {click.frame for click in clicks}, anchors)
     with suppress(NotAnalysedError):
-        while draft.unfinished and time.monotonic() < deadline and (longer := _grown(draft, guide)):
-            draft = longer
+        while time.monotonic() < deadline and (ends := _ends(draft, guide)):
+            draft = refilled(draft, ends[-1], guide)
+    ends = _ends(draft, guide)
+    draft = replace(draft, unfinished=frozenset(-1 if window.on_to is None else 1 for window in ends))
 
     memory = replace(region.memory, who=region.who)
     if clicks:
@@ -118,10 +121,11 @@ def fill(
     press.put_track(region, draft, memory, later)
     press.worked_on += [(guide.footage, guide.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
     notes = ["Tracked."]
-    if draft.unfinished:
-        first, last = draft.keys[0].frame, draft.keys[-1].frame
-        ahead = Span(last, last + _AHEAD_FRAMES), Span(first - _AHEAD_FRAMES, first)
-        press.needed += [(guide.footage, guide.clock.span_to_decoded(span)) for span in ahead]
+    for window in ends:
+        ahead = Span(
+            max(window.reach.first, window.first - _AHEAD_FRAMES), min(window.reach.last, window.last + _AHEAD_FRAMES)
+        )
+        press.needed.append((guide.footage, guide.clock.span_to_decoded(ahead)))
     if draft.unfinished or later:
         notes = ["Tracked so far: press again to go on."]
     notes.append(press.advice(draft))
@@ -131,25 +135,21 @@ def fill(
 
 def guide_for(press: Press, region: Region) -> Guide:
     footage = press.library.footage_soon(press.order)
-    small = any(label.small and label.value == region.label for label in press.roles.labels)
-    is_point = any("point" in map(str.casefold, each["value"].get("choices", ())) for each in region.results)
-    return Guide(footage, clock_of(footage, press.order.rate), small or is_point)
+    return Guide(footage, clock_of(footage, press.order.rate), is_marked_small(press, region))
 
 
 def _ends(draft: Draft, guide: Guide) -> list[Window]:
-    """The ends that a machine made, to grow from."""
+    """The unfinished ends, unless a person has since taken them over."""
     first, last, end = draft.keys[0], draft.keys[-1], guide.clock.frame_count - 1
-    back = [Window(first.frame, first.frame, back_to=0)] if first.machine and first.frame > 0 else []
-    return back + ([Window(last.frame, last.frame, on_to=end)] if last.machine and last.frame < end else [])
+    ends = {
+        -1: (first, Window(first.frame, first.frame, back_to=0)),
+        1: (last, Window(last.frame, last.frame, on_to=end)),
+    }
+    return [window for step, (key, window) in ends.items() if step in draft.unfinished and key.machine]
 
 
-def _grown(draft: Draft, guide: Guide) -> Draft | None:
-    """None if it is unfinished and can get no further yet."""
-    longer = replace(draft, unfinished=False)
-    for window in _ends(draft, guide):
-        longer = refilled(longer, window, guide)
-    gain = draft.keys[0].frame - longer.keys[0].frame + longer.keys[-1].frame - draft.keys[-1].frame
-    return None if longer.unfinished and gain <= 2 else longer
+def _state(press: Press, region: Region) -> int:
+    return hash((press.order.key, region.id, region.stamps.tobytes()))
 
 
 def _is_locked(region: Region) -> bool:
@@ -159,11 +159,3 @@ def _is_locked(region: Region) -> bool:
 def _is_proposed(press: Press, region: Region) -> bool:
     scored = region.box is not None and region.box.get("score") is not None
     return scored or any(region.id in each for each in press.predictions)
-
-
-def _saved_boxes_are_tiny(press: Press, region: Region, guide: Guide) -> bool:
-    """Whether most tracks of its class are. A lone keyframe may be a click that was never tracked."""
-    saved = (other for each in (*press.annotations, *press.predictions) for other in each.values())
-    alike = [other.keys() for other in saved if other.label == region.label and len(other.sequence) > 1][:50]
-    sides = [median(longer_side(key, guide.clock.video.size_wh) for key in keys) for keys in alike]
-    return bool(sides) and median(sides) <= CLICK_PIXELS

@@ -1,0 +1,142 @@
+"""The commands that need no pictures, and what keeps a press safe. No model runs."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from exporters.label_studio import results
+from label_configs.roles import read_roles, shipped_config
+from ml_backend.server.serving import listening
+from ml_backend.settings import Settings
+from tests.assist.pressing import Desk, key
+from tests.server.fakes import FakePrelabeller
+from tracks.annotation import Annotation
+from tracks.track import Keyframes, Track
+from tracks.video import Video
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("commands")
+    with listening(Settings(folder, local_files_root=folder), "127.0.0.1", 0, False, FakePrelabeller()) as backend:
+        yield backend.settings.backend_url
+
+
+@pytest.fixture
+def desk(url, request):
+    """P1 goes right and P2 left, from frame 11 to 51. There is no video."""
+    desk = Desk(url, "clip.mp4", task=abs(hash(request.node.name)) % 10**9)
+    desk.draw("a", key(11, (0, 0, 10, 20)), key(51, (40, 0, 10, 20), False), who="P1")
+    desk.draw("b", key(11, (40, 5, 10, 20)), key(51, (0, 5, 10, 20), False), who="P2")
+    return desk
+
+
+def proposed(*names, label="Person", checks=True):
+    xywh = np.array([[0, 0, 10, 10], [50, 9, 10, 10], [0, 50, 10, 10.0]])
+    keyframes = Keyframes(np.array([0, 20, 40]), xywh, np.array([True, True, False]), np.zeros(3))
+    marks = {20: 0.8, 3: 0.4, 35: 0.1} if checks else {}
+    tracks = tuple(Track(f"new{who}", keyframes, label, who=who, checks=marks) for who in names)
+    return results(
+        Annotation("clip", Video.steady((100, 100), 30, 60), tracks), read_roles(shipped_config("video")), 30
+    )
+
+
+@pytest.mark.parametrize("typed", ["trim 20 30", " Trim 20-30 ", "trim from frame 20 to 30.", "TRIM: 30, 20"])
+def test_trim(desk, typed):
+    assert desk.press("a", typed) == "Trimmed to frames 20 to 30."
+    assert desk.shown("a") == list(range(20, 31))
+    assert desk.box("a", 25)[0] == pytest.approx(14)
+    assert desk.of("a", "cmd") is None
+
+
+def test_split_makes_a_new_target_and_merge_undoes_that(desk):
+    first, last = copy.deepcopy(desk.sequence("a"))
+    desk.results.append(desk.of("a", "who") | {"from_name": "identity", "value": {"text": ["42"]}})
+    desk.press("a", "split 31")
+    (tail,) = desk.answered() - {"a"}
+    assert (desk.shown("a"), desk.shown(tail)) == (list(range(11, 31)), list(range(31, 52)))
+    assert (desk.sequence("a")[0], desk.sequence(tail)[-1]) == (first, last)
+    assert (desk.who("a"), desk.who(tail)) == ("P1", "P3")
+    assert desk.of("a", "identity")
+    assert not desk.of(tail, "identity")
+    assert desk.of(tail)["value"]["labels"] == ["Person"]
+
+    assert "both show on frame 31" in desk.press(tail, "merge P2")
+    assert desk.who(tail) == "P3"
+    desk.press(tail, "merge p1")
+    assert desk.who(tail) == "P1"
+
+
+def test_swap_exchanges_the_tails(desk):
+    before = {region: [desk.box(region, frame) for frame in range(11, 52)] for region in "ab"}
+    desk.press("a", "swap P2 31")
+    for one, other in ("ab", "ba"):
+        assert np.allclose([desk.box(one, frame) for frame in range(11, 52)], before[one][:20] + before[other][20:])
+    assert desk.press("a").startswith("Nothing has changed")
+
+
+def test_linear_drops_only_machine_keyframes_and_keeps_notes(desk):
+    desk.results = proposed("P1").results
+    desk.of("newP1")["meta"]["text"].append("Maybe 42\n")
+    assert desk.marks("newP1") == [4, 21]
+    moved = desk.move("newP1", 10, (5, 5, 10, 10))
+    desk.press("newP1", "linear")
+    assert [each["frame"] for each in desk.sequence("newP1")] == [1, 10, 41]
+    assert desk.sequence("newP1")[1] == moved
+    assert [line.split()[0] for line in desk.of("newP1")["meta"]["text"]] == ["Maybe", "Move", "Area"]
+
+
+def test_an_imported_track_is_left_alone_and_its_keyframes_are_a_persons(desk):
+    desk.results = proposed("P1", checks=False).results
+    assert desk.press("newP1").startswith("Nothing has changed")
+    desk.press("newP1", "linear")
+    assert len(desk.sequence("newP1")) == 3
+
+
+def test_late_pre_labels_of_the_same_class_come_once_and_take_no_name(desk):
+    assert "no pre-labels yet" in desk.press("a", "prelabels")
+    desk.task["predictions"] = [{"result": proposed("P1", "P7").results + proposed("P8", label="Car").results}]
+    assert "Car" in desk.press("a", "prelabels")
+    assert desk.answered() == {"a", "newP1", "check-newP1", "newP7", "check-newP7"}
+    assert [desk.who(region) for region in ("a", "newP1", "newP7")] == ["P1", "P9", "P7"]
+    desk.press("a", "prelabels")
+    assert desk.answered() == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("help", "swap P2 120"),
+        ("?", "swap P2 120"),
+        ("help trim", "keeps frames 10 to 200"),
+        ("mrege P2", "Did you mean merge P2?"),
+        ("xyzzy", "Commands: track"),
+        ("split", "like this: split 120"),
+        ("split soon", "like this: split 120"),
+        ("trim 10", "like this: trim 10 200"),
+        ("split 11", "runs from frame 11 to 51"),
+        ("split 999", "runs from frame 11 to 51"),
+        ("trim 52 60", "nothing would be left"),
+        ("merge P9", "there are P2"),
+        ("swap P1 20", "P1 is this track"),
+        ("swap P2 55", "cannot be swapped"),
+    ],
+)
+def test_a_command_that_cannot_run_says_why_and_only_clears_its_field(desk, typed, said):
+    before = copy.deepcopy(desk.results[:2])
+    assert said in desk.press("a", typed)
+    assert desk.answer == before
+
+
+def test_the_track_key_is_no_class(desk):
+    desk.draw("c", key(1, (0, 0, 10, 20)), label="Track")
+    desk.press("c", "trim 1 5")
+    assert desk.of("c")["value"]["labels"] == []
+
+
+@pytest.mark.parametrize("broken", [{"x": None}, {"frame": "soon"}, {"width": 1e300}])
+def test_a_broken_keyframe_is_named(desk, broken):
+    desk.sequence("b")[0].update(broken)
+    assert "region b" in desk.press("b")
+    assert desk.answer == []
