@@ -103,7 +103,7 @@ class _Painter:
                 draw.circle(outline[0].tolist(), 2 * self._stroke, actor.colour, _WHITE)
                 outline += (2 * self._stroke, -2 * self._stroke)
             else:
-                draw.line(outline.ravel().tolist(), actor.colour, self._stroke)
+                draw.line(outline.round().ravel().tolist(), actor.colour, self._stroke)
             tags.append((actor, track.identity, outline.min(axis=0)))
         for group, stays in zip(self._annotation.groups, self._stays, strict=True):
             members = dict.fromkeys(target_key(group.members[place].who) for place in _holding(stays, frame))

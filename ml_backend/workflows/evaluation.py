@@ -51,7 +51,8 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
 
 def score(truth: Annotation, result: Annotation) -> Scored:
     with naming(truth.name):
-        _check_same_frames(truth.video, result.video)
+        if truth.tracks and result.tracks:
+            _check_same_frames(truth.video, result.video)
         comparison = compare(_comparable(truth, truth.video), _comparable(result, truth.video))
     return Scored(truth.name, metrics.score(comparison), tallies.tally(comparison))
 
@@ -71,7 +72,8 @@ def _read_both(settings: Settings, truth: Side, result: Side, hints: Hints) -> t
     first, second = (result, truth) if truth_last else (truth, result)
     hints = replace(hints, numbers_only=True)
     read = first.origin.read(settings, hints, first.choice)
-    videos = {source.annotation.name.casefold(): source.annotation.video for source in read.sources}
+    lending = [] if hints.size_wh else read.sources
+    videos = {source.annotation.name.casefold(): source.annotation.video for source in lending}
     known = {name: video for name, video in videos.items() if video.size_wh != UNKNOWN_WH and video.fps != UNKNOWN_FPS}
     only = next(iter(known.values()), None) if len(videos) == 1 else None
     other = second.origin.read(

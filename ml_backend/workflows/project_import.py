@@ -18,7 +18,7 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
 from ml_backend.workflows.projects import media_data
-from tracks.annotation import Annotation
+from tracks.annotation import IGNORE, POINT, Annotation, is_label
 from tracks.errors import PacerError
 from tracks.meta import task_meta
 from tracks.names import video_name
@@ -154,6 +154,9 @@ def _in_project_labels(annotation: Annotation, roles: Roles) -> tuple[Annotation
     foreign = Counter(track.label for track in annotation.tracks if track.label and track.label not in known)
     names = list(foreign)
     matched = {names[index]: label for index, label in match_classes(roles.labels, names).labels.items() if label}
+    # A format without classes leaves no choice in a project that has one.
+    if len(classes := [label for label in known if not is_label(label, POINT, IGNORE)]) == 1:
+        matched[""] = classes[0]
     tracks = tuple(replace(track, label=matched.get(track.label or "", track.label)) for track in annotation.tracks)
     notes = [
         f"the project has no label {name}: its tracks show without one, and keep their class unless labelled ({count})"

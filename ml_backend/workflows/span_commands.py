@@ -13,7 +13,8 @@ from tracks.names import group_name, group_number, join_names, split_names, targ
 from tracks.track import Span
 
 _FRAMES = re.compile(
-    r"(?:^|[\s,])(?:from\s+)?(?:frames?\s*)?(\d{1,9})(?:(?:\s*(?:to|until|\.\.|[-,\N{EN DASH}])\s*|\s+)(\d{1,9}|end))?$",
+    r"(?:^|[\s,])(?:from\s+)?(?:frames?\s*)?(\d{1,9})"
+    r"(?:(?:\s*(?:to|until|\.\.|[-,\N{EN DASH}])\s*|\s+)(\d{1,9}|end))?$",
     re.IGNORECASE,
 )
 _FILLERS = re.compile(r"(?:^|\s)(?:and|with|as|in|into)(?=\s)", re.IGNORECASE)

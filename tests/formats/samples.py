@@ -75,3 +75,28 @@ def trackeval_hota(truth, results, benchmark="MOT17"):
     raw = {name: data.get_raw_seq_data(results.name, name) for name in data.seq_list}
     prepared = {name: data.get_preprocessed_seq_data(each, "pedestrian") for name, each in raw.items()}
     return {name: trackeval.metrics.HOTA().eval_sequence(each)["HOTA"].mean() for name, each in prepared.items()}
+
+
+def span(region_id, label, first, last, who=None, **other):
+    place, shared = {"ranges": [{"start": first, "end": last}]}, {"id": region_id, "to_name": "video"}
+    labelled = {"from_name": "span", "type": "timelinelabels", "value": place | {"timelinelabels": [label]}}
+    named = {"from_name": "who", "type": "textarea", "value": place | {"text": [who]}}
+    return [shared | labelled | other, *([shared | named] if who else [])]
+
+
+def write_matrices(matrices, name="clip"):
+    """ViTBAT's files, from rows by the matrix's name."""
+    for matrix, table in matrices.items():
+        Path(f"{name}_{matrix}.txt").write_text("".join("\t".join(map(str, row)) + "\n" for row in table))
+
+
+def matrix(name, sequence="out/clip"):
+    """Read as a script without NumPy would: three leading lines, tabs, and whole frames and ids."""
+    lines = Path(f"{sequence}_{name}.txt").read_text().splitlines()[3:]
+    return [[*map(int, cells[:2]), *map(float, cells[2:])] for cells in (line.split("\t") for line in lines)]
+
+
+def assert_same_matrices(matrices, sequence="out/clip"):
+    """In the same order. Whole numbers that are within half a pixel are equal."""
+    for name, table in matrices.items():
+        np.testing.assert_allclose(matrix(name, sequence), table, rtol=0, atol=0.5, err_msg=name)

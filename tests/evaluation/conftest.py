@@ -1,0 +1,3 @@
+from tests.formats.conftest import pacer
+
+__all__ = ["pacer"]
