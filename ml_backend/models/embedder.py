@@ -7,6 +7,7 @@ import numpy as np
 
 from ml_backend.models.network import Network
 from tracks.arrays import Floats, Picture
+from tracks.stills import cut
 
 OSNET_CROP_WH = (128, 256)
 HUB_CROP_WH = (70, 126)
@@ -20,12 +21,6 @@ class Embedder:
 
     def embed(self, picture: Picture, xyxy: Floats) -> Floats:
         """(N, D) unit vectors for one or more boxes in the picture."""
-        height, width = picture.shape[:2]
-        corners = np.clip(np.floor(xyxy[:, :2]), 0, [width - 1, height - 1]).astype(int)
-        ends = np.maximum(np.ceil(xyxy[:, 2:]).astype(int), corners + 1)
-        crops = [
-            cv2.resize(picture[top:bottom, left:right], self.crop_wh)
-            for (left, top), (right, bottom) in zip(corners, ends, strict=True)
-        ]
+        crops = [cv2.resize(cut(picture, box), self.crop_wh) for box in xyxy]
         (vectors,) = self.network(np.stack(crops))
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)

@@ -90,7 +90,7 @@ class _Timeline:
         self._last = np.append(np.where(analysis.cuts[1:], frames[:-1], halfway), frames[-1])
 
     def keyframes(self, scene: Scene, path: Path) -> Keyframes | None:
-        seen, at_border = scene.samples[path.rows], scene.clipped[path.rows, ::2].any(axis=1)
+        seen, at_border = scene.samples[path.rows], scene.clipped[path.rows, 0] | scene.clipped[path.rows, 2]
         longest = np.where(at_border[:-1] & at_border[1:], _LONGEST_FILL_AT_BORDER, _LONGEST_FILL)
         breaks = np.flatnonzero((np.diff(scene.times[path.rows]) > longest) & (np.diff(seen) > 1))
         runs = zip(self._first[seen[np.append(0, breaks + 1)]], self._last[seen[np.append(breaks, -1)]], strict=True)

@@ -142,7 +142,8 @@ def with_reachable_models(settings: Settings) -> tuple[Settings, list[str]]:
             try:
                 getattr(Prelabeller(settings), role)()
             except PacerError:
-                settings = replace(settings, **{role: stand_in})
+                change: dict[str, Any] = {role: stand_in}
+                settings = replace(settings, **change)
                 notes.append(f"The default {role}, {name}, cannot be downloaded. Going on with {stand_in}.")
     if notes and settings.detector == HUB_DETECTOR and settings.analysis_fps == Settings.analysis_fps:
         settings = replace(settings, analysis_fps=_HUB_FPS)
