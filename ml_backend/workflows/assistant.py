@@ -12,9 +12,9 @@ from ml_backend.studio.client import Json
 from ml_backend.workflows.commands import run_command
 from ml_backend.workflows.delivery import Order, explain
 from ml_backend.workflows.identities import Identities
-from ml_backend.workflows.image_press import answer_image
 from ml_backend.workflows.library import Library, NotReadyError
 from ml_backend.workflows.press import Numbering, Press, Recall
+from ml_backend.workflows.seeing_commands import probe
 from ml_backend.workflows.track_key import track_changed
 from tracks.errors import PacerError
 from tracks.track import Span
@@ -46,7 +46,7 @@ class Assistant:
         if typed:
             lines = [self._try(press, partial(run_command, press, *each), f"Type {each[1][:30]}") for each in typed]
         else:
-            lines = [self._try(press, partial(track_changed if order.roles.is_video else answer_image, press), "Press")]
+            lines = [self._try(press, partial(track_changed if order.roles.is_video else probe, press), "Press")]
         for footage, span in press.worked_on:
             self._prepare(footage, span)
         changed = [result for region in press.answer.values() for result in region]
