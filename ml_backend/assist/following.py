@@ -68,6 +68,7 @@ def follow_on(follower: Follower, clip: Clip, frames: range, xyxy: Floats, strid
     """
     steps = [Step(complex(*centres(xyxy)), complex(*sizes(xyxy)), 1.0)]
     width, height = clip.size_wh.tolist()
+    least = _FIRM if wary else _LOST
     found, pause = 1, stride * max(round(_CHECK_SECONDS * clip.fps / stride), 1)
     for row, step in enumerate(follower.walk(frames, steps[0].centre, [steps[0].size] * len(frames), stride, zoom), 1):
         if not (0 <= step.centre.real <= width and 0 <= step.centre.imag <= height):
@@ -78,10 +79,12 @@ def follow_on(follower: Follower, clip: Clip, frames: range, xyxy: Floats, strid
         path = _to_xy(np.array(steps[-pause - 1 :])[:, 0])
         moved = np.hypot(*(path[-1] - path[0] - clip.drift(frames[row + 1 - len(path) : row + 1], path)[-1]))
         alive = not wary and step.strength >= _FIRM and moved >= 0.1 * abs(step.size)
-        if alive or follower.likeness(frames[row], step.centre, step.size) >= (_FIRM if wary else _LOST):
+        if alive or follower.likeness(frames[row], step.centre, step.size) >= least:
             found = len(steps)
         elif len(steps) - found > _PATIENCE_SECONDS * clip.fps:
             break
+    while found < len(steps) and follower.likeness(frames[found], *steps[found][:2]) >= least:
+        found += 1
     walk = np.array(steps[:found])
     weakest = np.minimum.accumulate(walk[:, 2].real)  # Once lost, a walk may match something else well.
     error = 0.1 + _weakness((walk[:, 2].real + weakest) / 2)

@@ -93,6 +93,8 @@ class Piece:
         spotted = None if self._keep_size else self._spotter.grow(frames, start.xyxy[0])
         start = spotted or start
         rest, zoom = frames[len(start.xyxy) - 1 :], not self._keep_size
+        if spotted and self._spotter.is_gone(rest, spotted.xyxy[-1]):
+            return spotted
         fit = follow_on(self._follower(row), self._clip, rest, start.xyxy[-1], self._stride, zoom, wary=bool(spotted))
         fit = fit if self._keep_size else self._spotter.outlined(rest[: len(fit.xyxy)], fit, [0])
         return Fit(np.vstack([start.xyxy, fit.xyxy[1:]]), np.append(start.error, fit.error[1:]))

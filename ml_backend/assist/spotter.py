@@ -88,6 +88,11 @@ class Spotter:
         lasts = count >= min(_SHORTEST_GROWTH_SECONDS * fps, len(frames)) or self._leaves(seen.found["xyxy"][-1])
         return fit if lasts and (detected + explained) / 2 >= _LEAST_EXPLAINED else None
 
+    def is_gone(self, frames: range, xyxy: Floats) -> bool:
+        """Whether a target last detected in this box, on the first of these frames, left or went behind another."""
+        soon = frames[: round(_GONE_SECONDS * self._clip.fps) + 1]
+        return bool(self._leaves(xyxy)) or self._covered(soon, np.tile(xyxy, (len(soon), 1))).sum() > 1
+
     def outlined(self, frames: range, fit: Fit, pinned: list[int]) -> Fit:
         """A fit that follows the target, pulled to the detections on it as far as the keyframes agree with theirs."""
         if self._style_error > _CLOSEST_STYLE:
@@ -189,12 +194,13 @@ class Spotter:
 
     def _explained(self, frames: range, xyxy: Floats, seen: Sightings) -> tuple[float, float]:
         """The share of samples on which the target is detected where the boxes say, and that or hidden by another."""
+        detected = np.isin(self._samples(frames)[1], seen.rows[iou(seen.xyxy, xyxy[seen.rows]) > 0.5])
+        count = max(len(detected), 1)
+        return detected.sum() / count, (detected | self._covered(frames, xyxy)).sum() / count
+
+    def _covered(self, frames: range, xyxy: Floats) -> Bools:
+        """For each sample, whether confident detections cover half the box."""
         samples, rows = self._samples(frames)
-        fitting = seen[iou(seen.xyxy, xyxy[seen.rows]) > 0.5]
-        if not len(samples):
-            return 0.0, 0.0
         found, boxes = self._clip.found[samples], xyxy[rows, None]
         others = (found["score"] > CONFIDENT) & (sizes(found["xyxy"])[..., 1] < _PEER * sizes(boxes)[..., 1])
-        covered = (intersections(found["xyxy"], boxes) * others).sum(axis=1) > 0.5 * areas(boxes[:, 0])
-        detected = np.isin(rows, fitting.rows)
-        return float(detected.mean()), float((covered | detected).mean())
+        return np.asarray((intersections(found["xyxy"], boxes) * others).sum(axis=1) > 0.5 * areas(boxes[:, 0]))

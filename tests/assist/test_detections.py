@@ -1,0 +1,94 @@
+"""Carrying a track by detections: the parts by hand, then real footage."""
+
+import numpy as np
+import pytest
+
+from benchmarks.assistance_annotator import sequences
+from ml_backend.analysis.footage import Footage
+from ml_backend.assist.chain import best_chain
+from ml_backend.assist.smoothing import Spread, bend
+from ml_backend.assist.solver import snap, solve
+from ml_backend.settings import Settings
+from ml_backend.workflows.prelabel import Prelabeller
+from tests.assist.scenes import analysed, hints
+from tracks.boxes import around, centres, iou, sizes
+
+
+def states(x):
+    return np.column_stack([x, np.zeros(len(x)), np.full((len(x), 2), np.log(100))])
+
+
+def test_a_chain_goes_straight_through_a_crossing():
+    times = np.arange(1, 20) / 10
+    x = np.column_stack([100 * times, 200 - 100 * times]).ravel()
+    rows = best_chain(np.r_[0, times.repeat(2)], states(np.r_[0, x]), np.r_[0, np.full(38, 2.0)], closed=False)
+    assert x[rows - 1] == pytest.approx(100 * times)
+
+
+def test_an_open_chain_ends_rather_than_jump_to_another_target():
+    times = np.arange(40) / 10
+    rows = best_chain(times, states(np.where(times < 1, 0, 400)), np.full(40, 2.0), closed=False)
+    assert rows.tolist() == list(range(1, 10))
+
+
+def test_bending_follows_measurements_but_not_an_outlier_nor_off_the_pins():
+    guide, rows = np.tile([0.0, 0, 40, 100], (61, 1)), np.arange(3, 60, 3)
+    truth = guide + 30 * np.sin(np.linspace(0, np.pi, 61))[:, None] * [1, 0, 1, 0]
+    measured = truth[rows]
+    measured[9] += [80, 0, 80, 0]
+    spread = Spread(*np.repeat([[1.0], [1.0], [0.05], [0.02]], 4, axis=1))
+    bent = bend(guide, [0, -1], rows, measured, np.ones((len(rows), 1)), spread, 30)
+    assert bent == pytest.approx(truth, abs=2)
+    assert bent[[0, -1]] == pytest.approx(guide[[0, -1]], abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def real(shared, own_home):
+    """The footage and true boxes of a sequence."""
+    settings = Settings.from_environment(own_home)
+    detector = Prelabeller(settings).detector()
+    known = {sequence.name: sequence for kind in ("sot", "mot") for sequence in sequences(shared / "data", kind)}
+
+    def load(name):
+        sequence = known[name]
+        footage = analysed(Footage(settings, shared / "data" / sequence.path, sequence.video), detector)
+        return footage, [(target.first - 1 + np.arange(len(target.xyxy)), target.xyxy) for target in sequence.targets]
+
+    return load
+
+
+def good_share(footage, targets, hints_for):
+    good = []
+    for frames, xyxy in targets:
+        solution = solve(footage, hints_for(frames, xyxy))
+        assert solution.frames.tolist() == frames.tolist()
+        good.append(iou(solution.xyxy, xyxy) >= 0.7)
+    return np.concatenate(good).mean()
+
+
+def ends(frames, xyxy):
+    return hints(frames[[0, -1]], xyxy[[0, -1]], disabled=frames[-1:])
+
+
+@pytest.mark.parametrize("name", ["TUD-Campus", "Deer"])
+def test_two_keyframes_give_nearly_all_frames(real, name):
+    assert good_share(*real(name), ends) > 0.9
+
+
+def test_paths_give_pedestrians(real):
+    random = np.random.default_rng(0)
+
+    def path(frames, xyxy):
+        hand = centres(xyxy) + random.normal(0, 0.15, (len(xyxy), 2)) * sizes(xyxy)
+        late = hand[np.maximum(np.arange(len(hand)) - 3, 0)]
+        return hints(frames, around(late, np.full(2, 8.0)), frames[-1:], frames)
+
+    assert good_share(*real("TUD-Campus"), path) > 0.7
+
+
+def test_a_rough_box_snaps_and_a_click_grows_into_a_track(real):
+    footage, ((_, truth),) = real("camel")
+    rough = truth[40] + np.tile(sizes(truth[40]), 2) * [-0.12, 0.1, -0.08, 0.12]
+    assert iou(rough, truth[40]) < 0.75 and iou(snap(footage, 40, rough), truth[40]) > 0.9
+    solution = solve(footage, hints([40], around(centres(truth[40:41]), np.full(2, 8.0)), clicks=[40]))
+    assert len(solution.frames) == len(truth) and np.mean(iou(solution.xyxy, truth) > 0.7) > 0.95
