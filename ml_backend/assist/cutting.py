@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ml_backend.assist.retracking import Draft
-from ml_backend.assist.windows import runs
+from ml_backend.assist.windows import Window, runs
 from tracks.keys import Key, keyframes_of
+
+_LEAST_REST = 10
+"""Frames."""
 
 
 def part(draft: Draft, first: int | None = None, last: int | None = None) -> Draft:
@@ -32,6 +35,18 @@ def with_tail(head: Draft, tail: Draft, frame: int) -> Draft:
         unchanged = [key for key in head.keys if key.frame == frame - 1 and key.enabled]
         keys[-1] = next(iter(unchanged), keys[-1].switched(True))
     return Draft([*keys, *after.keys], {**before.doubts, **after.doubts})
+
+
+def with_rest(new: Draft, old: Draft, window: Window) -> Draft:
+    """Where a correction could be followed no further, the old track goes on, under a Check mark.
+
+    It may be on another target, or the correction was lost behind one. Only a person can tell.
+    """
+    end = max(key.frame for key in new.keys if key.frame <= window.reach.last)
+    if window.on_to is None or not any(end + _LEAST_REST < key.frame <= window.on_to for key in old.keys):
+        return new
+    joined = with_tail(new, old, end + 1)
+    return Draft(joined.keys, {**joined.doubts, end + 1: 1.0}, new.unfinished - {1})
 
 
 def straightened(keys: Sequence[Key]) -> list[Key]:

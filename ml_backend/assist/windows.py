@@ -12,13 +12,13 @@ import numpy as np
 from ml_backend.assist.guide import Guide
 from tracks.boxes import iou, to_xyxy
 from tracks.keys import Key
-from tracks.track import Span
+from tracks.track import Keyframes, Span
 
 _NEAR_SECONDS = 1.0
 """A correction speaks at least for this long, either way."""
 _PROBE_SECONDS = (2.5, 10.0)
 """How far a correction is followed to see where it meets the old track: first briefly, as most soon do."""
-_REJOINED, _SAME_TARGET = 0.7, 0.3
+_REJOINED, _SAME_TARGET, _TOUCHING = 0.7, 0.3, 0.1
 """Intersection over union."""
 
 
@@ -42,23 +42,23 @@ def runs(keys: Sequence[Key]) -> list[list[Key]]:
     return [list(keys[start:stop]) for start, stop in pairwise([0, *ends, len(keys)])]
 
 
-def whole(keys: Sequence[Key], frame_count: int, grow_back: bool = True) -> list[Window]:
+def whole(keys: Sequence[Key], frame_count: int) -> list[Window]:
     """All of a track. An open one grows both ways."""
     windows = [Window(run[0].frame, run[-1].frame) for run in runs(keys)]
     if keys[-1].enabled:
         windows[-1] = windows[-1]._replace(on_to=frame_count - 1)
-        windows[0] = windows[0]._replace(back_to=0 if grow_back else None)
+        windows[0] = windows[0]._replace(back_to=0)
     return windows
 
 
-def around(keys: Sequence[Key], edits: Collection[int], guide: Guide, proposed: bool) -> list[Window]:
-    """In order and apart. A `proposed` track has no keyframes of a person's but their corrections."""
+def around(keys: Sequence[Key], edits: Collection[int], guide: Guide, proposal: Keyframes | None) -> list[Window]:
+    """In order and apart. `proposal` is a pre-label as it was before these edits, and None for a person's own track."""
     windows: list[Window] = []
     stretches, edited, end = runs(keys), sorted(edits), guide.clock.frame_count - 1
     for run in stretches:
         starts, ends = run is stretches[0], run is stretches[-1]
-        back = _Side(run, -1, 0 if starts else run[0].frame, guide, proposed)
-        on = _Side(run, 1, end if ends else run[-1].frame, guide, proposed)
+        back = _Side(run, -1, 0 if starts else run[0].frame, guide, proposal)
+        on = _Side(run, 1, end if ends else run[-1].frame, guide, proposal)
         is_open = run[-1].enabled
         for frame in edited[bisect_left(edited, run[0].frame) : bisect_left(edited, run[-1].frame + 1)]:
             (first, back_to), (last, on_to) = back.bound(frame), on.bound(frame)
@@ -115,7 +115,7 @@ class _Side:
     limit: int
     """The farthest frame to which the run may grow."""
     guide: Guide
-    proposed: bool
+    proposal: Keyframes | None
 
     def bound(self, frame: int) -> tuple[int, int | None]:
         """The keyframe at which an edit on this frame stops mattering, and how far to grow from it, if at all."""
@@ -130,7 +130,7 @@ class _Side:
         if not old:
             return frame, None
         held = not old[-1].machine
-        if held and (not self.proposed or len(old) == 1 or self._seconds(old[-1], frame) <= _PROBE_SECONDS[0]):
+        if held and (not self.proposal or len(old) == 1 or self._seconds(old[-1], frame) <= _PROBE_SECONDS[0]):
             return old[-1].frame, None
         near = next((key for key in old if self._seconds(key, frame) >= _NEAR_SECONDS), old[-1])
         if edit is None or edit.machine:
@@ -138,7 +138,7 @@ class _Side:
         if meeting := self._meeting(edit, old, near):
             return meeting.frame, None
         # The old track follows something else from here on. What a pre-label followed before may well be right.
-        if held or (self.proposed and self.step < 0):
+        if held or (self.proposal and self.step < 0):
             return (old[-1] if held and self.step > 0 else near).frame, None
         return frame, self.limit
 
@@ -163,7 +163,17 @@ class _Side:
         last = np.flatnonzero(reached)[-1]
         sure = followed.doubt[followed.boxes.frames.searchsorted(frames[last])] <= 0.5
         alike = np.flatnonzero(overlaps >= _SAME_TARGET)
-        return old[alike[-1]] if len(alike) and (alike[-1] == last or not sure) else None
+        if overlaps[last] >= _SAME_TARGET:
+            return old[last]
+        if self._is_nudge(edit):
+            return near
+        return old[alike[-1]] if len(alike) and not sure else None
+
+    def _is_nudge(self, edit: Key) -> bool:
+        """A pre-label is mostly nudged where its target is hidden, and from there the solver follows what hides it."""
+        if self.proposal is None:
+            return False
+        return bool(iou(to_xyxy(self.proposal.boxes(np.array(edit.frame))), to_xyxy(np.array(edit.xywh))) >= _TOUCHING)
 
     def _seconds(self, key: Key, frame: int) -> float:
         return abs(key.frame - frame) / self.guide.clock.rate

@@ -84,7 +84,7 @@ class Analyst:
 
     def opened(self, order: Order) -> None:
         """Prepare a task that someone has open, and the ones after it."""
-        if order.roles.is_video and self._is_news((order.key, order.created, Rank.OPENED)):
+        if self._is_assisted(order.roles) and self._is_news((order.key, order.created, Rank.OPENED)):
             self._begin(order, Rank.OPENED)
             self.look_ahead(order.project, order.roles, order.task)
 
@@ -97,8 +97,11 @@ class Analyst:
                     self._begin(order, Rank.BACKGROUND)
             yield
 
-        if roles.is_video and self._library.delivery.has_api:
+        if self._is_assisted(roles) and self._library.delivery.has_api:
             self._add(_Wish((project, after), Rank.BACKGROUND, steps))
+
+    def _is_assisted(self, roles: Roles) -> bool:
+        return bool(self._ahead and roles.is_video and (roles.action or roles.command))
 
     def _is_news(self, key: Hashable) -> bool:
         with self._changed:
@@ -114,8 +117,7 @@ class Analyst:
                 yield Span(0, 0)
             yield from self._analyse(footage, Span(0, self._ahead - 1))
 
-        if self._ahead and order.roles.command:
-            self._add(_Wish(order.key, rank, steps))
+        self._add(_Wish(order.key, rank, steps))
 
     def _analyse(self, footage: Footage, span: Span) -> Iterator[Span]:
         try:

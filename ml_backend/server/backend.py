@@ -129,9 +129,10 @@ class Backend:
         return status
 
     def _press(self, order: Order, task: Json, results: list[Json]) -> Json:
-        with self._analyst.giving_way():
-            answer = self._assistant.answer(order, task, results)
+        # An image's answer may wait a minute for SAM, which is too long to hold up other work.
+        with self._analyst.giving_way() if order.roles.is_video else ExitStack():
             self._analyst.opened(order)
+            answer = self._assistant.answer(order, task, results)
         # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 

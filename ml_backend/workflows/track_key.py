@@ -2,30 +2,35 @@
 
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
+
+import numpy as np
 
 from importers.label_studio_press import Region
 from ml_backend.analysis.footage import NotAnalysedError
 from ml_backend.assist import windows
+from ml_backend.assist.cutting import with_rest
 from ml_backend.assist.guide import Guide
 from ml_backend.assist.retracking import Draft, clicks_among, refilled
 from ml_backend.assist.windows import Window
-from ml_backend.workflows.library import clock_of
+from ml_backend.workflows.library import NotReadyError, clock_of
 from ml_backend.workflows.press import Press
 from ml_backend.workflows.small_targets import is_marked_small, is_saved_small
 from tracks.errors import PacerError
-from tracks.keys import Key
-from tracks.track import Span
+from tracks.keys import Key, keyframes_of
+from tracks.track import Keyframes, Span
 
 _MOST_FRAMES = 3600
 """Between the keyframes that one press fills."""
 _BYTES_A_FRAME = 1_500_000
 """The analysis takes less, so a press's frames fit into the cache with room to spare."""
 _SECONDS = 0.7
-"""After this, a press starts on no further track and grows none further."""
-_AHEAD_FRAMES = 450
-"""Analysed next, beyond a track that has not ended."""
+"""After this, a press starts on no further track."""
+_GROWING_SECONDS = 2.0
+_AHEAD = 450
+"""Frames that are analysed next, beyond a track that has not ended."""
+_LONG_TRACK = 900
+"""Frames. A shorter track is given whole or not yet, and a longer one as far as it is known."""
 _MOST_CLICKS_KEPT = 200
 
 
@@ -33,7 +38,7 @@ def track_changed(press: Press) -> str:
     tracks = [region for region in reversed(press.regions.values()) if region.sequence]
     changed = [region for region in tracks if not _is_locked(region) and press.edits(region) != set()]
     if not changed:
-        if growing := next((region for region in tracks if region.memory.unfinished), None):
+        if growing := next((region for region in tracks if _was_left_unfinished(press, region)), None):
             return track(press, growing)
         if not tracks:
             return "Select a box, then press the Track key."
@@ -47,10 +52,9 @@ def track_changed(press: Press) -> str:
         try:
             lines.append(track(press, region))
             press.recall.answered.append(_state(press, region))
-        except NotAnalysedError as early:
+        except (NotAnalysedError, NotReadyError):
             if not lines:
                 raise
-            press.needed.append((guide_for(press, region).footage, early.span))
     if len(lines) < len(changed):
         return f"Tracked {len(lines)} of {len(changed)} changed tracks: press again for the others."
     return lines[0] if len(lines) == 1 else f"{lines[0]} Other changed tracks were tracked too."
@@ -68,7 +72,7 @@ def planned(press: Press, region: Region) -> tuple[Draft, list[Window], Guide, l
         edits = {key.frame for key in draft.keys}
         wanted = windows.whole(draft.keys, guide.clock.frame_count)
     elif edits:
-        wanted = windows.around(draft.keys, edits, guide, _is_proposed(press, region))
+        wanted = windows.around(draft.keys, edits, guide, _proposal(press, region, draft, edits))
     else:
         wanted = _ends(draft, guide) or windows.whole(draft.keys, guide.clock.frame_count)
     clicks = clicks_among(draft.keys, edits, guide.clock.video.size_wh)
@@ -102,17 +106,13 @@ def fill(
     anchors: Collection[int] = (),
 ) -> str:
     """Track these windows, put the result into the answer, and return the status line."""
-    deadline = time.monotonic() + _SECONDS
     most = min(_MOST_FRAMES, press.library.settings.cache_bytes // _BYTES_A_FRAME)
     most = round(most * guide.clock.rate / guide.clock.video.fps)
     now, later, too_long = windows.within_limit(wanted, [key.frame for key in draft.keys if not key.machine], most)
     for window in now:
-        draft = refilled(draft, window, guide, {click.frame for click in clicks}, anchors)
-    with suppress(NotAnalysedError):
-        while time.monotonic() < deadline and (ends := _ends(draft, guide)):
-            draft = refilled(draft, ends[-1], guide)
-    ends = _ends(draft, guide)
-    draft = replace(draft, unfinished=frozenset(-1 if window.on_to is None else 1 for window in ends))
+        filled = refilled(draft, window, guide, {click.frame for click in clicks}, anchors)
+        draft = with_rest(filled, draft, window) if _is_proposed(press, region) else filled
+    draft = _grown(press, draft, guide)
 
     memory = replace(region.memory, who=region.who)
     if clicks:
@@ -120,15 +120,7 @@ def fill(
         memory = replace(memory, clicks=[[key.frame, *key.xywh, key.enabled] for key in kept], choice=guide.choice)
     press.put_track(region, draft, memory, later)
     press.worked_on += [(guide.footage, guide.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
-    notes = ["Tracked."]
-    for window in ends:
-        ahead = Span(
-            max(window.reach.first, window.first - _AHEAD_FRAMES), min(window.reach.last, window.last + _AHEAD_FRAMES)
-        )
-        press.needed.append((guide.footage, guide.clock.span_to_decoded(ahead)))
-    if draft.unfinished or later:
-        notes = ["Tracked so far: press again to go on."]
-    notes.append(press.advice(draft))
+    notes = ["Tracked so far: press again to go on." if draft.unfinished or later else "Tracked.", press.advice(draft)]
     notes += [f"From {gap.first + 1} to {gap.last + 1} is too far: add a keyframe between." for gap in too_long[:1]]
     return " ".join(notes).strip()
 
@@ -136,6 +128,23 @@ def fill(
 def guide_for(press: Press, region: Region) -> Guide:
     footage = press.library.footage_soon(press.order)
     return Guide(footage, clock_of(footage, press.order.rate), is_marked_small(press, region))
+
+
+def _grown(press: Press, draft: Draft, guide: Guide) -> Draft:
+    """Followed on until the target is gone, time is up or, for a long track, the analysed frames end."""
+    deadline, waiting = time.monotonic() + _GROWING_SECONDS, False
+    while time.monotonic() < deadline and (ends := _ends(draft, guide)) and not waiting:
+        try:
+            draft = refilled(draft, ends[-1], guide)
+        except NotAnalysedError:
+            waiting = True
+    ends = _ends(draft, guide)
+    beyond = (Span(max(end.reach.first, end.first - _AHEAD), min(end.reach.last, end.last + _AHEAD)) for end in ends)
+    needed = list(map(guide.clock.span_to_decoded, beyond))
+    press.needed += [(guide.footage, span) for span in needed]
+    if waiting and draft.keys[-1].frame - draft.keys[0].frame < _LONG_TRACK:
+        raise NotReadyError(guide.footage.share(needed[-1]))
+    return replace(draft, unfinished=frozenset(-1 if end.on_to is None else 1 for end in ends))
 
 
 def _ends(draft: Draft, guide: Guide) -> list[Window]:
@@ -152,6 +161,12 @@ def _state(press: Press, region: Region) -> int:
     return hash((press.order.key, region.id, region.stamps.tobytes()))
 
 
+def _was_left_unfinished(press: Press, region: Region) -> bool:
+    """One that was submitted so is a person's work."""
+    saved = (each[region.id] for each in press.annotations if region.id in each)
+    return bool(region.memory.unfinished) and not any(np.array_equal(region.stamps, other.stamps) for other in saved)
+
+
 def _is_locked(region: Region) -> bool:
     return bool(region.box and region.box.get("readonly"))
 
@@ -159,3 +174,12 @@ def _is_locked(region: Region) -> bool:
 def _is_proposed(press: Press, region: Region) -> bool:
     scored = region.box is not None and region.box.get("score") is not None
     return scored or any(region.id in each for each in press.predictions)
+
+
+def _proposal(press: Press, region: Region, draft: Draft, edits: Collection[int]) -> Keyframes | None:
+    """A pre-label without these edits. Where a keyframe was moved, the prediction tells from where."""
+    if not _is_proposed(press, region):
+        return None
+    predicted = next((each[region.id].keys() for each in press.predictions if region.id in each), [])
+    keys = [key for key in draft.keys if key.frame not in edits] + [key for key in predicted if key.frame in edits]
+    return keyframes_of(sorted(keys)) if keys else None

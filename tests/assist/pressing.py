@@ -13,19 +13,36 @@ def key(frame, xywh, enabled=True, **more):
     return dict(zip(("x", "y", "width", "height"), map(float, xywh), strict=True), frame=frame, enabled=enabled) | more
 
 
+def box_on(sequence, frame):
+    """As the editor draws it, or None."""
+    before = [each for each in sequence if each["frame"] <= frame]
+    if not before or not (before[-1]["enabled"] or before[-1]["frame"] == frame):
+        return None
+    frames = [each["frame"] for each in sequence]
+    return np.array(
+        [np.interp(frame, frames, [each[side] for each in sequence]) for side in ("x", "y", "width", "height")]
+    )
+
+
 class Desk:
     """Frames are the editor's, from 1. Boxes are in percent."""
 
-    def __init__(self, url, name, fps=30, config=None, frames=60, task=1):
+    def __init__(self, url, name, fps=30, config=None, frames=60, task=1, project=1):
         self.url, self.config, self.frames = url, config or shipped_config("video"), frames
         data = dict.fromkeys(("video", "image"), f"/data/local-files/?d={name}") | {"fps": fps}
         self.task = {"id": task, "data": data, "annotations": [], "predictions": [], "drafts": []}
-        self.results, self.answer, self.status = [], [], None
+        self.project, self.results, self.answer, self.status = f"{project}.1", [], [], None
 
     def predict(self, context):
-        body = {"tasks": [self.task], "project": "1.1", "label_config": self.config, "params": {"context": context}}
+        body = {
+            "tasks": [self.task],
+            "project": self.project,
+            "label_config": self.config,
+            "params": {"context": context},
+        }
         reply = requests.post(f"{self.url}/predict", json=body, timeout=120)
         assert reply.ok, reply.text
+        assert "errors" not in reply.json(), reply.text
         return reply.json()["results"]
 
     def open(self):
@@ -85,15 +102,7 @@ class Desk:
         return [each["start"] for each in self.of(f"check-{region}", "span")["value"]["ranges"]]
 
     def box(self, region, frame):
-        """As the editor draws it, or None."""
-        sequence = self.sequence(region)
-        before = [each for each in sequence if each["frame"] <= frame]
-        if not before or not (before[-1]["enabled"] or before[-1]["frame"] == frame):
-            return None
-        frames = [each["frame"] for each in sequence]
-        return np.array(
-            [np.interp(frame, frames, [each[side] for each in sequence]) for side in ("x", "y", "width", "height")]
-        )
+        return box_on(self.sequence(region), frame)
 
     def shown(self, region):
         return [frame for frame in range(1, self.frames + 1) if self.box(region, frame) is not None]

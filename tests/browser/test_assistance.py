@@ -1,0 +1,238 @@
+"""Assisted editing in the real editor, with real weights. A page is slow to load, so each test takes many steps."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from label_configs.roles import read_roles, shipped_config
+from ml_backend.server.serving import listening
+from ml_backend.settings import Settings
+from ml_backend.workflows.demo_clip import street_photo
+from tests.assist import swaying
+from tests.assist.pressing import box_on
+from tests.assist.swaying import centre, click_on, share_on, true_box
+from tests.browser.sliding import IN_PHOTO, in_pixels, overlap
+from tests.browser.test_prelabels import stock_template
+from tests.command import eventually, pacer
+from tests.editor import SELECTED, VIDEO
+
+pytestmark = pytest.mark.usefixtures("weights", "browser")
+
+
+@pytest.fixture(scope="module")
+def settings(own_home, studio):
+    given = own_home | studio.environment | {"PACER_OPEN_WAIT": "80"}
+    with listening(Settings.from_environment(given), "127.0.0.1", 0) as backend:
+        yield given | {"PACER_URL": backend.settings.backend_url}
+
+
+def connected_task(settings, studio, config, path):
+    project = studio.new_project(config)
+    task = studio.upload(project, path)
+    said = pacer(settings, "connect", project)
+    return project, task, said
+
+
+def answered(editor, act):
+    with editor.page.expect_response(lambda response: "interactive-annotating" in response.url) as response:
+        act()
+    response.value.finished()
+    editor.page.wait_for_function("!window.Htx.awaitingSuggestions")
+
+
+class Annotator:
+    """At the stock template's 25 frames a second, on a clip of 30."""
+
+    def __init__(self, editor):
+        self.editor, self.page = editor, editor.page
+
+    def status(self):
+        return self.page.locator(".pacer-status p").inner_text()
+
+    def press(self):
+        def once():
+            answered(self.editor, lambda: self.page.keyboard.press("t"))
+            return not self.status().startswith("Analysing")
+
+        eventually(once)
+        return self.status()
+
+    def command(self, text):
+        field = self.page.locator("[placeholder^=command]")
+        field.fill(text)
+        answered(self.editor, lambda: field.press("Enter"))
+        field.blur()
+        return self.status()
+
+    def values(self, tag):
+        return {each["id"]: each["value"] for each in self.editor.results() if each["from_name"] == tag}
+
+    def sequence(self, region):
+        return self.values("box")[region]["sequence"]
+
+    def on(self, region, name, frames=range(1, 76)):
+        sequence = self.sequence(region)
+        return share_on(name, lambda picture: box_on(sequence, frame_of[picture]), map(picture_of, frames))
+
+    def select(self, region):
+        self.page.keyboard.press("Escape")
+        self.editor.click(*centre(self.editor.boxes()[region]))
+
+    def draw(self, frame, xywh):
+        self.page.keyboard.press("Escape")
+        self.editor.seek(frame)
+        before = self.editor.boxes()
+        self.editor.choose_label("Other")
+        self.editor.drag(xywh[:2], xywh[:2] + xywh[2:])
+        (region,) = self.editor.boxes().keys() - before.keys()
+        return region
+
+    def move(self, region, frame, name):
+        self.page.keyboard.press("Escape")
+        self.editor.seek(frame)
+        self.editor.drag(centre(self.editor.boxes()[region]), centre(true_box(name, picture_of(frame))))
+
+    def follow(self, region, name, last):
+        """Hold the box during slow playback."""
+        self.page.mouse.move(*self.editor.on_screen(*centre(self.editor.boxes()[region])))
+        self.page.mouse.down()
+        self.page.keyboard.press("Control+Alt+Space")
+        self.page.evaluate("document.querySelectorAll('video').forEach(video => video.playbackRate = 0.25)")
+        while (frame := self.page.evaluate(f"{VIDEO}.frame")) < last:
+            self.page.mouse.move(*self.editor.on_screen(*centre(true_box(name, picture_of(frame)))))
+            self.page.wait_for_timeout(50)
+        self.page.mouse.up()
+        self.page.keyboard.press("Control+Alt+Space")
+
+
+def picture_of(frame):
+    """Both from 1."""
+    return int((frame - 1) * 1.2 + 0.07) + 1
+
+
+frame_of = {picture_of(frame): frame for frame in range(1, 76)}
+
+
+def test_a_connected_stock_project_gets_all_the_assistance(settings, studio, editor, tmp_path):
+    project, task, said = connected_task(settings, studio, stock_template(), swaying.write_clip(tmp_path / "sway.mp4"))
+    assert "the Track key" in said
+    roles = read_roles(studio.api("GET", f"/api/projects/{project}")["label_config"])
+    assert (roles.labels_tag, roles.frame_rate) == ("videoLabels", "25.0")
+    eventually(lambda: studio.tasks(project)[0]["predictions"])
+    editor.open(project, task)
+    person, page = Annotator(editor), editor.page
+
+    # From a pre-label to its Check marks by hotkeys.
+    proposed = max(editor.boxes(), key=lambda region: person.on(region, "jacket"))
+    person.select(proposed)
+    assert re.match(r"Move \S{16}\s+Area \S{16}", page.locator(".lsf-detailed-region__meta-text").inner_text())
+    marks = [each["start"] for each in person.values("span")[f"check-{proposed}"]["ranges"] if each["start"] > 1]
+    page.keyboard.press("Alt+.")
+    for mark in marks:
+        page.keyboard.press("Control+Alt+ArrowRight")
+        page.wait_for_function(f"{VIDEO}.frame === {mark}")
+
+    # A correction changes one track, and one undo takes the answer back.
+    editor.seek(30)
+    page.keyboard.press("Escape")
+    x, y = centre(editor.boxes()[proposed])
+    editor.drag((x, y), (x + 1, y))
+    person.select(proposed)
+    before = person.values("box")
+    worst = int(re.search(r"Check frame (\d+)", person.press())[1])
+    after = person.values("box")
+    assert [region for region in before if before[region] != after[region]] == [proposed]
+    assert [each for each in before[proposed]["sequence"] if each["frame"] == 30].pop() in after[proposed]["sequence"]
+    assert {"start": worst, "end": worst} in person.values("span")[f"check-{proposed}"]["ranges"]
+    page.keyboard.press("Control+z")
+    assert person.values("box") == before
+    page.evaluate(f"{SELECTED}.deleteAllRegions()")
+
+    # Two keyframes, a click, and a path.
+    keyed = person.draw(1, true_box("walker", 1))
+    person.move(keyed, 75, "walker")
+    assert person.on(keyed, "walker") < 0.5
+    person.select(keyed)
+    person.press()
+    assert person.on(keyed, "walker") > 0.9
+
+    clicked = person.draw(20, click_on("coat", picture_of(20)))
+    person.select(clicked)
+    person.press()
+    assert person.on(clicked, "coat") > 0.8
+
+    followed = person.draw(1, click_on("jacket", 1))
+    person.follow(followed, "jacket", 50)
+    assert len(person.sequence(followed)) > 8
+    editor.seek(person.sequence(followed)[-1]["frame"])
+    person.select(followed)
+    person.press()
+    assert person.on(followed, "jacket", range(1, 50)) > 0.7
+
+    assert "Did you mean trim" in person.command("trmi 5 40")
+    person.command("trim 5 40")
+    whole = person.sequence(followed)
+    assert "from frame 20 on" in person.command("split 20")
+    assert len(person.values("box")) == 4
+    page.keyboard.press("Control+z")
+    assert (len(person.values("box")), person.sequence(followed)) == (3, whole)
+
+    saved = editor.submit()["result"]
+    assert {tuple(each["value"]["labels"]) for each in saved if each["from_name"] == "box"} == {("Other",)}
+    assert len({each["value"]["text"][0] for each in saved if each["from_name"] == "who"}) == 3
+    assert {each["from_name"] for each in saved} == {"box", "who", "span", "status"}
+    pacer(settings, "export", "vitbat", "--project", project, "-o", tmp_path / "out")
+    assert not any("Check" in path.read_text() for path in (tmp_path / "out").rglob("*.*"))
+    assert len((tmp_path / "out" / "sway_IndividualBehavior.txt").read_text().strip().splitlines()) == 1, "a header"
+
+
+def test_clicks_and_a_rough_rectangle_on_an_image(settings, studio, editor, tmp_path):
+    """No label matches a class of the detector, so there are no pre-labels in the way."""
+    Image.fromarray(street_photo()).save(tmp_path / "street.jpg")
+    config = shipped_config("image").replace("Person", "Thing")
+    editor.open(*connected_task(settings, studio, config, tmp_path / "street.jpg")[:2])
+    page = editor.page
+    page.get_by_text("Auto-Annotation").click()
+
+    def on_screen(x, y):
+        corner = page.locator(".konvajs-content").first.bounding_box()
+        scale = page.evaluate(f"{SELECTED}.objects[0].stageWidth") / 810
+        return corner["x"] + x * scale, corner["y"] + y * scale
+
+    def choose(tool):
+        page.locator(".lsf-tool_smart").first.hover()
+        page.locator(f".lsf-tool_smart[aria-label={tool}]").click()
+
+    def click(label, x, y):
+        editor.choose_label(label)
+        answered(editor, lambda: page.mouse.click(*on_screen(x, y)))
+
+    def accept():
+        page.get_by_test_id("bottombar-accept-suggestions-button").click()
+        value = editor.results()[-1]["value"]
+        return in_pixels([value[side] for side in ("x", "y", "width", "height")], (810, 1080))
+
+    choose("key-point-tool")
+    click("Click", *centre(IN_PHOTO["coat"]))
+    assert overlap(accept(), IN_PHOTO["coat"]) > 0.8
+    for x, y in ((430, 170), (480, 130), (540, 160), (470, 200)):
+        click("Extreme", x, y)
+    assert np.allclose(accept(), (430, 130, 110, 70), atol=3)
+
+    editor.choose_label("Thing")
+    choose("rectangle-tool")
+    page.mouse.move(*on_screen(650, 340))
+    page.mouse.down()
+    page.mouse.move(*on_screen(805, 910), steps=4)
+    answered(editor, page.mouse.up)
+    assert overlap(accept(), IN_PHOTO["walker"]) > 0.85
+    snapped = editor.results()
+    page.keyboard.press("Control+z")
+    assert editor.results() != snapped
+    page.keyboard.press("Control+Shift+z")
+    assert editor.results() == snapped
+
+    assert [each["value"]["rectanglelabels"] for each in editor.submit()["result"]] == [["Thing"]] * 3
+    page.evaluate("localStorage.removeItem('autoAnnotation')")
