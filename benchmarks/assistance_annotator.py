@@ -91,7 +91,8 @@ class Annotator:
 
     def press(self):
         """The IoU with the truth on each row, of the box that the editor then shows; 0 where it shows none."""
-        self.desk.press("target")
+        status = self.desk.press("target")
+        assert "target" in self.desk.answered(), f"{self.sequence.name}: {status}"
         keys, frames = self.desk.sequence("target"), self.first + np.arange(len(self.truth))
         at, enabled = np.array([each["frame"] for each in keys]), np.array([each["enabled"] for each in keys])
         xywh = [np.interp(frames, at, [each[side] for each in keys]) for side in ("x", "y", "width", "height")]

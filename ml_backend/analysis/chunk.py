@@ -99,9 +99,10 @@ def _motion(before: Picture, after: Picture) -> tuple[np.ndarray, Floats]:
     search.setPatchStride(5)
     search.setGradientDescentIterations(8)
     size = [side // FLOW_CELL for side in first.shape[::-1]]
-    flows = np.stack([cv2.resize(search.calc(a, b, None), size) for a, b in ((first, second), (second, first))])
+    pairs, unknown = ((first, second), (second, first)), np.empty(0, np.float32)
+    flows = np.stack([cv2.resize(search.calc(a, b, unknown), size) for a, b in pairs])
 
     points = (np.indices(size).T[2::5, 2::5].reshape(-1, 2) + 0.5) * FLOW_CELL
     step, _ = cv2.estimateAffinePartial2D(points, points + flows[0, 2::5, 2::5].reshape(-1, 2), ransacReprojThreshold=1)
     stored = np.clip(flows * FLOW_UNIT, -(2**15), 2**15 - 1).round().astype(np.int16)
-    return stored, STILL[:2] if step is None else step
+    return stored, np.asarray(STILL[:2] if step is None else step, dtype=float)

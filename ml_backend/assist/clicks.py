@@ -11,7 +11,7 @@ from tracks.boxes import areas, around, centres, iou, sizes
 
 _AIM = 0.08
 """How far from the middle people click, as a share of the box."""
-_LOGIT_WEIGHT = 0.4
+_LOGIT_WEIGHT = 0.3
 """Well under 1, because the target may be of no class that the detector knows."""
 _CONTRAST_WEIGHT = 12.0
 _ROUGHNESS = 0.1

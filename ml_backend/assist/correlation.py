@@ -20,7 +20,8 @@ _SMALLEST_WINDOW = 36.0
 """Pixels. A ball moves by several times its size."""
 _PEAK_CELLS = 1.0
 _RIDGE = 0.02
-_MEMORY_SECONDS = 1.0
+_LESSON_SECONDS, _MEMORY_SECONDS = 0.25, 1.0
+"""How often the adapting filter learns, and how long it remembers."""
 _DRAWN_SHARE = 0.5
 """How much the keyframes' filter counts against the one that adapts. More drifts less, and loses a turning target."""
 _RETRY = 0.8
@@ -87,9 +88,10 @@ class Follower:
 
         The filter is asked on every `stride`th frame, and the flow fills in. With `zoom` the sizes are only a start.
         """
-        seen = self._features(frames[0], centre, size_at[0])
-        numerator, energy = _learn(Match(1, centre, size_at[0], seen, 0j))
-        rate = 1 - math.exp(-stride / self._clip.fps / _MEMORY_SECONDS)
+        match = Match(1, centre, size_at[0], self._features(frames[0], centre, size_at[0]), 0j)
+        numerator, energy = _learn(match)
+        lesson = stride * max(round(_LESSON_SECONDS * self._clip.fps / stride), 1)
+        rate = 1 - math.exp(-lesson / self._clip.fps / _MEMORY_SECONDS)
         velocity, flow_leads, usual, scale = 0j, True, 0.6, 1.0
         for start in range(0, len(frames) - 1, stride):
             count = min(stride, len(frames) - 1 - start)
@@ -99,9 +101,14 @@ class Follower:
                 flowed.append(flowed[-1] + self._clip.shift(at, frames.step, flowed[-1], size.real, size.imag))
             coasted = [centre + velocity * passed for passed in range(count + 1)]
 
+            if start % lesson == 0:
+                for known, new in zip((numerator, energy), _learn(match), strict=True):
+                    known += rate * (new - known)
+                adapted = numerator * ((1 - _DRAWN_SHARE) / (energy + (0.01 / energy.size * energy.sum() + 1e-6)))
+                both = adapted + _DRAWN_SHARE * self._filter
+
             # The flow follows the background around a thin or fast target, so the guess that was right last leads.
-            adapted = numerator * ((1 - _DRAWN_SHARE) / (energy + (0.01 / energy.size * energy.sum() + 1e-6)))
-            both, cell = adapted + _DRAWN_SHARE * self._filter, abs(_window(size)) / _GRID / 1.4
+            cell = abs(_window(size)) / _GRID / math.sqrt(2)
             first, second = (flowed[-1], coasted[-1]) if flow_leads else (coasted[-1], flowed[-1])
             match = self._match(both, frame, first, size)
             others = [(second, size)] if match.strength < _RETRY * usual and abs(first - second) > 1.5 * cell else []
@@ -117,8 +124,6 @@ class Follower:
                 yield Step(point, size_at[start + passed] * scale, match.strength)
             velocity += ((match.centre - centre) / count - velocity) / 2
             centre, usual = match.centre, usual + 0.3 * (match.strength - usual)
-            for known, new in zip((numerator, energy), _learn(match), strict=True):
-                known += rate * (new - known)
 
     def likeness(self, frame: int, centre: complex, size: complex) -> float:
         """The strength of a match with the keyframes alone, which a walk that has settled on the background lacks."""
@@ -135,20 +140,19 @@ class Follower:
         """(C, grid, grid): how strong the edges of each direction are in each cell, and its colour."""
         window = _window(size)
         pixel = window / _SIDE
-        corner = centre - (window - pixel) / 2 - (0.5 + 0.5j)
+        corner = centre - (window + pixel) / 2 - (0.5 + 0.5j)
         matrix = np.array([[pixel.real, 0, corner.real], [0, pixel.imag, corner.imag]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        patch = cv2.warpAffine(self._clip.picture(frame), matrix, (_SIDE, _SIDE), None, flags, cv2.BORDER_REPLICATE)
+        patch = cv2.warpAffine(self._clip.picture(frame), matrix, (_SIDE + 2,) * 2, None, flags, cv2.BORDER_REPLICATE)
         patch = cv2.cvtColor(patch, cv2.COLOR_RGB2YCrCb)
-        grey = cv2.extractChannel(patch, 0)
-        across, down = cv2.Sobel(grey, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(grey, cv2.CV_32F, 0, 1, ksize=1)
-        lengths, angles = cv2.cartToPolar(across, down)
+        grey = patch[..., 0].astype(np.float32)
+        lengths, angles = cv2.cartToPolar(grey[1:-1, 2:] - grey[1:-1, :-2], grey[2:, 1:-1] - grey[:-2, 1:-1])
         slots = _BINS.take((angles.ravel() * (_DIRECTIONS / math.tau) + 0.5).astype(np.intp)) + _CELLS
         features = np.empty((_DIRECTIONS + 3, _GRID, _GRID), dtype=np.float32)
         edges = features[:_DIRECTIONS]
         edges.reshape(-1)[:] = np.bincount(slots, lengths.ravel(), edges.size)
         edges /= cv2.blur(edges.sum(axis=0), (3, 3)) + 4 * _CELL**2
-        colours = cv2.resize(patch, (_GRID, _GRID), interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+        colours = cv2.resize(patch[1:-1, 1:-1], (_GRID, _GRID), interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
         features[_DIRECTIONS:] = colours * _COLOUR_SCALE
         features -= features.sum(axis=(1, 2), keepdims=True) / _GRID**2
         return features

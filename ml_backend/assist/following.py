@@ -45,7 +45,7 @@ def follow_between(
         ahead = np.vstack([onward, backward[::-1][shared.stop - shared.start :]])
         back = np.vstack([onward[: shared.start], backward[::-1]])
         apart = np.hypot(*(_to_xy(ahead[:, 0] - back[:, 0]) / size).T)
-        if apart.max() < _MET:
+        if np.median(apart[shared]) < _MET:
             break
     lead = np.cumsum((ahead - back)[:, 2].real) * 10 / fps
     change = shared.start + int((np.minimum(apart, 1) / _APART - lead)[shared].argmin())

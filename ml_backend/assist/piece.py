@@ -32,8 +32,8 @@ class Piece:
         self.span = Span(max(wanted.first, clip.span.first), min(wanted.last, clip.span.last))
         inside = (hints.keyframes.frames >= clip.span.first) & (hints.keyframes.frames <= clip.span.last)
         keys = hints.keyframes[inside]
-        xyxy = to_xyxy(keys.xywh) * clip.scale
-        xyxy = around(centres(xyxy), np.maximum(np.abs(sizes(xyxy)), 1e-3))
+        given = to_xyxy(keys.xywh) * clip.scale
+        xyxy = around(centres(given), np.maximum(np.abs(sizes(given)), 1e-3))
         anchors = without_paths(clip, Anchors(keys.frames, xyxy, hints.clicks[inside]))
         self._anchors = anchors = anchors if hints.keep_size else boxed(clip, anchors, hints.choice)
 

@@ -28,7 +28,7 @@ class Still:
         height, width = picture.shape[:2]
         size = small_size((width, height))
         small = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
-        views = []
+        views: list[tuple[Cells, Floats]] = []
         if isinstance(detector, YoloDetector):
             views.append((scaled_cells(detector, picture, detector_size or detector.size, size), np.zeros(4)))
         return cls(small, np.tile(np.divide(size, (width, height)), 2), views)

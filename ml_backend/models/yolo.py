@@ -29,7 +29,7 @@ class YoloDetector:
             levels = zip(outputs[::2], outputs[1::2], strict=True)
             cells = Detections.joined([_candidates(*level, fit.outer[0], query) for level in levels])
             xyxy = fit.to_picture(cells.xyxy)
-            real = (xyxy[:, 2:] - xyxy[:, :2] >= 1).all(axis=1)
+            real = (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) >= 1
             found.append(suppress(Detections(xyxy, cells.scores, cells.classes)[real], query.overlap))
         return found
 
