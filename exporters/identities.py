@@ -19,7 +19,8 @@ TABLE = "identities.csv"
 def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[str, Sequence[str]]) -> list[Annotation]:
     """Give tracks of one identity one `who`, which nobody else has in any sequence, and write the table of those.
 
-    Tracks without an identity keep their numbers. `about` has the bib and name of an identity, where known.
+    It is the first of their own that is free. Tracks without an identity keep theirs.
+    `about` has the bib and name of an identity, where known.
     """
     identities = [_identities(annotation) for annotation in annotations]
     if not any(identities):
@@ -30,10 +31,16 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
         for track in annotation.tracks
         if _key(track) not in own and track.who not in [group.who for group in annotation.groups]
     ]
-    free = count(max((key for _, key in others if isinstance(key, int)), default=0) + 1)
-    spelt = {identity_key(text): text for own in reversed(identities) for text in reversed(own.values())}
-    order = dict.fromkeys(identity_key(text) for own in identities for text in own.values())
-    numbers = dict(zip(order, free, strict=False))
+    taken = {key for _, key in others if isinstance(key, int)}
+    spelt: dict[str, str] = {}
+    numbers: dict[str, int] = {}
+    for key, text in (pair for own in identities for pair in own.items()):
+        spelt.setdefault(identity_key(text), text)
+        if isinstance(key, int) and key not in taken and identity_key(text) not in numbers:
+            numbers[identity_key(text)] = key
+            taken.add(key)
+    free = count(max(taken, default=0) + 1)
+    numbers |= zip([key for key in spelt if key not in numbers], free, strict=False)
     # Left to the writer, a target without a number would get one that is an identity's elsewhere.
     unnumbered = dict(zip(dict.fromkeys(one for one in others if not isinstance(one[1], int)), free, strict=False))
 
@@ -44,7 +51,7 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
         made.append(_renamed(annotation, renamed))
         for key in dict.fromkeys(map(identity_key, own.values())):
             sequences[key].append(annotation.name)
-    rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in order)
+    rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in spelt)
     (folder / TABLE).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
     return made
 

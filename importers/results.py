@@ -150,9 +150,9 @@ def _with_identities(found: list[tuple[int, Runner]]) -> list[Runner]:
         identity = runner.bib or runner.name or f"Runner {place}"
         if runner.bib and len(races[identity_key(runner.bib)]) > 1:
             identity = f"{runner.race} {runner.bib}"
-        namesakes[identity_key(identity)] += 1
-        if not runner.bib and (count := namesakes[identity_key(identity)]) > 1:
-            identity = f"{identity} ({count})"
+        if not runner.bib:
+            namesakes[key := identity_key(identity)] += 1
+            identity += f" ({namesakes[key]})" * (namesakes[key] > 1)
         runner = replace(runner, identity=identity, start=None if runner.start is None else runner.start - first_start)
         earlier_line, earlier = made.setdefault(identity_key(identity), (line, runner))
         if earlier != runner:

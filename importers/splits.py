@@ -201,7 +201,8 @@ def _summed(legs: Floats, km: Floats) -> Floats:
 
 def _from_paces(sheet: Sheet, indexes: Sequence[int], layout: Layout, notes: list[str]) -> tuple[Floats, Floats]:
     """Checkpoints without a distance, each followed by the mean pace so far: time over pace is the same for all."""
-    km, totals = [], [np.zeros(len(sheet.rows))]
+    km: list[float] = []
+    totals: list[Floats] = [np.zeros(len(sheet.rows))]
     pairs = [pair for pair in zip(indexes[::2], indexes[1::2], strict=False) if pair[1] == pair[0] + 1]
     for pair in pairs:
         time, pace = (_column(sheet, index, layout).values for index in pair)

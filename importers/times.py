@@ -11,6 +11,7 @@ HALF_KM = 21.0975
 MARATHON_KM = 42.195
 
 _NUMBER = r"\d{1,9}(?:[.,]\d+)?"
+_PLAIN = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)")
 _PARTS = re.compile(rf"(?:(\d{{1,4}})[:.](?=\d+[:.]\d))??(\d{{1,5}}):({_NUMBER})|(\d{{1,4}})\.(\d\d)\.(\d\d(?:,\d+)?)")
 _UNITS = re.compile(
     rf"(?:pt)?(?:({_NUMBER}) ?h[a-z]* ?)?(?:({_NUMBER}) ?(?:m[a-z]*|') ?)?(?:({_NUMBER}) ?(?:s[a-z]*|\"|'')?)?"
@@ -34,6 +35,8 @@ def number(text: str) -> float:
 
 def duration(text: str) -> Written | None:
     """None if it is no time."""
+    if plain := _PLAIN.fullmatch(text):  # Nearly every cell, so it is worth a short cut.
+        return Written(int(plain[1]) * 3600 + int(plain[2]) * 60 + int(plain[3]), 3)
     text = text.lower().strip("+*= ").removeprefix("'").replace("\N{PRIME}", "'").replace("\N{DOUBLE PRIME}", '"')
     if len(text) > 40 or not (dressed := _DRESSING.fullmatch(text)):
         return None

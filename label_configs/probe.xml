@@ -7,7 +7,7 @@
     <Text name="note" value="Pacer"/>
     <TextArea name="status" toName="note" rows="1" maxSubmissions="1" smart="false"/>
   </View>
-  <Image name="image" value="$image" zoom="true"/>
+  <Image name="image" value="$image" zoom="true" maxHeight="65vh"/>
   <TextArea name="identity" toName="image" perRegion="true" editable="true" maxSubmissions="1" rows="1" placeholder="identity" smart="false"/>
   <TextArea name="cmd" toName="image" perRegion="true" rows="1" placeholder="candidates, or find TEXT" smartOnly="true"/>
 </View>

@@ -43,6 +43,8 @@ def plain(text: str) -> str:
 
 def identity_key(text: str) -> str:
     """Equal for spellings of one identity that differ in letter case, spaces or, in a bib, leading zeros."""
+    if text.isascii() and text.isdigit():
+        return text.lstrip("0") or "0"
     words = " ".join(unicodedata.normalize("NFC", text).casefold().split())
     return bib_key(words).casefold() if re.fullmatch(r"#?[a-z]{0,2}[- ]?\d+", words) else words
 

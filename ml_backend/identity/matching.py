@@ -18,6 +18,8 @@ TOP = 20
 
 _BATCH = 600
 """Tracks of one camera that are weighed against each other."""
+_MOST_PAIRS = 6_000_000
+"""Of a track and an identity, in one batch. Each takes about 80 bytes."""
 _STRANGERS = 0.5
 """The odds that a track is nobody known, before any evidence."""
 _LEAST_STRANGERS = 6
@@ -108,8 +110,9 @@ class Matcher:
             if not sighting.identity:
                 by_camera[sighting.place.camera].append(sighting)
         found: dict[Sighting, Suggestion] = {}
+        size = max(min(_BATCH, _MOST_PAIRS // (len(self.identities) + 1)), 1)
         for unnamed in by_camera.values():
-            for batch in (unnamed[start : start + _BATCH] for start in range(0, len(unnamed), _BATCH)):
+            for batch in (unnamed[start : start + size] for start in range(0, len(unnamed), size)):
                 found.update(zip(batch, self._suggest(batch), strict=True))
 
         filled = defaultdict(list)
@@ -125,11 +128,11 @@ class Matcher:
 
     def suggest(self, sighting: Sighting, replaces: Sighting | None = None) -> Suggestion:
         """For one track as it is in the editor now, which may be a stored sighting that was edited."""
-        camera = sighting.place.camera
-        mates = [one for one in self._sightings if one.place.camera == camera and not one.identity]
-        mates = sorted(
-            (one for one in mates if one is not replaces), key=lambda one: abs(_moment(one) - _moment(sighting))
-        )
+        here = sighting.place
+        mates = [one for one in self._sightings if one.place.camera == here.camera and not one.identity]
+        # A new track may be drawn over a proposed one, which is then no rival.
+        mates = [one for one in mates if one is not replaces and (replaces or one.place.video != here.video)]
+        mates.sort(key=lambda one: abs(_moment(one) - _moment(sighting)))
         return self._suggest([sighting, *mates[:100]], replaces)[0]
 
     def forecast(self, place: Place, more: Iterable[Anchor] = ()) -> Forecast | None:
@@ -191,8 +194,8 @@ class Matcher:
         suggestions = []
         shown = probabilities * (~np.isnan(looks) | (bibs > 0) | (timely > 0))
         for row, sighting in enumerate(batch):
-            best = np.argpartition(-shown[row], min(TOP, shape[1] - 1))[:TOP]
-            best = sorted(best[shown[row, best] > 0].tolist(), key=lambda column: -shown[row, column])
+            top = np.argpartition(-shown[row], min(TOP, shape[1] - 1))[:TOP]
+            best = sorted(top[shown[row, top] > 0].tolist(), key=lambda column: -shown[row, column])
             read = max(sighting.votes, key=sighting.votes.__getitem__, default=None)
             candidates = tuple(
                 Candidate(

@@ -49,8 +49,8 @@ class Names:
         self._spellings = _spellings(runners)
         self._renamed: dict[str, str] = {}
         answers = {one.key: one.identity for _, one in sorted(notes.answers.items()) if one.identity is not None}
-        for name in notes.photos:
-            self._spelt(name)
+        for folder in notes.photos:
+            self._spelt(folder)
 
         said: dict[str, Name] = {}
         targets = [(clip, target) for clip in clips for target in clip.targets if not target.forgotten]

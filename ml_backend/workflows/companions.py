@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from label_configs.roles import shipped_config
 from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.session import StudioError
 from ml_backend.workflows.identities import Identities, Project
 
 _TITLE_LENGTH = 50
@@ -16,22 +15,13 @@ _MOST_EDITS = 500
 def companion(identities: Identities, project: Project, kind: str) -> tuple[int, bool]:
     """The project's `review` or `dashboard`, and whether it is new. Hold the store's lock."""
     notes = project.store.notes()
-    if (number := getattr(notes, kind)) and exists(identities.studio, number):
+    if identities.exists(number := getattr(notes, kind)):
         return number, False
     title = f"{kind.title()}: {project.title}"[:_TITLE_LENGTH]
     number = identities.studio.create_project(title, shipped_config(kind))["id"]
     setattr(notes, kind, number)
     project.store.save(notes)
     return number, True
-
-
-def exists(studio: Studio, project: int) -> bool:
-    try:
-        return bool(studio.project(project))
-    except StudioError as error:
-        if error.status == 404:
-            return False
-        raise
 
 
 def renew(studio: Studio, project: int, rows: Iterable[Json], key: str) -> None:

@@ -28,7 +28,7 @@ def set_roster(
     identities: Identities, project: Project, runners: Sequence[Runner], starts: Mapping[str, str], read_bibs: bool
 ) -> int:
     """In place of the one before. `starts` are by race or wave, or under "" for all. Returns the runners kept."""
-    guns = {}
+    guns: dict[str, float] = {}
     for name, text in sorted(starts.items(), key=lambda start: len(start[0])):
         waves = {one.wave for one in runners if not name or _is_in(one, name)}
         if not waves or (name and "" in waves):

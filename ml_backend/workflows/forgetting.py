@@ -1,5 +1,7 @@
 """Removing one person from all that Pacer keeps or has written."""
 
+import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
@@ -7,8 +9,6 @@ from urllib.parse import unquote
 from exporters.suggestions import without_person
 from ml_backend.identity.naming import fingerprint
 from ml_backend.store.people import PeopleStore, photo_owner
-from ml_backend.studio.client import Studio
-from ml_backend.workflows.companions import exists
 from ml_backend.workflows.dashboard import appearances, known_identity
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
@@ -25,7 +25,6 @@ class Forgotten:
 
 def forget(identities: Identities, project: Project, text: str) -> Forgotten:
     """Label Studio is cleared before the store, so that after an interruption the same command finishes the job."""
-    studio = identities.studio
     with identities.changing(project):
         people = identities.update(project)
         identity = known_identity(people, text)
@@ -34,31 +33,33 @@ def forget(identities: Identities, project: Project, text: str) -> Forgotten:
         def is_them(name: str) -> bool:
             return people.names.resolve(name) == identity
 
-        remaining = _clear_studio(studio, project.store, is_them, title, keys)
+        remaining = _clear_studio(identities, project.store, is_them, title, keys)
         _clear_store(people, identity, keys)
         identities.update(project)
     for store in PeopleStore.all(identities.settings):
-        if project.id in store.notes().sharing and exists(studio, store.project):
+        if project.id in store.notes().sharing and identities.exists(store.project):
             other = identities.project(store.project)
             # It shows the pictures of this gallery. Whom its own annotators named is its own to forget.
             with identities.changing(other):
-                _clear_studio(studio, other.store, is_them, title, set())
+                _clear_studio(identities, other.store, is_them, title, set())
             identities.update(other)
     return Forgotten(title, len(keys), remaining)
 
 
 def _clear_studio(
-    studio: Studio, store: PeopleStore, is_them: Callable[[str], bool], title: str, keys: set[str]
+    identities: Identities, store: PeopleStore, is_them: Callable[[str], bool], title: str, keys: set[str]
 ) -> list[int]:
-    notes, remaining = store.notes(), []
+    studio, notes, remaining = identities.studio, store.notes(), []
     for task in studio.tasks(store.project):
         for prediction in filter(is_pacers, task["predictions"]):
             if (results := without_person(prediction["result"], is_them, title)) != prediction["result"]:
                 studio.update_prediction(prediction, results)
         saved = [work.get("result") or [] for work in (*task["annotations"], *(task.get("drafts") or ()))]
-        if any(without_person(results, is_them, title) != results for results in saved):
+        # The status line is saved too, and may list candidates.
+        listed = re.search(rf'\d\. {re.escape(title)}(:| \||")', json.dumps(saved, ensure_ascii=False))
+        if listed or any(without_person(results, is_them, title) != results for results in saved):
             remaining.append(task["id"])
-    if notes.review and exists(studio, notes.review):
+    if notes.review and identities.exists(notes.review):
         gone = []
         for task in studio.tasks(notes.review, full=False):
             data, answer = task["data"], notes.answers.get(task["id"])
@@ -68,7 +69,7 @@ def _clear_studio(
             elif others != data["candidates"]:
                 studio.set_task_data(task["id"], data | {"candidates": others})
         studio.delete_tasks(notes.review, gone)
-    if notes.dashboard and exists(studio, notes.dashboard):
+    if notes.dashboard and identities.exists(notes.dashboard):
         rows = studio.tasks(notes.dashboard, full=False)
         studio.delete_tasks(notes.dashboard, [task["id"] for task in rows if is_them(task["data"]["identity"])])
     return remaining

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exporters.suggestions import Proposal, with_proposals
@@ -36,6 +37,8 @@ class Project:
     title: str
     roles: Roles
     store: PeopleStore
+    tasks: int
+    annotations: int
 
 
 def candidate_line(names: Names, candidate: "Candidate") -> str:
@@ -50,21 +53,36 @@ class Identities:
         self.recogniser = Recogniser(settings, prelabeller)
         self.faults: dict[int, list[str]] = {}
         """By project, why some tasks could not be read the last time."""
-        self._latest: dict[int, tuple[object, People]] = {}
+        self._one_camera: dict[Path, int] = {}
+        """How many tasks a project had when their names last showed no second camera."""
+        self._latest: dict[Path, tuple[People, dict[PeopleStore, int]]] = {}
 
     def project(self, number: int) -> Project:
         found = self.studio.project(number)
         store = PeopleStore.of(self.settings, number, found["created_at"])
-        return Project(number, found["title"], read_roles(found["label_config"]), store)
+        counts = found["task_number"], found["total_annotations_number"]
+        return Project(number, found["title"], read_roles(found["label_config"]), store, *counts)
+
+    def exists(self, number: int | None) -> bool:
+        try:
+            return number is not None and bool(self.studio.project(number))
+        except StudioError as error:
+            if error.status == 404:
+                return False
+            raise
 
     def in_use(self, project: Project) -> bool:
         if not project.roles.identity or project.store.exists():
             return bool(project.roles.identity)
         named = where("annotations_results", "contains", '"identity"', "String")
-        if any(self.studio.tasks(project.id, named, include="id")):
+        if project.annotations and any(self.studio.tasks(project.id, named, include="id")):
             return True
-        addresses = (task["data"].get(project.roles.data_key) for task in self.studio.tasks(project.id, full=False))
-        return len({camera_in_name(video_name(str(address))) for address in addresses} - {None}) > 1
+        if self._one_camera.get(project.store.path) != project.tasks:
+            addresses = (task["data"].get(project.roles.data_key) for task in self.studio.tasks(project.id, full=False))
+            if len({camera_in_name(video_name(str(address))) for address in addresses} - {None}) > 1:
+                return True
+            self._one_camera[project.store.path] = project.tasks
+        return False
 
     def follow(self, number: int) -> None:
         """Bring a project up to date, if it uses identities."""
@@ -91,51 +109,40 @@ class Identities:
 
     def update(self, project: Project) -> People:
         """Take in what people did, and correct the predictions of the tasks that nobody has submitted."""
-        shared = self._shared(project)
+        shared, revisions = self._shared(project)
         with self.changing(project):
             self.read(project)
-            people = self._people(project, shared)
+            people = self._current(project) or People(Register(project.store), self.recogniser, shared)
             for clip in people.register.clips.values():
                 if clip.prediction and not clip.submitted:
                     self._propose(people, clip)
-            self._latest[project.id] = self._revisions(project, shared), people
+            for other in list(self._latest)[:-_REMEMBERED]:
+                self._latest.pop(other, None)
+            self._latest[project.store.path] = people, {**revisions, project.store: project.store.revision()}
             return people
 
     def latest(self, project: Project) -> People:
-        """As of the last update here, without waiting for one that is under way."""
-        known = self._latest.get(project.id)
-        return known[1] if known and known[1].register.store.path == project.store.path else self.update(project)
+        """As stored. Label Studio is asked only if the store changed since the last update."""
+        return self._current(project) or self.update(project)
 
-    def _shared(self, project: Project) -> list[tuple[int, Register]]:
+    def _current(self, project: Project) -> People | None:
+        people, revisions = self._latest.get(project.store.path, (None, {}))
+        return people if all(store.revision() == revision for store, revision in revisions.items()) else None
+
+    def _shared(self, project: Project) -> tuple[list[Register], dict[PeopleStore, int]]:
         """Each is read under its own lock alone, so that two projects can share with each other."""
-        registers = []
+        registers, revisions = [], {}
         for number in project.store.notes().sharing if project.store.exists() else ():
-            try:
-                other = self.project(number)
-            except StudioError as error:
-                if error.status != 404:
-                    raise
-                continue
-            with self.changing(other):
-                self.read(other)
-                register = Register(other.store)
-                register.vectors(self.recogniser, people=True)
-                registers.append((other.store.revision(), register))
-        return registers
-
-    def _revisions(self, project: Project, shared: list[tuple[int, Register]]) -> object:
-        return project.store.path, project.store.revision(), [revision for revision, _ in shared]
-
-    def _people(self, project: Project, shared: list[tuple[int, Register]]) -> People:
-        revisions, people = self._latest.get(project.id, (None, None))
-        if people is None or revisions != self._revisions(project, shared):
-            people = People(Register(project.store), self.recogniser, [register for _, register in shared])
-        for other in list(self._latest)[:-_REMEMBERED]:
-            self._latest.pop(other, None)
-        return people
+            if self.exists(number):
+                with self.changing(other := self.project(number)):
+                    self.read(other)
+                    registers.append(Register(other.store))
+                    registers[-1].vectors(self.recogniser, people=True)
+                    revisions[other.store] = other.store.revision()
+        return registers, revisions
 
     def _propose(self, people: People, clip: Clip) -> None:
-        proposals = {}
+        proposals: dict[str, Proposal] = {}
         for target in clip.targets:
             proposal = Proposal(None, [])
             if target.key in people.sightings:

@@ -57,8 +57,8 @@ class Register:
 
     def confirmed(self, people: bool) -> Iterator[tuple[str, str, str]]:
         """The identity, camera and owner of the pictures that a person vouches for."""
-        for name in self.notes.photos if people else ():
-            yield self.names.resolve(name), "photos", photo_owner(name)
+        for folder in self.notes.photos if people else ():
+            yield self.names.resolve(folder), "photos", photo_owner(folder)
         for clip, target in self.targets():
             if target.is_person == people and (name := self.names.of.get(target.key)) and name.is_confirmed:
                 yield name.identity, self.setups[clip.task].camera, target.key

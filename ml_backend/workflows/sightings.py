@@ -22,6 +22,7 @@ from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.projects import VERSION_PREFIX
+from tracks.annotation import is_target
 from tracks.cameras import Recording
 from tracks.errors import PacerError
 from tracks.names import video_name
@@ -36,7 +37,6 @@ NOBODY = "-"
 """The review's choice for none of the candidates."""
 
 _STAMP = "id,updated_at,total_annotations,cancelled_annotations,total_predictions"
-_NO_TARGETS = ("ignore", "group", "point")
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
@@ -115,7 +115,8 @@ class TaskReader:
     def _read(self, task: Json, clip: Clip) -> None:
         address = self._roles.media_address(task["data"])
         own = [prediction for prediction in task["predictions"] if is_pacers(prediction)]
-        prediction, work = max(own, key=lambda one: one["id"], default={}), _submitted(task)
+        prediction: Json = max(own, key=lambda one: one["id"], default={})
+        work = _submitted(task)
         results = (work or ({} if task["annotations"] else prediction)).get("result") or []
         # Another prediction, or another video, uses the same region ids for other people.
         same = address == clip.address and (work or clip.prediction == prediction.get("id"))
@@ -125,9 +126,7 @@ class TaskReader:
 
         with in_use(self._media.fetch(address, task["id"], task.get("created_at"))) as path:
             video, clip.recording, tracks = self._tracks(path, video_name(address), task["data"], results)
-            tracks = [
-                one for one in tracks if one.shape is not Shape.POINT and str(one.label).lower() not in _NO_TARGETS
-            ]
+            tracks = [one for one in tracks if is_target(one) and one.shape is not Shape.POINT]
             targets, uncut = targets_of(tracks), {}
             for pieces, picks in zip(targets, choose_crops(targets, video), strict=True):
                 if not picks:

@@ -29,13 +29,13 @@ def test_without_identities_nothing_changes(tmp_path):
 
 def test_one_identity_has_one_id_that_nobody_else_has(tmp_path):
     sits = Behaviour("Sits", Span(0, 4), "p1")
-    first = clip("a", ("P1", "=Ada", 0), ("P2", None, 0), ("P1", "L1R4", 10), behaviours=(sits,))
-    second = clip("b", ("P1", "F012", 0), ("P2", "=ada", 0), (None, None, 0))
+    first = clip("a", ("P1", "=Ada", 0), ("P2", None, 0), ("P1", "L1R4", 10))
+    second = clip("b", ("P1", "F012", 0), ("P2", "=ada", 0), (None, None, 0), behaviours=(sits,))
     first, second = share_ids([first, second], tmp_path, {"F012": ("F012", "Bo")})
-    assert [[track.who for track in one.tracks] for one in (first, second)] == [["P3", "P2", "P3"], ["P4", "P3", "P5"]]
-    assert first.behaviours[0].who == "P3"
+    assert [[track.who for track in one.tracks] for one in (first, second)] == [["P1", "P2", "P1"], ["P3", "P1", "P4"]]
+    assert second.behaviours[0].who == "P3"
     with (tmp_path / "identities.csv").open() as file:
-        assert list(csv.reader(file))[1:] == [["3", "'=Ada", "", "", "a b"], ["4", "F012", "F012", "Bo", "b"]]
+        assert list(csv.reader(file))[1:] == [["1", "'=Ada", "", "", "a b"], ["3", "F012", "F012", "Bo", "b"]]
 
 
 @pytest.mark.parametrize(

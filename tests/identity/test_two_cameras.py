@@ -1,7 +1,6 @@
 """Real footage cut into two cameras, in the real editor."""
 
 import csv
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -44,22 +43,29 @@ def select(editor, region):
 
 
 @pytest.fixture
-def project(studio, own_home, shared, tmp_path):
+def served(studio, own_home):
+    """Makes a project, and waits until a real server has pre-labelled it."""
+    with listening(Settings.from_environment(own_home | studio.environment), "127.0.0.1", 0) as backend:
+
+        def make(config, files):
+            number = create_project(backend.settings, "identities", shipped_config(config), files)
+            connect(backend.settings, Studio(backend.settings), number, backend.settings.backend_url)
+            until(lambda: all(task["predictions"] for task in studio.tasks(number)), 120)
+            return number
+
+        backend.load()
+        yield make
+
+
+@pytest.fixture
+def project(served, shared, tmp_path):
     footage = shared / SEQUENCE / "video.mp4"
     video = probe(footage)
     files = []
     for name, frames in CUTS.items():
         pictures = (frame.picture(video.size_wh) for frame in decode(footage, video, np.array(frames)))
         files.append(write_video(tmp_path / f"{name}.mp4", pictures, fps=video.fps))
-    with ExitStack() as stack:
-        backend = stack.enter_context(
-            listening(Settings.from_environment(own_home | studio.environment), "127.0.0.1", 0)
-        )
-        backend.load()
-        number = create_project(backend.settings, "two cameras", shipped_config("video"), files)
-        connect(backend.settings, Studio(backend.settings), number, backend.settings.backend_url)
-        until(lambda: all(task["predictions"] for task in studio.tasks(number)), 120)
-        yield number
+    return served("video", files)
 
 
 def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_under_one_id(
@@ -87,6 +93,9 @@ def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_und
     assert shown
     assert all(name.startswith("L") for name in shown.values())
     select(editor, region)
+    editor.page.fill("[name=cmd]", "candidates")
+    editor.page.press("[name=cmd]", "Enter")
+    editor.page.get_by_text("1. Walker <A>: 9").first.wait_for(timeout=20_000)
     editor.screenshot(tmp_path / "suggested.png")
     editor.submit()
 
@@ -99,3 +108,29 @@ def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_und
         rows = np.loadtxt(tmp_path / "out" / name / "gt/gt.txt", delimiter=",")
         (row,) = rows[(rows[:, 0] == 11) & (rows[:, 1] == number)]
         assert iou(to_xyxy(row[2:6]), truth[person]) > 0.5
+
+
+def test_a_box_drawn_on_an_image_is_a_probe(served, studio, editor, photos, own_home, pacer, tmp_path):
+    for bib in ("3531", "2078", "3719"):
+        (tmp_path / f"photos/Runner {bib}").mkdir(parents=True)
+        (tmp_path / f"photos/Runner {bib}/1.jpg").symlink_to(photos[bib][1])
+    project = served("probe", [photos["2078"][0]])
+    pacer("roster", project, "--photos", tmp_path / "photos", **own_home, **studio.environment)
+    (task,) = studio.tasks(project)
+    box = task["predictions"][0]["result"][0]["value"]
+    assert "Maybe Runner 2078" in task["predictions"][0]["result"][0]["meta"]["text"][0]
+    studio.api("PATCH", f"/api/predictions/{task['predictions'][0]['id']}/", json={"result": []})
+
+    editor.open(project, task["id"])
+    editor.page.get_by_text("Auto-Annotation").click()
+    editor.page.evaluate("localStorage.removeItem('autoAnnotation')")  # Other tests share this browser.
+    editor.page.locator(".lsf-tool_smart").first.click()
+    editor.choose_label("Person")
+    area = editor.page.locator(".konvajs-content").first.bounding_box()
+    image = f"{SELECTED}.objects.find(tag => tag.type === 'image')"
+    area |= editor.page.evaluate(f"({{width: {image}.stageWidth, height: {image}.stageHeight}})")
+    for share, act in ((0, editor.page.mouse.down), (1, editor.page.mouse.up)):
+        x, y = box["x"] + share * box["width"], box["y"] + share * box["height"]
+        editor.page.mouse.move(area["x"] + area["width"] * x / 100, area["y"] + area["height"] * y / 100, steps=5)
+        act()
+    editor.page.get_by_text("1. Runner 2078: ").first.wait_for(timeout=20_000)
