@@ -1,6 +1,6 @@
 """The regions in an interactive request. A request repeats every track, so nothing is converted until asked for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,7 +61,7 @@ class Region:
         texts = [str(text).strip() for entry in given for text in ([entry] if isinstance(entry, str) else entry)]
         return next(filter(None, reversed(texts)), None)
 
-    def edits(self, saved: Sequence["Region"]) -> Ints | None:
+    def edits(self, saved: Iterable["Region"]) -> Ints | None:
         """The frames on which it differs from its digest or from the nearest of its saved forms. None if it is new."""
         known = [] if self.memory.digest is None else [from_digest(self.memory.digest)]
         if known and np.array_equal(known[0], self.stamps):
@@ -72,7 +72,7 @@ class Region:
     def keys(self, predicted: Sequence["Region"] = ()) -> list[Key]:
         """In order. Keyframes that stand as in a prediction are a machine's too, whichever backend made that."""
         table, rows = self._rows
-        proposed = np.isin(self.stamps, np.concatenate([other.stamps for other in predicted] or [[]]))
+        proposed = np.isin(self.stamps, np.concatenate([self.stamps[:0], *(other.stamps for other in predicted)]))
         # A box that was drawn leftward or upward has a negative side.
         corner = table[:, 1:3] + turned(np.minimum(table[:, 3:5], 0), table[:, 5])
         xywh = np.column_stack([corner, np.abs(table[:, 3:5])]).tolist()

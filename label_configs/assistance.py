@@ -1,7 +1,7 @@
 """Adding the assistance tags to someone's own config. They are copied from the shipped ones."""
 
 from collections.abc import Iterator
-from xml.dom.minidom import Element
+from xml.dom.minidom import Document, Element
 
 from defusedxml.minidom import parseString
 
@@ -30,8 +30,7 @@ def with_assistance(config: str) -> str:
     roles, missing = read_roles(config), _missing(config)
     if not missing:
         return config
-    root = parseString(config).documentElement
-    shipped = parseString(shipped_config("video" if roles.is_video else "image")).documentElement
+    root, shipped = _root(config), _root(shipped_config("video" if roles.is_video else "image"))
     if roles.is_video:
         for tag in _tags(root):
             is_control = tag.tagName.lower() in _CONTROLS and _get(tag, "toName") == roles.media
@@ -46,8 +45,9 @@ def with_assistance(config: str) -> str:
     if {"action", "status"} & set(missing):
         added = _tags_of_kind(shipped, "style") + added
     for tag in added:
-        for node in (root.ownerDocument.createTextNode("  "), tag, root.ownerDocument.createTextNode("\n")):
-            root.appendChild(node)
+        root.appendChild(Document().createTextNode("  "))
+        root.appendChild(tag)
+        root.appendChild(Document().createTextNode("\n"))
     return root.toxml()
 
 
@@ -56,7 +56,7 @@ def _missing(config: str) -> list[str]:
     if roles.box is None:
         return []
     if not roles.is_video:
-        points = _tags_of_kind(parseString(config).documentElement, "keypointlabels")
+        points = _tags_of_kind(_root(config), "keypointlabels")
         return [] if any(_get(tag, "smart") == "true" or _get(tag, "smartOnly") for tag in points) else ["click"]
     present = (roles.action, roles.status, roles.command, roles.who, roles.has_checks)
     return [name for name, has in zip(_NOUNS, present, strict=False) if not has]
@@ -76,6 +76,10 @@ def _fitted(shipped: Element, roles: Roles, taken: set[str], root: Element) -> E
         if (key := tag.getAttribute("hotkey")) and any(_get(other, "hotkey").lower() == key for other in _tags(root)):
             tag.setAttribute("hotkey", f"shift+{key}")
     return block
+
+
+def _root(config: str) -> Element:
+    return next(node for node in parseString(config).childNodes if isinstance(node, Element))
 
 
 def _tags(root: Element) -> Iterator[Element]:

@@ -93,7 +93,7 @@ class Memory:
 def recalled(meta: Any) -> Memory:
     own = _own_part(meta) or {}
     known = {name: own[name] for name in vars(Memory()) if name in own}
-    return Memory(**known | {"doubts": dict(own.get("doubts", ()))})
+    return replace(Memory(**known), doubts=dict(own.get("doubts", ())))
 
 
 def remembering(meta: Any, memory: Memory, region_id: str, label: str | None) -> dict[str, Any]:

@@ -37,7 +37,8 @@ class Leg(NamedTuple):
 def plan(keys: Sequence[Key], windows: Sequence[Window], clicks: Collection[int], rate: float) -> tuple[Leg, ...]:
     if any(key.rotation for key in keys):
         raise PacerError("SAM gives upright boxes, and this track is turned")
-    by_frame, growth, stretches = {key.frame: key for key in keys}, round(_GROWTH_SECONDS * rate), []
+    by_frame, growth = {key.frame: key for key in keys}, round(_GROWTH_SECONDS * rate)
+    stretches: list[tuple[int, int]] = []
     for first, last, back_to, on_to in windows:
         drawn = (key.frame for key in keys if first < key.frame < last and not key.machine)
         stretches += pairwise(sorted({first, *drawn, last}))
@@ -67,7 +68,8 @@ def anchors(legs: Sequence[Leg], guide: Guide, progress: Callable[[float], None]
     for leg in legs:
         shown = guide.pictures(np.array(leg.frames))
         pictures = {each.index: each.picture(size_wh) for each in decode(guide.footage.path, video, np.unique(shown))}
-        drawn, style = to_xyxy(np.array(leg.xywh) * pixels), np.zeros(4)
+        drawn = to_xyxy(np.array(leg.xywh) * pixels)
+        style = np.zeros_like(drawn)
         prompt = centres(drawn) if leg.is_click else drawn
         with closing(segmenter.follow((pictures[index] for index in shown), prompt)) as boxes:
             for frame, xyxy in zip(leg.frames, boxes, strict=True):

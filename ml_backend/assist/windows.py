@@ -158,7 +158,7 @@ class _Side:
                 return old[rejoined.argmax()]
             if stop == old[-1].frame or not followed.boxes.visible(np.array(stop)):
                 break
-        if not reached.any():
+        if followed is None or not reached.any():
             return near
         last = np.flatnonzero(reached)[-1]
         sure = followed.doubt[followed.boxes.frames.searchsorted(frames[last])] <= 0.5

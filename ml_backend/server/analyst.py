@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +35,7 @@ _QUIET_SECONDS = 0.5
 class _Wish:
     key: Hashable
     rank: Rank
-    steps: Callable[[], Iterator[object]]
+    steps: Callable[[], Generator[object]]
     """Does the work, and can be stopped between two steps and started anew."""
 
 
@@ -91,7 +91,7 @@ class Analyst:
     def look_ahead(self, project: int, roles: Roles, after: int = 0) -> None:
         """Label Studio does not tell when a task with pre-labels is opened, so prepare the next that need work."""
 
-        def steps() -> Iterator[None]:
+        def steps() -> Generator[None]:
             for order in reversed(self._library.delivery.upcoming(project, roles, after, _UPCOMING_TASKS)):
                 if self._is_news((order.key, order.created)):
                     self._begin(order, Rank.BACKGROUND)
@@ -111,7 +111,7 @@ class Analyst:
             return True
 
     def _begin(self, order: Order, rank: Rank) -> None:
-        def steps() -> Iterator[Span]:
+        def steps() -> Generator[Span]:
             # A download must not hold up the analysis that a press waits for.
             while (footage := self._library.footage_if_ready(order)) is None:
                 yield Span(0, 0)
@@ -119,7 +119,7 @@ class Analyst:
 
         self._add(_Wish(order.key, rank, steps))
 
-    def _analyse(self, footage: Footage, span: Span) -> Iterator[Span]:
+    def _analyse(self, footage: Footage, span: Span) -> Generator[Span]:
         try:
             with in_use(footage.path):
                 yield from footage.analyse(span, self._library.delivery.prelabeller.detector())

@@ -35,7 +35,7 @@ _MOST_CLICKS_KEPT = 200
 
 
 def track_changed(press: Press) -> str:
-    tracks = [region for region in reversed(press.regions.values()) if region.sequence]
+    tracks = [region for region in press.regions.values() if region.sequence][::-1]
     changed = [region for region in tracks if not _is_locked(region) and press.edits(region) != set()]
     if not changed:
         if growing := next((region for region in tracks if _was_left_unfinished(press, region)), None):
