@@ -1,4 +1,4 @@
-"""Time and memory of `pacer import mot` and `pacer export mot` on generated truth: python -m benchmarks.formats"""
+"""Time and memory of `pacer import` and `pacer export` on generated truth: python -m benchmarks.formats"""
 
 import os
 import subprocess
@@ -11,6 +11,8 @@ import numpy as np
 
 CASES = [(100, 100), (100_000, 1000), (1_000_000, 1000), (1_000_000, 50), (100_000, 1)]
 """Rows, and rows a track."""
+ALSO_VITBAT = (1_000_000, 1000)
+TO_TASKS = "-o tasks.json --size 1920x1080 --fps 30"
 
 
 def write_truth(path: Path, rows: int, track_length: int) -> None:
@@ -35,13 +37,17 @@ def measure(command: str, folder: str) -> str:
 
 
 def main() -> None:
-    print("| Rows | Tracks | Import | Export |\n|---|---|---|---|")
+    print("| Format | Rows | Tracks | Import | Export |\n|---|---|---|---|---|")
     for rows, track_length in CASES:
         with tempfile.TemporaryDirectory() as folder:
             write_truth(Path(folder, "gt.txt"), rows, track_length)
-            way_in = measure("import mot gt.txt -o tasks.json --size 1920x1080 --fps 30", folder)
+            way_in = measure(f"import mot gt.txt {TO_TASKS}", folder)
             way_out = measure("export mot tasks.json -o out", folder)
-        print(f"| {rows:,} | {rows // track_length:,} | {way_in} | {way_out} |", flush=True)
+            print(f"| MOT | {rows:,} | {rows // track_length:,} | {way_in} | {way_out} |", flush=True)
+            if (rows, track_length) == ALSO_VITBAT:
+                way_out = measure("export vitbat tasks.json -o vitbat", folder)
+                way_in = measure(f"import vitbat vitbat {TO_TASKS}", folder)
+                print(f"| ViTBAT | {rows:,} | {rows // track_length:,} | {way_in} | {way_out} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ class _Painter:
             if points := [middles[key] for key in members if key in middles]:
                 actor = self._cast.named(group.who)
                 for line in self._lines(points):
-                    draw.line(np.ravel(line).tolist(), actor.colour, self._stroke)
+                    draw.line(np.ravel(line).round().tolist(), actor.colour, self._stroke + 1)
                 tags.append((actor, None, np.mean(points, axis=0)))
         for actor, identity, corner in tags:
             self._caption(picture, actor, [*filter(None, [identity]), *doing[target_key(actor.name)]], corner)

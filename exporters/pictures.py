@@ -9,12 +9,13 @@ import numpy as np
 from label_configs.classes import shows_person
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints, Picture
-from tracks.boxes import sizes, to_xyxy
+from tracks.boxes import areas, sizes, to_xyxy
 from tracks.rows import Rows, by_frame
 from tracks.video import Video
 
-PeopleFinder = Callable[[Path, Video, Ints], Mapping[int, Floats]]
-"""For each of these frames of a video, (N, 4) xyxy around all that may be a person."""
+PeopleFinder = Callable[[Path, Video, Ints], Callable[[int], Floats]]
+"""Is told a video and the frames that will be written. Then gives for each, in order, (N, 4) xyxy around all that may
+be a person."""
 
 _JPEG_QUALITY = 95
 _CELLS = 4
@@ -39,7 +40,8 @@ class Pictures:
         for decoded in decode(file, video, frames):
             picture = decoded.picture(video.size_wh)
             if self.people:
-                picture = blurred(picture, heads(np.vstack([found[decoded.index], labelled[on_frame(decoded.index)]])))
+                everyone = np.vstack([found(decoded.index), labelled[on_frame(decoded.index)]])
+                picture = blurred(picture, heads(everyone, video.size_wh[1]))
             yield decoded.index, picture
 
     def write(self, annotation: Annotation, frames: Ints, folder: Path, pattern: str) -> None:
@@ -55,21 +57,23 @@ def save_jpeg(picture: Picture, file: Path) -> None:
     Image.fromarray(picture).save(file, quality=_JPEG_QUALITY)
 
 
-def heads(people_xyxy: Floats) -> Floats:
-    """The top of each box, with a margin. The wider a box is, the more of it: a portrait or a swimmer is all head."""
-    width, height = sizes(people_xyxy).T
-    depth = np.clip(0.8 * width, 0.25 * height, height)
-    left, top, right, _ = people_xyxy.T
-    return np.column_stack([left - 0.08 * width, top - 0.2 * depth, right + 0.08 * width, top + depth])
+def heads(people_xyxy: Floats, picture_height: int) -> Floats:
+    """The top fifth of a standing person, with a margin. Of a wider box it is more, up to all of a portrait or a
+    swimmer; and of one that the picture cuts off, as much as the shoulders' width suggests."""
+    (left, top, right, bottom), (width, height) = people_xyxy.T, sizes(people_xyxy).T
+    depth = height * np.interp(width / np.maximum(height, 1), (0.4, 0.7, 1.1), (0.2, 0.35, 1))
+    depth = np.where(bottom + 0.02 * height + 1 >= picture_height, np.clip(0.8 * width, depth, height), depth)
+    return np.column_stack([left - 0.03 * width, top - 0.15 * depth, right + 0.03 * width, top + depth])
 
 
 def blurred(picture: Picture, xyxy: Floats) -> Picture:
     from PIL import Image
 
-    image = Image.fromarray(picture)
-    outward = np.hstack([np.floor(xyxy[:, :2]), np.ceil(xyxy[:, 2:])])
-    for left, top, right, bottom in np.clip(outward, 0, image.size * 2).astype(int).tolist():
+    sharp = Image.fromarray(picture)
+    image, outward = sharp.copy(), np.hstack([np.floor(xyxy[:, :2]), np.ceil(xyxy[:, 2:])])
+    # The largest goes last, so that no smaller box brings finer detail back into it.
+    for left, top, right, bottom in np.clip(outward[areas(xyxy).argsort()], 0, image.size * 2).astype(int).tolist():
         if right > left and bottom > top:
-            cells = image.crop((left, top, right, bottom)).resize((_CELLS, _CELLS), Image.Resampling.BOX)
+            cells = sharp.crop((left, top, right, bottom)).resize((_CELLS, _CELLS), Image.Resampling.BOX)
             image.paste(cells.resize((right - left, bottom - top), Image.Resampling.BILINEAR), (left, top))
     return np.asarray(image)

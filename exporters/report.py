@@ -83,7 +83,8 @@ def _metrics(figures: Mapping[str, Any] | None) -> str:
     if not figures:
         return '<p class="quiet">No task was scored. That takes both a prediction and a submitted annotation.</p>'
     header, *sequences = sequence_rows(figures["sequences"])
-    overall = _table(("Measure", "Value"), (map(text, row) for row in figure_rows(figures)))
+    of_boxes = {**figures, "behaviour_overlap": None, "behaviours": {}}  # Pre-labels have no behaviours.
+    overall = _table(("Measure", "Value"), (map(text, row) for row in figure_rows(of_boxes)))
     plots = charts.plots(figures["success_plot"], figures["precision_plot"])
     return (
         '<p class="quiet">Effort saved compares the boxes to remove, add, adjust or label with drawing every box.</p>'

@@ -70,6 +70,9 @@ def table_of(text: str) -> Table:
 def _check_length(table: Table, frame_count: int) -> None:
     if len(table.values) > frame_count:
         raise PacerError(f"line {table.lines[frame_count]}: frame {frame_count + 1} is past the last, {frame_count}")
+    gaps = table.lines[:-1][np.diff(table.lines) > 1]
+    if len(gaps) and table.lines[-1] - table.lines[0] + 1 == frame_count:
+        raise PacerError(f"line {gaps[0] + 1}: an empty row seems to stand for a frame; write 0,0,0,0 or NaNs there")
 
 
 def _keyframes(table: Table, layout: Layout) -> Keyframes | None:

@@ -10,7 +10,9 @@ import numpy as np
 from tracks.arrays import Bools, Floats, Ints
 from tracks.errors import PacerError
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]\s*-?\d)")
+"""Not a spreadsheet's #N/A, #REF! or ####, which stand in a row that must not be passed over."""
 _LONGEST_ROW = 2000
 _LARGEST = 1e15
 """Up to here a float holds every whole number."""
@@ -49,7 +51,9 @@ def read_table(text: str, columns: Sequence[str] = ()) -> Table:
     A table without rows is empty text, or ends with a header that names these columns.
     """
     lines = [line.strip(" \t,;|") for line in text.replace("\N{MINUS SIGN}", "-").splitlines()]
-    filled = [index for index, line in enumerate(lines) if line.strip('",;') and line[0] != "#"]
+    filled = [
+        index for index, line in enumerate(lines) if line.strip('",;') and not (line[0] == "#" and _COMMENT.match(line))
+    ]
     first = next((place for place, index in enumerate(filled) if _is_row(lines[index])), None)
     if first is None:
         if filled and not (columns and all(_plain(name) in _plain(lines[filled[-1]]) for name in columns)):
@@ -58,6 +62,8 @@ def read_table(text: str, columns: Sequence[str] = ()) -> Table:
 
     rows, numbers = [lines[index] for index in filled[first:]], np.array(filled[first:]) + 1
     separator = _separator(rows[0])
+    if "#" in text and any(row[0] == "#" for row in rows):
+        raise PacerError(_first_fault(rows, numbers, separator))
     # Beside a point, a comma would be grouping thousands, so there it is left to be refused.
     if separator != "," and any("," in row for row in rows) and not any("." in row for row in rows):
         rows = [row.replace(",", ".") for row in rows]

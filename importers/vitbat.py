@@ -1,7 +1,5 @@
 """ViTBAT's four matrices -> Annotation."""
 
-import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,16 +12,15 @@ from importers.boxes import check_frames, check_header, check_sides, check_withi
 from importers.files import Files, open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
-from tracks.annotation import POINT, SPAN_LABELS, Annotation, Behaviour, Group, Membership, is_label
+from importers.vitbat_names import Names, read_names
+from tracks.annotation import POINT, Annotation, Behaviour, Group, Membership
 from tracks.clock import Clock
 from tracks.errors import PacerError
 from tracks.limits import MAX_TRACKS
 from tracks.names import group_name, target_name
 from tracks.problems import span_problems
 from tracks.track import Keyframes, Shape, Span, Track
-from tracks.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named, unnamed
-
-Names = Mapping[tuple[Named, int], str]
+from tracks.vitbat import COLUMNS, NAMES, Matrix, Named, unnamed
 
 SUFFIXES = (".txt", ".csv", ".tsv")
 _PARTS = {
@@ -102,7 +99,7 @@ def _annotation(
             tables[matrix] = _table(files.text(parts[matrix]) if matrix in parts else "", matrix)
             last = max(last, check_frames(tables[matrix], _last_column(matrix)))
     with blaming(str(parts.get(NAMES))):
-        names = _names(files.text(parts[NAMES])) if NAMES in parts else {}
+        names = read_names(files.text(parts[NAMES])) if NAMES in parts else {}
     with blaming(str(next(iter(parts.values())))):
         video = hints.video(video_file, last)
     for matrix, table in tables.items():
@@ -149,39 +146,6 @@ def _table(text: str, matrix: Matrix) -> Table:
     else:
         table.refuse(table.values[:, 1] < table.values[:, 0], 1, "it ends on frame {}, before it starts")
     return table
-
-
-def _names(text: str) -> Names:
-    kinds = "|".join([*Named, NAMES_COLUMNS[0]])
-    start = re.search(rf'^[ \t"]*(?:{kinds})[ "]*([,;\t|])', text, re.IGNORECASE | re.MULTILINE)
-    if not start:
-        raise PacerError(f"it needs the columns {', '.join(NAMES_COLUMNS)}")
-    rows = csv.reader(io.StringIO(text[start.start() :], newline=None), delimiter=start[1], skipinitialspace=True)
-    above = len(text[: start.start()].splitlines())
-    names: dict[tuple[Named, int], str] = {}
-    try:
-        for row in rows:
-            kind, number, name, *more = [cell.strip() for cell in (*row, "", "", "")]
-            if (kind or number or name) and kind.lower() != NAMES_COLUMNS[0] and not kind.startswith("#"):
-                if kind.lower() not in tuple(Named) or not re.fullmatch(r"\d{1,15}([.,]0*)?", number) or any(more):
-                    raise PacerError(f"a row has a kind ({', '.join(Named)}), a whole number and a name")
-                key = Named(kind.lower()), int(re.split("[.,]", number)[0])
-                if names.setdefault(key, _name(key[0], name)) != _name(key[0], name):
-                    raise PacerError(f"{key[0]} {key[1]} has two names")
-    except (PacerError, csv.Error) as error:
-        raise PacerError(f"line {above + rows.line_num}: {error}") from error
-    return names
-
-
-def _name(kind: Named, text: str) -> str:
-    if not text.isprintable() and re.search(r"[\x00-\x08\x0b-\x1f]", text):
-        raise PacerError("a name holds a control character")
-    if kind is Named.SHAPE and text.lower() not in tuple(Shape):
-        raise PacerError(f"a shape is one of {', '.join(Shape)}")
-    if kind in (Named.BEHAVIOUR, Named.GROUP_BEHAVIOUR) and is_label(text, *SPAN_LABELS):
-        raise PacerError(f"{text} has a meaning of its own on Pacer's timeline; give the behaviour another name")
-    # An apostrophe keeps a spreadsheet from running a name as a formula.
-    return re.sub(r"^'(?=[-=+@])", "", text)
 
 
 def _all_states(states: Table, members: Table, notes: list[str]) -> Table:

@@ -79,7 +79,7 @@ def test_heads_are_blurred_on_every_picture_though_nobody_is_labelled(pacer, sha
     for name, value in weights.items():
         monkeypatch.setenv(name, value)
     folder = shared / "data/mot/TUD-Campus"
-    write_video("clip.mp4", pictures(folder / "video.mp4")[:6], fps=25)
+    write_video("clip.mp4", pictures(folder / "video.mp4")[:4], fps=25)
     save(task(video="clip.mp4"))
     pacer("export mot tasks.json -o plain --frames")
     pacer("export mot tasks.json -o blurred --frames --blur-heads")
@@ -90,6 +90,8 @@ def test_heads_are_blurred_on_every_picture_though_nobody_is_labelled(pacer, sha
         return np.abs(np.diff(grey, 2, axis=1)).mean()
 
     truth = rows(folder / "gt/gt.txt")
-    inside = truth[(truth[:, 0] <= 6) & (truth[:, 2] > 0) & (truth[:, 2] + truth[:, 4] < 640)][:, [0, 2, 3, 4, 5]]
-    assert len(inside) > 20
+    inside = truth[(truth[:, 0] <= 4) & (truth[:, 2] > 0) & (truth[:, 2] + truth[:, 4] < 640)][:, [0, 2, 3, 4, 5]]
+    assert len(inside) > 12
     assert all(detail("blurred", *row) < 0.5 * detail("plain", *row) for row in inside)
+    legs = inside + np.outer(inside[:, 4], (0, 0, 0.6, 0, 0))
+    assert np.median([detail("blurred", *row) / detail("plain", *row) for row in legs]) > 0.9

@@ -191,6 +191,7 @@ def test_states_as_people_save_them(pacer, saved):
         ("IndividualStates.txt", "1 1 5 5\n1 1 6 6", "line 2: id 1 is on frame 1 twice"),
         ("IndividualBehavior.txt", "9 3 1 1", "line 1: it ends on frame 3, before it starts"),
         ("IndividualBehavior.txt", "1 3 1 Walking", "line 1: 'Walking' is not a plain number"),
+        ("GroupBehavior.txt", "1,2,1,1\n#REF!,3,1,1", "line 2: '#REF!' is not a plain number"),
         ("GroupBehavior.txt", "1 3e9 1 1", "line 1: frame 3000000000 is past the limit"),
         ("GroupStates.txt", "1 1 1 5 5\n1 1 1 5 5", "line 2: id 1 is in group 1 on frame 1 twice"),
         ("Labels.csv", "kind,number,name\nindividual,1,Check", "line 2: Check has a meaning of its own"),
