@@ -19,7 +19,7 @@ _PADDING = 1.5
 _SMALLEST_WINDOW = 36.0
 """Pixels. A ball moves by several times its size."""
 _PEAK_CELLS = 1.0
-_RIDGE = 0.02
+_RIDGE = 0.06
 _LESSON_SECONDS, _MEMORY_SECONDS = 0.25, 1.0
 """How often the adapting filter learns, and how long it remembers."""
 _DRAWN_SHARE = 0.5

@@ -17,18 +17,18 @@ _MEETING = 0.6
 _MET = 0.1
 _LOST, _FIRM = 0.2, 0.3
 """Strengths of a match."""
+_ENOUGH = 0.45
+"""A stronger match proves no more: a walk that is stuck on the background matches best of all."""
 _CHECK_SECONDS = 0.25
 _PATIENCE_SECONDS = 1.0
 """How long a growing track goes on without a good match, in case the target comes back."""
 
 
-def follow_between(
-    follower: Follower, frames: range, line: Floats, stride: int, fps: float
-) -> tuple[Fit, float, float]:
+def follow_between(follower: Follower, frames: range, line: Floats, stride: int, fps: float) -> tuple[Fit, float]:
     """Walk in from both keyframes. Where the walks agree, blend them; else change from one to the other at the best
     place, and put their difference where the matches were weakest.
 
-    With the fit come the share of frames on which the walks agree, and the mean strength of the matches.
+    With the fit comes the share of frames on which the walks agree.
     """
     size, count = sizes(line), len(line)
     steps = [[Step(complex(*centres(box)), complex(*sizes(box)), 1.0)] for box in line[[0, -1]]]
@@ -47,8 +47,8 @@ def follow_between(
         apart = np.hypot(*(_to_xy(ahead[:, 0] - back[:, 0]) / size).T)
         if np.median(apart[shared]) < _MET:
             break
-    lead = np.cumsum((ahead - back)[:, 2].real) * 10 / fps
-    change = shared.start + int((np.minimum(apart, 1) / _APART - lead)[shared].argmin())
+    lead = np.cumsum(np.minimum(ahead[:, 2].real, _ENOUGH) - np.minimum(back[:, 2].real, _ENOUGH)) * 5 / fps
+    change = shared.start + int((apart / _APART - lead)[shared].argmin())
     early = np.arange(count) <= change
     strength = np.where(early, ahead[:, 2], back[:, 2]).real
     blame = np.append(0, np.cumsum(np.maximum(strength[1:], 0.05) ** -4))
@@ -57,7 +57,7 @@ def follow_between(
     if len(onward) == count:
         path = np.where(apart < _APART, ahead[:, 0] + (back - ahead)[:, 0] * np.linspace(0, 1, count), path)
     error = 0.1 + 0.1 * np.minimum(apart, 1) + _weakness(strength)
-    return Fit(around(_to_xy(path), size), error), float((apart < _APART).mean()), float(strength.mean())
+    return Fit(around(_to_xy(path), size), error), float((apart < _APART).mean())
 
 
 def follow_on(follower: Follower, clip: Clip, frames: range, xyxy: Floats, stride: int, zoom: bool, wary: bool) -> Fit:

@@ -20,7 +20,7 @@ _MATCHES = 80
 """Picture matches in each direction that a press aims for, which bounds its time. They are spread over its frames."""
 _LONGEST_STRIDE = 4
 _FEWEST_MATCHES_A_SECOND = 7
-_DETECTED, _AGREED, _HIDDEN, _UNMATCHED = 0.7, 0.9, 0.4, 0.25
+_DETECTED, _AGREED, _HIDDEN = 0.75, 0.9, 0.4
 """See `Piece._fill`."""
 
 
@@ -72,7 +72,7 @@ class Piece:
         """From the anchor in this row to the next.
 
         Detections win if they show the target on most frames. Else the pictures win if the walks from both ends agree.
-        Where they do not, the target is taken to move steadily if others stand in front of it, or if nothing matches.
+        Where they do not, the target is taken to move steadily if others stand in front of it.
         """
         line = np.linspace(self._anchors.xyxy[row], self._anchors.xyxy[row + 1], len(frames))
         if len(frames) < 3:
@@ -82,8 +82,8 @@ class Piece:
         spotted, detected, explained = self._spotter.fill(frames, line)
         if (detected + explained) / 2 >= _DETECTED:
             return spotted
-        followed, agreed, strength = follow_between(self._follower(row), frames, line, self._stride, self._clip.fps)
-        if (agreed < _AGREED and explained >= _HIDDEN) or strength < _UNMATCHED:
+        followed, agreed = follow_between(self._follower(row), frames, line, self._stride, self._clip.fps)
+        if agreed < _AGREED and explained >= _HIDDEN:
             return spotted
         return self._spotter.outlined(frames, followed, [0, -1])
 
