@@ -83,7 +83,11 @@ def _metrics(figures: Mapping[str, Any] | None) -> str:
     if not figures:
         return '<p class="quiet">No task was scored. That takes both a prediction and a submitted annotation.</p>'
     header, *sequences = sequence_rows(figures["sequences"])
-    of_boxes = {**figures, "behaviour_overlap": None, "behaviours": {}}  # Pre-labels have no behaviours.
+    of_boxes: dict[str, Any] = {
+        **figures,
+        "behaviour_overlap": None,
+        "behaviours": {},
+    }  # Pre-labels have no behaviours.
     overall = _table(("Measure", "Value"), (map(text, row) for row in figure_rows(of_boxes)))
     plots = charts.plots(figures["success_plot"], figures["precision_plot"])
     return (

@@ -38,8 +38,8 @@ def write(layout: Layout, annotations: Sequence[Annotation], folder: Path, pictu
 
 def _write_targets(layout: Layout, annotation: Annotation, folder: Path, notes: list[str]) -> None:
     rows, targets = Rows.of(annotation, annotation.targets), defaultdict(list)
-    for number, *piece in zip(target_ids(rows, notes), rows.tracks, rows.frames_by_track, strict=True):
-        targets[number].append(piece)
+    for number, track, frames in zip(target_ids(rows, notes), rows.tracks, rows.frames_by_track, strict=True):
+        targets[number].append((track, frames))
     if not targets:
         notes.append("left out: it has no target")
     if (lines := len(targets) * annotation.video.frame_count) > MAX_BOXES:

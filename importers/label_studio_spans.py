@@ -36,7 +36,8 @@ def with_spans(annotation: Annotation, drawn: Sequence[Drawn], links: Iterable[t
     names = {track.id: track.who for track in tracks if track.who}
     targets = {target_key(track.who): track.who for track in tracks if track.who and is_target(track)}
 
-    behaviours, stays = [], defaultdict(list)
+    behaviours: list[Behaviour] = []
+    stays: dict[int | str, list[Membership]] = defaultdict(list)
     groups: dict[int | str, str] = {}
     for region, behaviour in ((one.region, one.behaviour) for one in drawn):
         typed = split_names(behaviour.who or "", targets)

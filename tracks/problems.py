@@ -21,7 +21,7 @@ def span_problems(annotation: Annotation, clock: Clock) -> list[str]:
 def _faults(annotation: Annotation) -> Iterator[tuple[str, Span, str]]:
     if not (annotation.behaviours or annotation.groups):
         return
-    in_view = defaultdict(list)
+    in_view: dict[int | str, list[Span]] = defaultdict(list)
     for track in annotation.targets:
         if track.who:
             in_view[target_key(track.who)] += track.keyframes.spans(annotation.video.frame_count)

@@ -77,7 +77,7 @@ def figures(tallies: Sequence[Tally]) -> dict[str, Any]:
         return round(100 * float(part) / whole, 4) if whole else None
 
     counts, shared, either = (
-        sum((getattr(one, name) for one in tallies), Counter()) for name in ("counts", "shared", "either")
+        sum((getattr(one, name) for one in tallies), Counter[str]()) for name in ("counts", "shared", "either")
     )
     true, found, targets = counts["true_boxes"], counts["result_boxes"], counts["targets"]
     successes, near = (np.sum([getattr(one, name) for one in tallies], axis=0) for name in ("successes", "near"))

@@ -47,7 +47,8 @@ def run(
     from exporters.mot import Kind
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.exporting import export_file, export_project
+    from ml_backend.workflows.exporting import export_tasks
+    from ml_backend.workflows.reading import PROJECT, TASKS, Origin
     from ml_backend.workflows.writers import Export
 
     if results and detections:
@@ -59,9 +60,7 @@ def run(
     export = Export(
         format_name, output, parse_hints(videos, size), choice, kind, parse_fps(fps), frames, blur_heads, val
     )
-    if tasks is not None and project is None:
-        report(export_file(Settings.from_environment(), tasks, export))
-    elif project is not None and tasks is None:
-        report(export_project(Settings.from_environment(), project, export))
-    else:
+    if (tasks is None) == (project is None):
         raise PacerError("give either a file of tasks or --project ID")
+    origin = Origin(PROJECT, str(project)) if tasks is None else Origin(TASKS, str(tasks))
+    report(export_tasks(Settings.from_environment(), origin, export))

@@ -46,7 +46,7 @@ class _Lookout:
     def __init__(self, detect: Callable[[Picture], Floats], path: Path, video: Video, frames: Ints) -> None:
         reach = [max(round(seconds * video.fps), 1) for seconds in _NEIGHBOURS]
         self._steps = sorted({sign * step for step in reach for sign in (-1, 1)}, key=abs)
-        wanted = np.unique(np.clip(frames[:, None] + [0, *self._steps], 0, video.frame_count - 1))
+        wanted = np.unique(np.clip(np.add.outer(frames, [0, *self._steps]), 0, video.frame_count - 1))
         self._coming = ((one.index, detect(one.picture(video.size_wh))) for one in decode(path, video, wanted))
         self._seen: dict[int, Floats] = {}
 

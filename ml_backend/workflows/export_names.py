@@ -1,26 +1,18 @@
 """The identities that an export of a project holds: as submitted, corrected by what people said since."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from importers.sources import Source
 from ml_backend.identity.naming import typed
 from ml_backend.settings import Settings
 from ml_backend.store.people import Clip, PeopleStore
+from ml_backend.workflows.formats import Named
 from tracks.track import Track
 
 if TYPE_CHECKING:
     from ml_backend.workflows.people import Register
-
-
-@dataclass(frozen=True)
-class Named:
-    sources: list[Source]
-    about: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The bib and name of each identity of the roster."""
-    cameras: Mapping[str, int] = field(default_factory=dict)
-    """The number of each sequence's camera."""
 
 
 def with_current_names(settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]) -> Named:

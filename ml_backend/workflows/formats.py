@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 from exporters.label_studio import Json, task
@@ -25,6 +25,17 @@ class Converted:
     @classmethod
     def of(cls, read: Read, place: str) -> Self:
         return cls(len(read.sources), sum(len(source.annotation.tracks) for source in read.sources), place, read.notes)
+
+
+@dataclass(frozen=True)
+class Named:
+    """Sequences, and what a project knows of the people in them."""
+
+    sources: list[Source]
+    about: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The bib and name of each identity of the roster."""
+    cameras: Mapping[str, int] = field(default_factory=dict)
+    """The number of each sequence's camera."""
 
 
 @contextmanager

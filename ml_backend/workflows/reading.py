@@ -17,7 +17,7 @@ from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
 from label_configs.roles import Roles
 from ml_backend.settings import Settings
-from ml_backend.workflows.formats import pick
+from ml_backend.workflows.formats import Named, pick
 from tracks import visdrone as visdrone_layout
 from tracks.errors import PacerError
 from tracks.single_target import OTB, VOT
@@ -44,6 +44,7 @@ class Tasks:
     find_video: Callable[[Task], Path | None]
     roles: Roles | None = None
     notes: list[str] = field(default_factory=list)
+    project: int | None = None
 
     @property
     def unreviewed(self) -> bool:
@@ -54,6 +55,14 @@ class Tasks:
         """Unless videos are asked for, one is fetched only if its task does not record its size and timing."""
         read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos), self.roles)
         return replace(read, notes=self.notes + read.notes)
+
+    def named(self, settings: Settings, sources: list[Source]) -> Named:
+        """With a project's identities as people have corrected them since, and without the forgotten ones."""
+        if self.project is None:
+            return Named(sources)
+        from ml_backend.workflows.export_names import with_current_names
+
+        return with_current_names(settings, self.project, sources, {task.name: task.id for task in self.tasks})
 
 
 def tasks_of_file(settings: Settings, path: Path) -> Tasks:
@@ -80,7 +89,7 @@ def tasks_of_project(settings: Settings, project: int) -> Tasks:
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
     tasks = named_tasks(list(studio.tasks(project)), roles)
-    return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles)
+    return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
 
 
 @dataclass(frozen=True)
@@ -109,16 +118,18 @@ class Origin:
             return tasks_of_project(settings, int(self.place))
         return tasks_of_file(settings, Path(self.place))
 
-    def read(self, settings: Settings, hints: Hints, choice: Choice, *, with_videos: bool = False) -> Read:
-        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken."""
+    def read(self, settings: Settings, hints: Hints, choice: Choice, *, to_show: bool = False) -> Read:
+        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken. `to_show` also
+        gets their videos and current identities."""
         if not self.holds_tasks:
             if choice != Choice():
                 raise PacerError(f"{self.place} is no project or file of tasks, and has no annotators or predictions")
             return pick(READERS, self.format_name)(Path(self.place), hints)
         tasks = self.tasks(settings)
-        return tasks.read(
-            hints, replace(choice, predictions=True) if tasks.unreviewed else choice, with_videos=with_videos
+        read = tasks.read(
+            hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), with_videos=to_show
         )
+        return replace(read, sources=tasks.named(settings, read.sources).sources) if to_show else read
 
 
 def _format_of(path: Path, like: str | None) -> str:

@@ -31,7 +31,7 @@ def render(
     is_file = wish.output.suffix.lower() == ".mp4"
     if wish.output.suffix.lower() in VIDEO_SUFFIXES and not is_file:
         raise PacerError(f"the video is written as MP4, so name it {wish.output.stem}.mp4")
-    read = origin.read(settings, wish.hints, wish.choice, with_videos=True)
+    read = origin.read(settings, wish.hints, wish.choice, to_show=True)
     annotations = [source.annotation for source in read.sources]
     if is_file and len(annotations) > 1:
         raise PacerError(f"there are {len(annotations)} sequences, so -o must name a folder")

@@ -1,4 +1,4 @@
-"""A page on a project's work. A task with a fault is listed as a problem, and stops nothing."""
+"""A page on a project's work. A task with a fault is listed as a problem, unless no task can be read."""
 
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,7 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
             tasks.title,
             _read_each(tasks, hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), scored),
         )
+        read = replace(read, sources=tasks.named(settings, read.sources).sources)
     else:
         title, read = Path(origin.place).resolve().name, origin.read(settings, hints, choice)
     all_figures = figures(scored) if scored else None
@@ -37,6 +38,7 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
 def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored]) -> Read:
     """Also scores the newest prediction of each task that was submitted."""
     found, finder = Read(notes=list(tasks.notes)), Finder(tasks.find_video)
+    fault: PacerError | None = None
     for task, file in zip(tasks.tasks, hints.video_files([task.name for task in tasks.tasks]), strict=True):
         take = partial(
             read_any, [task], replace(hints, videos=(file,) if file else ()), finder=finder, roles=tasks.roles
@@ -56,4 +58,7 @@ def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored])
                 scored.extend(score(source.annotation, one.annotation) for one in predicted)
         except PacerError as error:
             found.notes.append(str(error))
+            fault = fault or error
+    if fault and not found.sources:
+        raise fault
     return replace(found, notes=list(dict.fromkeys(found.notes)))

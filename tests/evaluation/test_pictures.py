@@ -87,11 +87,11 @@ def test_heads_are_blurred_on_every_picture_though_nobody_is_labelled(pacer, sha
     def detail(kind, frame, left, top, width, height):
         head = (left + 0.3 * width, top + 0.02 * height, left + 0.7 * width, top + 0.14 * height)
         grey = np.asarray(Image.open(f"{kind}/clip/img1/{frame:06.0f}.jpg").convert("L").crop(head), dtype=float)
-        return np.abs(np.diff(grey, 2, axis=1)).mean()
+        return np.percentile(np.abs(np.diff(grey, 2, axis=1)), 75)  # Not the seam between two blurs.
 
     truth = rows(folder / "gt/gt.txt")
     inside = truth[(truth[:, 0] <= 4) & (truth[:, 2] > 0) & (truth[:, 2] + truth[:, 4] < 640)][:, [0, 2, 3, 4, 5]]
     assert len(inside) > 12
     assert all(detail("blurred", *row) < 0.5 * detail("plain", *row) for row in inside)
     legs = inside + np.outer(inside[:, 4], (0, 0, 0.6, 0, 0))
-    assert np.median([detail("blurred", *row) / detail("plain", *row) for row in legs]) > 0.9
+    assert sum(detail("blurred", *row) for row in legs) > 0.9 * sum(detail("plain", *row) for row in legs)

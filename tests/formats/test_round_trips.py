@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from importers.label_studio_tasks import Choice
 from importers.sources import Hints
 from ml_backend.settings import Settings
-from ml_backend.workflows.exporting import export_file
+from ml_backend.workflows.exporting import export_tasks
 from ml_backend.workflows.importing import import_to_file
 from ml_backend.workflows.reading import Origin
 from ml_backend.workflows.writers import Export
@@ -35,7 +35,7 @@ def through(tmp_path, monkeypatch):
         own = Settings(tmp_path / "home")
         import_to_file(own, format_name, Path(path), Hints(size_wh=(640, 480), fps=29.97), Path("tasks.json"))
         shutil.rmtree("out", ignore_errors=True)
-        export_file(own, Path("tasks.json"), Export(format_name, Path("out"), Hints(), Choice()))
+        export_tasks(own, Origin.of("tasks.json"), Export(format_name, Path("out"), Hints(), Choice()))
 
     return convert
 
