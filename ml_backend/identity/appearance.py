@@ -24,6 +24,7 @@ _MIDDLE = np.tile(np.exp(-0.5 * ((np.arange(24) - 11.5) / 5.5) ** 2), 48)
 _ENOUGH_PEOPLE = 40
 _SAMPLE = 1500
 """Views from which the statistics are taken."""
+_SHORTLIST = 100
 _SAME = 0.8
 """Views of one camera that are more alike than this count as one person in its mean."""
 
@@ -73,7 +74,8 @@ class Gallery:
             self._centres = {camera: self._camera_centre(means[cameras == camera]) for camera in set(cameras)}
             self._whitening = _whitening(views, self._centred(means, cameras)[: len(views)], owners)
         self._views = self._project(means[: len(views)], cameras[: len(views)])
-        self._firsts = np.searchsorted(owners, np.arange(len(places)))
+        self._counts = np.bincount(owners)
+        self._firsts = np.cumsum(self._counts) - self._counts
         crops = np.array([len(view.vectors) for view in views])
         self._prototypes = unit(_sums(self._views, owners, crops / (crops + 1)))
 
@@ -89,8 +91,23 @@ class Gallery:
     def scores(self, probes: Sequence[View]) -> Floats:
         """(probes, identities) about 1 for the same pictures. A blend of the identity's mean and its nearest view."""
         vectors = self._project(_means(probes), np.array([probe.camera for probe in probes]))
-        nearest = np.maximum.reduceat(vectors @ self._views.T, self._firsts, axis=1)
-        return 0.7 * vectors @ self._prototypes.T + 0.3 * nearest - self._hubness
+        scores = vectors @ self._prototypes.T
+        # Views outnumber identities several times, and matter only among the likeliest.
+        for vector, row in zip(vectors, scores, strict=True):
+            listed = np.argpartition(self._hubness - row, min(_SHORTLIST, len(row) - 1))[:_SHORTLIST]
+            counts = self._counts[listed]
+            firsts = np.cumsum(counts) - counts
+            views = np.repeat(self._firsts[listed] - firsts, counts) + np.arange(counts.sum())
+            row[listed] += 0.3 * (np.maximum.reduceat(self._views[views] @ vector, firsts) - row[listed])
+        return scores - self._hubness
+
+    def contested(self, probes: Sequence[View]) -> Floats:
+        """`scores` for different targets of one camera. An identity counts for a little less where a target of
+        other looks fits it better."""
+        scores = self.scores(probes)
+        vectors = self._project(_means(probes), np.array([probe.camera for probe in probes]))
+        unlike = (vectors @ vectors.T < 0.45)[:, scores.argmax(axis=0)]
+        return scores - 0.15 * (scores.max(axis=0) - scores) * unlike
 
     def evidence(self, scores: Floats) -> Floats:
         """The log of how many times likelier each score is for the same target than for another.

@@ -1,6 +1,7 @@
 """Searching folders of pictures and reading bibs in photos, without Label Studio."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -19,7 +20,7 @@ from tracks.errors import PacerError
 from tracks.stills import pictures_in, read_picture
 
 _PHOTOS_AT_ONCE = 24
-_PROBES_AT_ONCE = 200
+_PROBES_AT_ONCE = 2000
 
 
 def identity_folders(folder: Path) -> dict[str, list[Path]]:
@@ -41,11 +42,18 @@ def search(settings: Settings, probes: Sequence[Path], folder: Path, top: int) -
     folders = identity_folders(folder)
     asked = [View("", _camera(files[0]), _described(recogniser, files)) for files in wanted]
     gallery = Gallery(_gallery_views(Cache(settings), recogniser, folder, folders), asked)
-    for start in range(0, len(asked), _PROBES_AT_ONCE):
-        block = slice(start, start + _PROBES_AT_ONCE)
-        for probe, scores in zip(probes[block], gallery.scores(asked[block]), strict=True):
-            for rank, column in enumerate(np.argsort(-scores, kind="stable")[:top], 1):
-                yield str(probe), rank, gallery.identities[column], round(float(scores[column]), 4)
+    # Single images may well show one target many times, so only a camera's folders are weighed against each other.
+    groups = defaultdict(list)
+    for place, (probe, view) in enumerate(zip(probes, asked, strict=True)):
+        groups[view.camera * probe.is_dir(), place // _PROBES_AT_ONCE].append(place)
+    ranked = {}
+    for (camera, _), places in groups.items():
+        scores = (gallery.contested if camera else gallery.scores)([asked[place] for place in places])
+        for place, row in zip(places, scores, strict=True):
+            ranked[place] = [(column, float(row[column])) for column in np.argsort(-row, kind="stable")[:top].tolist()]
+    for place, probe in enumerate(probes):
+        for rank, (column, score) in enumerate(ranked[place], 1):
+            yield str(probe), rank, gallery.identities[column], round(score, 4)
 
 
 def _camera(file: Path) -> str:
