@@ -1,4 +1,4 @@
-"""Where a proposed track is most likely wrong: weak evidence, jumps in place or area, and crossings."""
+"""Where a proposed track is most likely wrong: weak evidence, jumps in place or area, crossings, and its ends."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -8,12 +8,14 @@ import numpy as np
 from tracks.arrays import Floats, Ints
 from tracks.boxes import areas, centres, iou, sizes, to_xyxy
 from tracks.track import Keyframes, Track
+from tracks.video import Video
 
 _UNSEEN_SECONDS = 0.6
 """This far from a detection, a box is as likely wrong as right."""
 _JUMP_SECONDS = 0.2
-_JUMP_IN_PLACE, _JUMP_IN_AREA = 0.8, 0.7
+_JUMP_IN_PLACE, _JUMP_IN_AREA = 0.4, 0.3
 """Over that time, the change of step in box sizes, and of the area's logarithm, that give a doubt of one half."""
+_END_SECONDS = 0.2
 _CHECKS_A_TRACK = 12
 
 
@@ -24,12 +26,12 @@ def weak_evidence(times: Floats, seen_times: Floats, seen_scores: Floats) -> Flo
     return _any_of(_rising(unseen / _UNSEEN_SECONDS), 0.6 * (1 - np.interp(times, seen_times, seen_scores)) ** 2)
 
 
-def with_checks(tracks: Sequence[Track], evidence: Sequence[Floats], fps: float) -> list[Track]:
+def with_checks(tracks: Sequence[Track], evidence: Sequence[Floats], video: Video) -> list[Track]:
     """The tracks have a keyframe on every frame, and `evidence` the doubt that their detections leave on each."""
     checked = []
     for track, weak, crossing in zip(tracks, evidence, _crossings(tracks), strict=True):
-        doubt = _any_of(weak, _jumps(track.keyframes, fps), 0.8 * crossing**1.5)
-        checked.append(replace(track, checks=peaks(track.keyframes.frames, doubt, fps, _CHECKS_A_TRACK)))
+        doubt = _any_of(weak, _jumps(track.keyframes, video.fps), 0.6 * crossing**1.5, _ends(track.keyframes, video))
+        checked.append(replace(track, checks=peaks(track.keyframes.frames, doubt, video.fps, _CHECKS_A_TRACK)))
     return checked
 
 
@@ -60,6 +62,13 @@ def _jumps(boxes: Keyframes, fps: float) -> Floats:
     growth = np.log(np.maximum(areas(after), 1) / np.maximum(areas(before), 1))
     doubt = _any_of(_rising(np.hypot(*bend.T) / _JUMP_IN_PLACE), _rising(growth / 2 / _JUMP_IN_AREA))
     return doubt * (boxes.visible(boxes.frames - step) & boxes.visible(boxes.frames + step))
+
+
+def _ends(boxes: Keyframes, video: Video) -> Floats:
+    """Where a target comes or goes it is half hidden, and the track may well start or stop on the wrong frame."""
+    ends = np.setdiff1d(boxes.spans(video.frame_count), [0, video.frame_count - 1])
+    apart = np.abs(boxes.frames[:, None] - ends).min(axis=1, initial=video.frame_count) / video.fps
+    return 0.4 * np.exp(-apart / _END_SECONDS)
 
 
 def _crossings(tracks: Sequence[Track]) -> list[Floats]:

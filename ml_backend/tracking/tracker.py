@@ -54,7 +54,7 @@ def find_tracks(analysis: Analysis, labels: Mapping[int, str | None], bar: float
             tracks.append(Track(f"pacer{number}", keyframes, label, who=target_name(number), score=score))
             times = analysis.video.times[keyframes.frames]
             evidence.append(weak_evidence(times, scene.times[path.rows], scene.scores[path.rows]))
-    return with_checks(tracks, evidence, analysis.video.fps)
+    return with_checks(tracks, evidence, analysis.video)
 
 
 class _Target(NamedTuple):

@@ -6,6 +6,7 @@ import pytest
 from ml_backend.tracking.doubt import weak_evidence, with_checks
 from tracks.sparklines import sparklines
 from tracks.track import Keyframes, Track
+from tracks.video import Video
 
 FRAMES = np.arange(200)
 
@@ -17,7 +18,9 @@ def walking(x, width=40.0):
 
 def worst(*tracks, seen=FRAMES[::5]):
     evidence = [weak_evidence(FRAMES / 30, seen / 30, np.full(len(seen), 0.9))] * len(tracks)
-    return max(with_checks(tracks, evidence, 30)[0].checks.items(), key=lambda check: check[1])
+    return max(
+        with_checks(tracks, evidence, Video.steady((640, 480), 30, 200))[0].checks.items(), key=lambda check: check[1]
+    )
 
 
 def test_steady_motion_raises_no_doubt():
