@@ -11,7 +11,6 @@ from ml_backend.studio.session import StudioError
 from ml_backend.workflows.companions import companion, renew
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
-from ml_backend.workflows.projects import backend_url
 from ml_backend.workflows.sightings import NOBODY
 
 HOTKEYS = "1234567890qwertyuiop"
@@ -24,10 +23,10 @@ def make_review(identities: Identities, project: Project, everything: bool) -> t
     studio, people = identities.studio, identities.update(project)
     with identities.changing(project):
         review, is_new = companion(identities, project, "review")
-        if is_new:
+        for backend in studio.backends(project.id)[:1] if is_new else ():
             # Label Studio may refuse the address. The server then finds the answers within a minute.
             with suppress(StudioError):
-                studio.add_webhook(review, f"{backend_url(identities.settings)}/webhook")
+                studio.add_webhook(review, f"{backend['url'].rstrip('/')}/webhook")
         asked = [_data(people, *one) for one in _doubtful(people, everything)]
         renew(studio, review, asked, "target")
     return review, len(asked)

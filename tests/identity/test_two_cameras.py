@@ -73,7 +73,11 @@ def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_und
 ):
     environment = own_home | studio.environment
     first, second = studio.tasks(project)
-    assert not identities(second["predictions"][0]["result"])
+
+    def predicted():
+        return list(identities(studio.tasks(project)[1]["predictions"][0]["result"]).values())
+
+    assert not predicted()
     before, after = (true_boxes(shared, frames[10]) for frames in CUTS.values())
     person = max(before.keys() & after.keys(), key=lambda one: before[one][3] - before[one][1])
 
@@ -83,7 +87,16 @@ def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_und
     editor.page.fill("[name=identity]", "Walker <A>")
     editor.page.press("[name=identity]", "Enter")
     editor.submit()
-    until(lambda: "Walker <A>" in identities(studio.tasks(project)[1]["predictions"][0]["result"]).values(), 60)
+    until(lambda: "Walker <A>" in predicted(), 60)
+
+    # An answer in the review reaches the server too, and so does its withdrawal.
+    review = int(pacer("review", project, "--all", **environment).split("/")[-2])
+    asked = [one for one in studio.tasks(review) if one["data"]["task"] == second["id"]][-1]
+    answer = {"from_name": "other", "to_name": "track", "type": "textarea", "value": {"text": ["Lady"]}}
+    saved = studio.api("POST", f"/api/tasks/{asked['id']}/annotations", json={"result": [answer]})
+    until(lambda: "Lady" in predicted(), 30)
+    studio.api("DELETE", f"/api/annotations/{saved['id']}")
+    until(lambda: "Lady" not in predicted(), 30)
 
     editor.open(project, second["id"])
     editor.seek(11)
