@@ -21,4 +21,4 @@ def doubt_of(error: Floats, frames_from_keyframe: Ints, fps: float) -> Floats:
     error = np.convolve(np.pad(error, len(window) // 2, mode="edge"), window / window.sum(), "valid")
     error += _DRIFT * np.log1p(frames_from_keyframe / fps)
     error *= -np.expm1(-frames_from_keyframe / _SETTLING_FRAMES)
-    return np.asarray(error**4 / (error**4 + _WRONG**4))
+    return np.asarray(error**2 / (error**2 + _WRONG**2))
