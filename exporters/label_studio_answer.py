@@ -31,8 +31,16 @@ def table_of(keys: Sequence[Key]) -> Floats:
 
 def keyframe_json(row: Sequence[float], rate: float) -> Json:
     frame, x, y, width, height, rotation, enabled = row
-    place = {"x": x, "y": y, "width": width, "height": height, "rotation": rotation}
-    return {"frame": int(frame), "enabled": enabled > 0, **place, "time": round(frame / rate, 6)}
+    return {
+        "frame": int(frame),
+        "enabled": enabled > 0,
+        "x": x,
+        "y": y,
+        "width": width,
+        "height": height,
+        "rotation": rotation,
+        "time": round(frame * 1e6 / rate) / 1e6,  # Rounding to digits takes as long as all the rest.
+    }
 
 
 def sequence_of(keys: Sequence[Key], rate: float) -> list[Mapping[str, Any]]:

@@ -49,8 +49,9 @@ def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
     )
     ends = []
     for result, value in zip(results, values, strict=True):
-        with blaming(f"region {result.get('id')}"):
-            ends += sequence_table(value, slice(-1, None)).tolist()
+        if "sequence" in value:
+            with blaming(f"region {result.get('id')}"):
+                ends += sequence_table(value, slice(-1, None)).tolist()
     last = max([1, *(int(key[FRAME]) for key in ends), *(end for value in values for _, end in _ranges(value))])
 
     likely = [likely_rate] if likely_rate else []
