@@ -47,8 +47,10 @@ def follow_between(follower: Follower, frames: range, line: Floats, stride: int,
         apart = np.hypot(*(_to_xy(ahead[:, 0] - back[:, 0]) / size).T)
         if np.median(apart[shared]) < _MET:
             break
-    lead = np.cumsum(np.minimum(ahead[:, 2].real, _ENOUGH) - np.minimum(back[:, 2].real, _ENOUGH)) * 5 / fps
-    change = shared.start + int((apart / _APART - lead)[shared].argmin())
+    proofs = np.minimum([ahead[:, 2].real, back[:, 2].real], _ENOUGH) / _ENOUGH
+    lead = np.cumsum(proofs[0] - proofs[1]) * 2 / fps
+    # A jump is cheap where a walk matches badly, since that is where it was lost.
+    change = shared.start + int((np.log1p(apart / _APART) * 4 * proofs.min(axis=0) ** 2 - lead)[shared].argmin())
     early = np.arange(count) <= change
     strength = np.where(early, ahead[:, 2], back[:, 2]).real
     blame = np.append(0, np.cumsum(np.maximum(strength[1:], 0.05) ** -4))
