@@ -106,17 +106,20 @@ def speed(market):
         for runner in range(10_000)
         for _ in range(4)
     ]
-    began = time.perf_counter()
+    began = time.process_time()
     gallery, recogniser = Gallery(views), Recogniser(Settings.from_environment())
-    figures = {"seconds to build": round(time.perf_counter() - began, 1)}
+    figures = {"CPU seconds to build": round(time.process_time() - began, 1)}
     for crops in (1, 5):
         times = []
         for paths in [paths[:crops] for paths in files.values() if len(paths) >= crops][:41]:
-            began = time.perf_counter()
+            began = np.array([time.perf_counter(), time.process_time()])
             (scores,) = gallery.scores([View("", "3", recogniser.describe(list(map(read_picture, paths))))])
             np.argsort(-scores)[:20]
-            times.append(1000 * (time.perf_counter() - began))
-        figures[f"ms for {crops} crops: median, 95th percentile"] = np.percentile(times[1:], [50, 95]).round(1).tolist()
+            times.append(1000 * ([time.perf_counter(), time.process_time()] - began))
+        for clock, spent in zip(("ms", "CPU ms"), np.array(times[1:]).T, strict=True):
+            figures[f"{crops} crops, {clock}: median, 95th percentile"] = (
+                np.percentile(spent, [50, 95]).round(1).tolist()
+            )
     return figures
 
 
