@@ -9,7 +9,7 @@ import numpy as np
 
 from exporters.losses import Loss, losses
 from exporters.pictures import Pictures, save_jpeg
-from tracks.annotation import EXCLUDED, IGNORE, Annotation, is_label
+from tracks.annotation import EXCLUDED, IGNORE, POINT, Annotation, is_label
 from tracks.arrays import Floats, Picture
 from tracks.boxes import centres, sizes, to_xyxy
 from tracks.errors import PacerError, naming
@@ -38,7 +38,7 @@ def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> 
         used |= {rows.tracks[place].label or UNLABELLED for place in np.unique(rows.places[rows.counted()])}
     if not used:
         raise PacerError("there are no boxes to train on")
-    listed = [label for label in options.labels if not is_label(label, IGNORE)]
+    listed = [label for label in options.labels if not is_label(label, IGNORE, POINT)]
     classes = {label: number for number, label in enumerate(dict.fromkeys([*listed, *sorted(used)]))}
 
     held_out = _held_out([annotation.name for annotation in annotations], options.validation)

@@ -29,7 +29,7 @@ def sequence_table(value: Mapping[str, Any], rows: slice = slice(None)) -> Float
     for key in (sequence or [])[rows]:
         cells += _PLACE(key)
         cells += key.get("rotation") or 0, bool(key.get("enabled")), key.get("time"), key.get("score")
-    return np.array(cells, dtype=float).reshape(-1, _SCORE + 1)
+    return np.fromiter(cells, float, len(cells)).reshape(-1, _SCORE + 1)
 
 
 def packed(node: dict[str, Any]) -> dict[str, Any]:
