@@ -1,6 +1,7 @@
 """Lengths of time, times of day and distances, as tables and people spell them."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ HALF_KM = 21.0975
 MARATHON_KM = 42.195
 
 _NUMBER = r"\d{1,9}(?:[.,]\d+)?"
+_DATES = ("%Y-%m-%d", "%Y:%m:%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y")
 _PLAIN = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)")
 _PARTS = re.compile(rf"(?:(\d{{1,4}})[:.](?=\d+[:.]\d))??(\d{{1,5}}):({_NUMBER})|(\d{{1,4}})\.(\d\d)\.(\d\d(?:,\d+)?)")
 _UNITS = re.compile(
@@ -68,13 +70,17 @@ def time_of_day(text: str) -> float | None:
 
 def moment(text: str) -> float:
     """Seconds of the epoch. Without a time zone it is this machine's."""
-    try:
-        if ":" not in text:
-            raise ValueError
-        dashed = re.sub(r"^(\d{4})[:/.](\d\d)[:/.]", r"\1-\2-", text.strip().upper())
-        return datetime.fromisoformat(re.sub(r"(?<=[ T])(?=\d:)", "0", dashed).replace(" UTC", "Z")).timestamp()
-    except (ValueError, OverflowError):
-        raise PacerError(f"{text!r} is not a date and time like 2019-10-13 10:00:00+02:00") from None
+    found = re.fullmatch(r"(.{8,20}?),?[ T](\d\d?):(\d\d.*)", text.strip().upper().replace(" UTC", "Z"))
+    readings = set()
+    for form in _DATES if found else ():
+        with suppress(ValueError, OverflowError):
+            assert found
+            day = datetime.strptime(found[1], form).date()
+            readings.add(datetime.fromisoformat(f"{day} {found[2]:0>2}:{found[3]}").timestamp())
+    if len(readings) != 1:
+        fault = "could have the day or the month first; write it" if readings else "is not a date and time"
+        raise PacerError(f"{text!r} {fault} like 2019-10-13 10:00:00+02:00")
+    return readings.pop()
 
 
 def distance(text: str) -> float | None:

@@ -4,6 +4,7 @@ import av
 import pytest
 
 from importers.cameras import read_cameras, read_recording
+from importers.times import moment
 from ml_backend.identity.cameras import arrange
 from tests.clips import numbered_clip
 from tracks.cameras import CameraRow, Recording
@@ -92,3 +93,15 @@ def test_a_bad_cell_is_named(tmp_path):
     (tmp_path / "cameras.csv").write_text("camera,km\n1,far")
     with pytest.raises(PacerError, match="line 2, column 'km': 'far' is not a distance"):
         read_cameras(tmp_path / "cameras.csv")
+
+
+@pytest.mark.parametrize(
+    "text", ["2019:10:13 12:00:00Z", "13.10.2019 14:00+02:00", "10/13/2019 9:00-03:00", "13 Oct 2019, 12:00 UTC"]
+)
+def test_dates(text):
+    assert moment(text) == NOON
+
+
+def test_a_date_that_reads_both_ways_is_refused():
+    with pytest.raises(PacerError, match="the day or the month first"):
+        moment("01/02/2019 12:00")
