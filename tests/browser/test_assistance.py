@@ -130,7 +130,10 @@ def test_a_connected_stock_project_gets_all_the_assistance(settings, studio, edi
     assert re.match(r"Move \S{16}\s+Area \S{16}", page.locator(".lsf-detailed-region__meta-text").inner_text())
     marks = [each["start"] for each in person.values("span")[f"check-{proposed}"]["ranges"] if each["start"] > 1]
     page.keyboard.press("Alt+.")
+    page.locator(".lsf-keypoints_selected", has_text="Check").wait_for(state="attached")
+    assert marks
     for mark in marks:
+        page.wait_for_timeout(500)  # The hotkey learns of a new selection or frame only after the next render.
         page.keyboard.press("Control+Alt+ArrowRight")
         page.wait_for_function(f"{VIDEO}.frame === {mark}")
 
