@@ -1,16 +1,18 @@
 """Decoding a video's pictures, in one streaming pass."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from av import VideoFrame
+from av import InvalidDataError, VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from tracks.arrays import Ints, Picture
+from tracks.arrays import Bools, Ints, Picture
 from tracks.errors import PacerError
-from tracks.video import Video, open_video, quarter_turns
+from tracks.video import BROWSER_CONTAINERS, Video, open_video, quarter_turns
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,47 @@ class Decoded:
 
 
 def decode(path: Path, video: Video, frames: Ints | None = None) -> Iterator[Decoded]:
-    """The given frames, or all, in order. Others are decoded only if later frames are built on them."""
+    """The given frames, or all, in order. Others are decoded only if later frames are built on them.
+
+    A damaged frame shows the picture before it, as in a player. More than a second of them is a fault.
+    """
     wanted = np.zeros(video.frame_count, dtype=bool)
     wanted[slice(None) if frames is None else frames] = True
-    last = int(np.flatnonzero(wanted).max(initial=-1))
-    reformatter = VideoReformatter()
+    if not (waiting := deque(np.flatnonzero(wanted).tolist())):
+        return
+    reformatter, held = VideoReformatter(), None
+    for index, frame in chain(_numbered(path, video, wanted), [(video.frame_count, None)]):
+        while waiting and waiting[0] <= index:
+            shown = frame if waiting[0] == index else held or frame
+            if shown is None or index - waiting[0] > max(video.fps, 1):
+                raise PacerError(f"{path.name} is damaged: frames {waiting[0] + 1} to {index} cannot be decoded")
+            yield Decoded(waiting.popleft(), shown, reformatter)
+        if not waiting:
+            return
+        held = frame
+
+
+def _numbered(path: Path, video: Video, wanted: Bools) -> Iterator[tuple[int, VideoFrame | None]]:
+    """What the decoder puts out, from a little before the first wanted frame."""
     with open_video(path) as (container, stream):
         tick = float(stream.time_base or 0)
+
+        def frame_at(stamp: int) -> int:
+            return int(video.frames_at(np.array((stamp - video.origin) * tick)))
+
         # AVI stores no presentation times, so there a frame is known only by its place in the output.
         stamped = container.format.name != "avi"
         index, first = -1, int(wanted.argmax())
         # Transport streams have no index, and a seek in one may land after the frame.
-        if first and container.format.name.startswith(("mov", "matroska")):
+        if first and container.format.name.startswith(BROWSER_CONTAINERS):
             container.seek(round(video.times[max(first - 16, 0)] / tick), stream=stream)
         for packet in container.demux(stream):
             if stamped and packet.pts is not None:
-                needed = wanted[video.frames_at(np.array(packet.pts * tick))]
-                stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
-            for frame in packet.decode():
-                previous = index
-                index = int(video.frames_at(np.array(frame.pts * tick))) if stamped and frame.pts else index + 1
-                if index > previous and index <= last and wanted[index]:
-                    yield Decoded(index, frame, reformatter)
-                if index >= last:
-                    return
-    if last - index > video.fps:
-        raise PacerError(f"{path.name} is damaged: only {index + 1} of its {video.frame_count} frames can be decoded")
+                stream.codec_context.skip_frame = "DEFAULT" if wanted[frame_at(packet.pts)] else "NONREF"
+            try:
+                frames = packet.decode()
+            except InvalidDataError:
+                frames, index = [], index + 1
+            for frame in frames:
+                index = frame_at(frame.pts) if stamped and frame.pts is not None else index + 1
+                yield index, frame

@@ -16,7 +16,6 @@ from ml_backend.models.detections import Detections, Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.network import WORKERS
 from tracks.arrays import Floats, Ints, Picture
-from tracks.errors import PacerError
 from tracks.pictures import decode
 from tracks.video import Video
 
@@ -53,8 +52,6 @@ class Scanner:
                 frames.append(frame)
                 found.append(Detections(detections.xyxy * to_displayed, detections.scores, detections.classes))
                 steps.append(camera.step(picture, found[-1].xyxy[detections.scores > 0.25]))
-        if not frames:
-            raise PacerError(f"{path.name} has no picture that can be decoded")
         return Analysis(
             video=video,
             frames=np.array(frames),

@@ -1,7 +1,9 @@
+import av
 import numpy as np
 import pytest
 
 from tests.clips import numbered_clip, numbered_picture, read_number, write_video
+from tracks.clock import Clock
 from tracks.errors import PacerError
 from tracks.pictures import decode
 from tracks.video import Video, probe
@@ -68,3 +70,48 @@ def test_a_playlist_cannot_make_pacer_read_another_file(tmp_path):
 )
 def test_sampling(fps, expected):
     assert Video.steady((8, 8), 30, 14).sample(fps).tolist() == expected
+
+
+def damaged(path, frames):
+    """Of 60 frames at 30 a second, each a keyframe, with these overwritten."""
+    numbered_clip(path, 60, options={"g": "1"})
+    content = bytearray(path.read_bytes())
+    with av.open(str(path)) as container:
+        for index, packet in enumerate(container.demux(video=0)):
+            if index in frames:
+                content[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("wanted", [None, [9], [8, 10, 30, 59]])
+def test_a_damaged_frame_shows_the_picture_before_it(tmp_path, wanted):
+    video = probe(path := damaged(tmp_path / "a.mp4", [9, 10, 59]))
+    seen = [(frame.index, read_number(frame.picture(video.size_wh))) for frame in decode(path, video, wanted)]
+    assert seen == [(index, {9: 8, 10: 8, 59: 58}.get(index, index)) for index in wanted or range(60)]
+
+
+@pytest.mark.parametrize(("lost", "message"), [(range(10, 50), "11 to 50"), (range(20, 60), "21 to 60")])
+def test_long_damage_is_named(tmp_path, lost, message):
+    path = damaged(tmp_path / "a.mp4", lost)
+    with pytest.raises(PacerError, match=f"a.mp4 is damaged: frames {message} "):
+        list(decode(path, probe(path)))
+
+
+def test_a_recording_starts_with_its_first_picture(tmp_path):
+    video = probe(path := damaged(tmp_path / "a.mp4", range(40)))
+    assert [read_number(frame.picture(video.size_wh)) for frame in decode(path, video)] == list(range(40, 60))
+
+
+@pytest.mark.parametrize(("name", "start_ms"), [("a.ts", 1400), ("a.ts", 3_600_000), ("a.flv", 0), ("a.avi", None)])
+def test_a_video_that_must_be_converted_has_the_clock_of_its_copy(tmp_path, name, start_ms):
+    times_ms = None if start_ms is None else [start_ms + 40 * index for index in range(20)]
+    video = probe(path := numbered_clip(tmp_path / name, 20, fps=25, times_ms=times_ms))
+    assert Clock(video, 25).aligned
+    assert [read_number(frame.picture(video.size_wh)) for frame in decode(path, video, [3, 19])] == [3, 19]
+
+
+def test_tags_need_not_be_utf_8(tmp_path):
+    path = numbered_clip(tmp_path / "a.mp4", 3)
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert probe(path).frame_count == 3
