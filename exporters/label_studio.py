@@ -1,5 +1,6 @@
 """Annotation -> Label Studio's results and importable tasks."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -18,6 +19,7 @@ from label_configs.roles import Roles
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.clock import Clock
+from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, checksums, stamps, to_digest
 from tracks.meta import Memory, region_meta, shape_of, task_meta
 from tracks.sparklines import sparklines
@@ -108,6 +110,8 @@ def imported_annotation(written: Results) -> Json:
 
 def media_address(video: Path, local_files_root: Path | None) -> str:
     """The address at which Label Studio serves a file under its local files root. Any other file keeps its path."""
+    if re.search("[\ud800-\udfff]", str(video.absolute())):
+        raise PacerError(f"the path of {video.name!a} is not UTF-8, so no task can hold it; rename it")
     for path in (video.parent.resolve() / video.name, video.resolve()):
         if local_files_root and path.is_relative_to(local_files_root):
             return f"/data/local-files/?d={quote(path.relative_to(local_files_root).as_posix())}"

@@ -39,14 +39,22 @@ def playable(path: Path, folder: Path) -> Path:
         return Path(scratch, target.name).rename(target)
 
 
+def conversion_notes(path: Path) -> list[str]:
+    """For a task that points to this file as it is."""
+    advice = "point its task to an H.264 copy in MP4. `pacer create` and `pacer import --project` make one themselves"
+    return [] if _plays(path) else [f"{path.name} may not play in a browser: {advice}"]
+
+
 def _plays(path: Path) -> bool:
     family, video_codecs, audio_codecs = _PLAYABLE.get(path.suffix.lower(), ("", set(), set()))
     with open_video(path) as (container, stream):
+        sounds = (sound.codec_context for sound in container.streams.audio)  # None where there is no decoder.
         return (
             family in container.format.name.split(",")
+            and stream.codec_context is not None
             and stream.codec_context.codec.canonical_name in video_codecs
             and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
-            and all(sound.codec_context.codec.canonical_name in audio_codecs for sound in container.streams.audio)
+            and all(sound and sound.codec.canonical_name in audio_codecs for sound in sounds)
         )
 
 

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self, TypeVar
 
 from exporters.label_studio import Json, task
@@ -52,6 +53,19 @@ def pick(formats: Mapping[str, T], name: str) -> T:
     if (found := formats.get(name.casefold().replace("_", "-"))) is None:
         raise PacerError(f"there is no format named {name!r}; choose from {', '.join(formats)}")
     return found
+
+
+def check_tasks_file(output: Path, inputs: Sequence[Path]) -> None:
+    """`-o *.mp4`, with the file's name forgotten, must not cost a video."""
+    if output.exists() and any(given.exists() and output.samefile(given) for given in inputs):
+        raise PacerError(f"{output} is an input; write the tasks somewhere else")
+    if output.is_dir() or (output.is_file() and output.stat().st_size and not _starts_as_json(output)):
+        raise PacerError(f"{output} exists and is no file of tasks; name one, such as tasks.json")
+
+
+def _starts_as_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".json" or file.read(1) == b"["
 
 
 def importable_tasks(

@@ -7,15 +7,13 @@ from exporters.label_studio import media_address, write_tasks
 from exporters.label_studio_spans import all_spans
 from importers.sources import Hints, Source
 from ml_backend.settings import Settings
-from ml_backend.workflows.formats import Converted, collector_paused, importable_tasks, pick
+from ml_backend.workflows.formats import Converted, check_tasks_file, collector_paused, importable_tasks, pick
 from ml_backend.workflows.reading import READERS
-from tracks.errors import PacerError
 
 
 def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hints, output: Path) -> Converted:
     reader = pick(READERS, format_name)
-    if output.exists() and any(given.exists() and output.samefile(given) for given in (path, *hints.videos)):
-        raise PacerError(f"{output} is an input; write the tasks somewhere else")
+    check_tasks_file(output, [path, *hints.videos])
 
     def address(source: Source) -> str | None:
         return media_address(source.video_file, settings.local_files_root) if source.video_file else source.address
@@ -23,6 +21,10 @@ def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hint
     with collector_paused():
         read = reader(path, hints)
         write_tasks(output, importable_tasks(read.sources, address, read.notes))
+    if files := [source.video_file for source in read.sources if source.video_file]:
+        from tracks.transcode import conversion_notes  # With PyAV, which files without a video need not load.
+
+        read.notes.extend(note for file in files for note in conversion_notes(file))
     if labels := dict.fromkeys(one.label for source in read.sources for one in all_spans(source.annotation)):
         read.notes.append(
             f"a project for these tasks needs the timeline labels {', '.join(labels)}; --project adds them"

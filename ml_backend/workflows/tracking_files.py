@@ -10,9 +10,11 @@ from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
+from ml_backend.workflows.formats import check_tasks_file
 from ml_backend.workflows.prelabel import Prelabeller, sparse_tolerance
 from ml_backend.workflows.projects import choose_config
 from tracks.errors import PacerError
+from tracks.transcode import conversion_notes
 from tracks.video import probe
 
 
@@ -34,8 +36,8 @@ def track_files(
 ) -> Tracked:
     """A video that turns out damaged fails alone. `watch` is told each video and its frame count as it starts."""
     lengths = [probe(path).frame_count for path in videos]
-    if output.is_dir() or any(output.exists() and output.samefile(path) for path in videos):
-        raise PacerError(f"{output} is a folder or one of the videos; name a file for the tasks")
+    addresses = [media_address(path, settings.local_files_root) for path in videos]
+    check_tasks_file(output, videos)
     prelabeller = Prelabeller(settings)
     roles = _roles(prelabeller, config, labels)
     outcome = Tracked()
@@ -43,17 +45,16 @@ def track_files(
         outcome.notes.append(f"the detector has no class for {', '.join(unmatched)}")
 
     def tasks() -> Iterator[dict[str, Any]]:
-        for path, length in zip(videos, lengths, strict=True):
+        for path, length, address in zip(videos, lengths, addresses, strict=True):
             try:
                 annotation = prelabeller.annotate(path, roles, watch(path, length))
             except PacerError as error:
                 outcome.failures.append(str(error))
                 continue
-            address = media_address(path, settings.local_files_root)
             made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles))
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
-            outcome.notes.extend(made.notes)
+            outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
             yield made.task
         if not outcome.videos:
             raise PacerError("; ".join(dict.fromkeys(outcome.failures)))

@@ -216,3 +216,27 @@ def test_a_bad_file_is_named_with_its_cause(pacer, text, message):
     Path("tasks.json").write_text(text)
     with pytest.raises(PacerError, match=message):
         pacer(EXPORT)
+
+
+@pytest.mark.parametrize("command", ["track b.mp4", "import mot gt.txt --video b.mp4"])
+def test_tasks_never_replace_a_file_of_another_kind(pacer, command):
+    numbered_clip("b.mp4", 2)
+    before = Path(numbered_clip("a.mp4", 2)).read_bytes()
+    Path("gt.txt").write_text("1,1,5,5,9,9\n")
+    with pytest.raises(PacerError, match=r"a\.mp4 exists and is no file of tasks"):
+        pacer(f"{command} -o a.mp4")
+    assert Path("a.mp4").read_bytes() == before
+
+
+def test_a_video_that_browsers_do_not_play_is_named_and_keeps_its_boxes(pacer):
+    numbered_clip("clip.ts", 5, fps=25, times_ms=[1400, 1440, 1480, 1520, 1560])
+    Path("gt.txt").write_text("".join(f"{frame},1,{frame**2},5,9,9\n" for frame in range(1, 6)))
+    assert "clip.ts may not play in a browser" in pacer("import mot gt.txt -o tasks.json --video clip.ts")
+    pacer("export mot tasks.json -o out")
+    assert rows()[:, 2].tolist() == [1, 4, 9, 16, 25]
+
+
+def test_a_name_that_is_not_utf_8_is_refused(pacer):
+    name = Path(numbered_clip("a.mp4", 2)).rename("caf\udce9.mp4")
+    with pytest.raises(PacerError, match="not UTF-8"):
+        pacer("track -o tasks.json", name)
