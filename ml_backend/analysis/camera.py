@@ -12,7 +12,7 @@ _OTHER_COLOURS = 0.35
 """Bhattacharyya distance of colour histograms. Fast pans stay under 0.3; different places are over 0.4."""
 _CALM = 0.02
 """A shift under this share of the picture."""
-STILL = np.eye(3)
+STILL: Floats = np.eye(3)
 
 
 class CameraWatcher:
@@ -56,8 +56,8 @@ class CameraWatcher:
                 before, after, corners, guess, winSize=(15, 15), maxLevel=4, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
             )
             if found.sum() >= _FEWEST_POINTS:
-                points = [(ends[found[:, 0] == 1, 0] + 0.5) / self._scale for ends in (corners, moved)]
-                step, agree = cv2.estimateAffinePartial2D(*points, ransacReprojThreshold=1.5 / self._scale[0])
+                starts, ends = ((points[found[:, 0] == 1, 0] + 0.5) / self._scale for points in (corners, moved))
+                step, agree = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=1.5 / self._scale[0])
                 if step is not None and agree.sum() >= max(_FEWEST_POINTS, len(corners) / 5):
                     return np.vstack([step, [0, 0, 1]])
         return None

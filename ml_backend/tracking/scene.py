@@ -106,7 +106,7 @@ class Scene:
             camera=camera,
             samples=analysis.samples,
             times=times,
-            shots=np.cumsum(analysis.cuts)[analysis.samples],
+            shots=np.cumsum(analysis.cuts, dtype=np.int64)[analysis.samples],
             xyxy=camera.to_scene(found.xyxy, times),
             clipped=np.hstack([found.xyxy[:, :2] < margin, found.xyxy[:, 2:] > size - margin]),
             scores=found.scores,
