@@ -1,7 +1,7 @@
 """Decoding a video's pictures, in one streaming pass."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -31,7 +31,7 @@ class Decoded:
         return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), turns), dtype=np.uint8)
 
 
-def decode(path: Path, video: Video, frames: Ints | None = None) -> Iterator[Decoded]:
+def decode(path: Path, video: Video, frames: Ints | None = None) -> Generator[Decoded]:
     """The given frames, or all, in order. Others are decoded only if later frames are built on them.
 
     A damaged frame shows the picture before it, as in a player. More than a second of them is a fault.

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -13,20 +12,20 @@ import numpy as np
 
 from ml_backend.analysis.chunk import Chunk, ChunkMaker, small_size
 from ml_backend.analysis.clip import Clip
+from ml_backend.cache import Cache, digest
 from ml_backend.models.detections import Detector
 from ml_backend.models.network import WORKERS
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.settings import Settings
-from ml_backend.store.cache import Cache, digest
 from tracks.errors import PacerError
-from tracks.pictures import Decoded, decode
+from tracks.pictures import decode
 from tracks.track import Span
 from tracks.video import Video
 
 _FORMAT = 1
 _CHUNK_FRAMES = 30
-_DETECTIONS_PER_SECOND = 10
+_DETECTIONS_PER_SECOND = 6
 
 
 class NotAnalysedError(Exception):
@@ -45,9 +44,11 @@ class Footage:
         self._cache = Cache(settings)
         self._detector_size = settings.detector_size
         # Every frame would cost twice as much as every second one and, even at 7 frames a second, gain nothing.
-        self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 6)
+        self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 10)
         weights = Weights(settings.detector, settings.home / "models")
-        self._name = digest(_FORMAT, _fingerprint(path), video.frame_count, weights.digest, self._detector_size)
+        self._name = digest(
+            _FORMAT, _fingerprint(path), video.frame_count, weights.digest, self._detector_size, self._stride
+        )
 
     def share(self, span: Span) -> float:
         """How much of these frames is analysed, from 0 to 1."""
@@ -65,7 +66,7 @@ class Footage:
             maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, self._stride, pool)
             for run in runs:
                 first, last = self._frames(run[0]).first, self._frames(run[-1]).last
-                with closing(self._decoded(Span(max(first - 1, 0), last))) as frames:
+                with closing(decode(self.path, self.video, np.arange(max(first - 1, 0), last + 1))) as frames:
                     before = next(frames).picture(small_size(self.video.size_wh)) if first else None
                     for number in run:
                         done = self._frames(number)
@@ -91,16 +92,6 @@ class Footage:
                     break
                 chunks[number] = chunk
         return Clip(self.video, min(chunks) * _CHUNK_FRAMES, [chunks[n] for n in sorted(chunks)], self._stride)
-
-    def _decoded(self, span: Span) -> Generator[Decoded]:
-        """One for every frame. A frame that the decoder drops is stood in for by the nearest."""
-        index, frame = span.first, None
-        for frame in decode(self.path, self.video, np.arange(span.first, span.last + 1)):
-            yield from (replace(frame, index=missing) for missing in range(index, frame.index + 1))
-            index = frame.index + 1
-        if frame is None:
-            raise PacerError(f"{self.path.name} is damaged: frame {span.first + 1} cannot be decoded")
-        yield from (replace(frame, index=missing) for missing in range(index, span.last + 1))
 
     def _numbers(self, span: Span) -> range:
         first, last = (min(max(frame, 0), self.video.frame_count - 1) // _CHUNK_FRAMES for frame in span)
