@@ -9,11 +9,10 @@ from pathlib import Path
 from exporters.tables import csv_text
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
+from tracks.mot import IDENTITIES
 from tracks.names import target_key, target_name
 from tracks.roster import identity_key, is_placeholder
 from tracks.track import Track
-
-TABLE = "identities.csv"
 
 
 def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[str, Sequence[str]]) -> list[Annotation]:
@@ -52,7 +51,7 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
         for key in dict.fromkeys(map(identity_key, own.values())):
             sequences[key].append(annotation.name)
     rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in spelt)
-    (folder / TABLE).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
+    (folder / IDENTITIES).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
     return made
 
 

@@ -103,6 +103,14 @@ def rate_data(roles: Roles, video: Video) -> Json:
     return {roles.rate_key: max(video.fps, 1.0)} if roles.rate_key else {}
 
 
+def skipped_pictures(annotation: Annotation, rate: float) -> list[str]:
+    """A note, if the editor cannot hold a box for every picture: the video's rate varies, or it starts late."""
+    count = annotation.video.frame_count
+    if not annotation.tracks or not (skipped := count - len(np.unique(Clock(annotation.video, rate).shown))):
+        return []
+    return [f"the editor never shows {skipped} of the video's {count} pictures; boxes on them are interpolated or lost"]
+
+
 def imported_annotation(written: Results) -> Json:
     """Unless told otherwise, Label Studio marks an import as ground truth, which would outrank later work."""
     return {"ground_truth": False, "result": written.results}

@@ -13,7 +13,7 @@ from importers.tables import Table, read_table
 from tracks.annotation import Annotation
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, BOX, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, Column, class_name
+from tracks.mot import ABSENT, BOX, IDENTITIES, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, Column, class_name
 from tracks.names import target_name
 from tracks.track import Keyframes, Reading, Steps, Track
 
@@ -67,7 +67,7 @@ def _tables(files: Files, path: Path, notes: list[str]) -> list[PurePosixPath]:
     tables = [
         file
         for file in files.listed
-        if not file.name.lower().endswith((".ini", LABELS, "readme.txt"))
+        if not file.name.lower().endswith((".ini", LABELS, IDENTITIES, "readme.txt"))
         and not any(part.lower().startswith("seqmap") for part in file.parts[-2:])
     ]
     if not tables:
@@ -118,7 +118,8 @@ def _annotation(
     frames = table.values[:, Column.FRAME]
     stated = replace(hints, size_wh=hints.size_wh or info.size_wh, fps=hints.fps or info.fps)
     video = stated.video(video_file, info.frame_count or int(frames.max(initial=1)))
-    check_within(table, video.frame_count)
+    other = None if video_file or info.frame_count else hints.known_video(name)
+    check_within(table, (other or video).frame_count)
     if info.frame_count not in (None, video.frame_count):
         notes.append(f"{SEQINFO} states {info.frame_count} frames, and the video has {video.frame_count}")
     if not len(frames):

@@ -45,6 +45,8 @@ CLASS_NAMES = (
 
 SEQINFO = "seqinfo.ini"
 SEQMAP = "seqmap.txt"
+IDENTITIES = "identities.csv"
+"""Pacer's addition: who each id is."""
 LABELS = "labels.txt"
 """Beside gt.txt, as CVAT has it: line n names class n."""
 

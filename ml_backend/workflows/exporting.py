@@ -1,7 +1,9 @@
 """People's work, from a tasks file or a project, into other tools' files."""
 
+import re
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from exporters.identities import share_ids
 from exporters.pictures import Pictures
@@ -10,6 +12,10 @@ from ml_backend.settings import Settings
 from ml_backend.workflows.formats import Converted, collector_paused
 from ml_backend.workflows.reading import Origin, pictures_of
 from ml_backend.workflows.writers import Export, Job, writer_for
+from tracks.errors import PacerError
+
+_SERIES = re.compile(r"\d+(\.jpg)|(groundtruth(?:_rect)?)(?:[._]\d+)?\.txt")
+"""Files that are read as a set: a sequence's pictures, and its targets."""
 
 
 def export_tasks(settings: Settings, origin: Origin, export: Export) -> Converted:
@@ -28,4 +34,18 @@ def export_tasks(settings: Settings, origin: Origin, export: Export) -> Converte
             shared = share_ids([source.annotation for source in sources], scratch, named.about)
             sources = [replace(source, annotation=one) for source, one in zip(sources, shared, strict=True)]
         read.notes.extend(writer.write(Job(export, sources, scratch, pictures, roles, named.cameras)))
+        _refuse_leftovers(scratch, export.folder)
     return Converted.of(read, str(export.folder))
+
+
+def _refuse_leftovers(scratch: Path, folder: Path) -> None:
+    """An earlier export's extra pictures or targets would pass for this one's, unblurred faces included."""
+
+    def series(file: Path) -> tuple[str | None, ...] | None:
+        named = _SERIES.fullmatch(file.name)
+        return named.groups() if named else None
+
+    for place, kind in {(file.parent, kind) for file in scratch.rglob("*") if (kind := series(file))}:
+        for old in (folder / place.relative_to(scratch)).glob("*"):
+            if series(old) == kind and not (place / old.name).exists():
+                raise PacerError(f"{old} would be left among the new files; delete its folder, or write somewhere else")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypeVar
 
-from exporters.label_studio import Json, task
+from exporters.label_studio import Json, skipped_pictures, task
 from importers.sources import Read, Source
 from label_configs.roles import read_roles, shipped_config
 from tracks.errors import PacerError
@@ -79,5 +79,6 @@ def importable_tasks(
             address = f"{name}.mp4"
             notes.append(f"{name}: no video is given, so the task points to {address}")
         made = task(source.annotation, address, roles, packed=True)
-        notes.extend(f"{name}: {note}" for note in made.notes)
+        skipped = skipped_pictures(source.annotation, roles.editor_rate(made.task["data"]))
+        notes.extend(f"{name}: {note}" for note in made.notes + skipped)
         yield made.task

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from exporters.label_studio import imported_annotation, rate_data, results
+from exporters.label_studio import imported_annotation, rate_data, results, skipped_pictures
 from exporters.label_studio_spans import all_spans
 from importers.label_studio_tasks import Task, named_tasks
 from importers.sources import Source
@@ -130,6 +130,8 @@ class Destination:
                 f"the project steps {editor_rate:g} frames a second through a video of {video.fps:g}, so boxes on the "
                 'pictures between will be interpolated; frameRate="$fps" in the config keeps them all'
             )
+        else:
+            notes += skipped_pictures(annotation, editor_rate)
         written = results(annotation, roles, editor_rate)
         if task:
             self._studio.add_annotation(task.id, imported_annotation(written))

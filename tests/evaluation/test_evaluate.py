@@ -122,3 +122,19 @@ def test_without_trackeval_the_message_has_the_command(pacer, monkeypatch):
     Path("gt.txt").write_text("1,1,5,5,5,5")
     with pytest.raises(PacerError, match="pip install --no-deps trackeval"):
         pacer("evaluate gt.txt gt.txt")
+
+
+def test_a_result_past_the_truths_end_is_named_with_its_line(pacer, evaluate):
+    save(task(still("a")))
+    pacer("export mot tasks.json -o truth --size 100x100")
+    Path("clip.txt").write_text("50,1,5,5,9,9,1,-1,-1,-1\n51,1,5,5,9,9,1,-1,-1,-1\n")
+    with pytest.raises(PacerError, match=r"clip\.txt: line 2: frame 51 is past the last, 50"):
+        evaluate("truth clip.txt")
+
+
+def test_exported_results_are_read_beside_their_table_of_identities(pacer, evaluate):
+    identity = {"id": "a", "from_name": "identity", "type": "textarea", "value": {"text": ["417"]}}
+    save(task(still("a"), [identity]))
+    pacer("export mot tasks.json -o results --size 100x100 --results")
+    assert Path("results/identities.csv").exists()
+    assert evaluate("tasks.json results")["HOTA"] == 100

@@ -240,3 +240,22 @@ def test_a_name_that_is_not_utf_8_is_refused(pacer):
     name = Path(numbered_clip("a.mp4", 2)).rename("caf\udce9.mp4")
     with pytest.raises(PacerError, match="not UTF-8"):
         pacer("track -o tasks.json", name)
+
+
+def test_an_earlier_exports_pictures_and_targets_never_mix_with_the_new(pacer):
+    numbered_clip("clip.mp4", 50, fps=25)
+    save(task(still("a", who="P1"), still("b", who="P2")))
+    for options in ("mot --frames", "mot --frames", "otb", "vot"):
+        pacer(f"export {options} tasks.json -o out --video clip.mp4")
+    save(task(still("a", who="P1")))
+    for options, left in (("mot --frames --fps 5", r"img1/\d+\.jpg"), ("otb", r"groundtruth_rect\.\d\.txt")):
+        with pytest.raises(PacerError, match=f"{left} would be left"):
+            pacer(f"export {options} tasks.json -o out --video clip.mp4")
+    assert len(rows()) == 4
+
+
+@pytest.mark.parametrize(("times_ms", "skips"), [([0, 33, 67, 200, 233], True), ([0, 40, 80, 120, 160], False)])
+def test_boxes_on_pictures_that_the_editor_skips_are_reported(pacer, times_ms, skips):
+    numbered_clip("clip.mp4", 5, times_ms=times_ms)
+    Path("gt.txt").write_text("".join(f"{frame},1,5,5,9,9\n" for frame in range(1, 6)))
+    assert ("never shows" in pacer("import mot gt.txt -o tasks.json --video clip.mp4")) == skips
