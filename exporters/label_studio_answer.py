@@ -13,6 +13,7 @@ from label_configs.roles import Roles
 from tracks.annotation import CHECK
 from tracks.arrays import Floats
 from tracks.keys import CHECKSUM, Key, checksums
+from tracks.names import check_id
 
 Json = dict[str, Any]
 
@@ -90,6 +91,6 @@ def check_result(region_id: str, roles: Roles, doubts: Mapping[int, float]) -> l
         return []
     # The editor hops through ranges in the order given.
     ranges = [{"start": frame + 1, "end": frame + 1} for frame in sorted(marked_frames(doubts))]
-    place = {"id": f"check-{region_id}", "parentID": region_id, "from_name": roles.spans, "to_name": roles.media}
+    place = {"id": check_id(region_id), "parentID": region_id, "from_name": roles.spans, "to_name": roles.media}
     value = {"ranges": ranges, "timelinelabels": [CHECK]}
     return [place | {"type": "timelinelabels", "value": value, "score": round(max(doubts.values()), 2)}]

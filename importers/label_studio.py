@@ -9,10 +9,11 @@ from typing import Any
 from importers.label_studio_keyframes import FRAME, TIME, drawn_keyframes, sequence_table
 from importers.label_studio_spans import Drawn, with_spans
 from importers.sources import blaming
-from tracks.annotation import Annotation, Behaviour
+from tracks.annotation import CHECK, Annotation, Behaviour, is_label
 from tracks.clock import Clock
 from tracks.limits import check_boxes
 from tracks.meta import recorded_number, with_region_meta, with_shape
+from tracks.names import check_id
 from tracks.track import Reading, Span, Track
 from tracks.video import Video
 
@@ -94,6 +95,10 @@ def annotation(results: Sequence[Json], name: str, video: Video, rate: float) ->
     span_ids = {one.region for one in drawn}
     if unused := sum((one in span_ids) == (other in span_ids) for one, other in links):
         lost["relations that tie no span to a track are left out"] = unused
+    marks = [one for one in drawn if is_label(one.behaviour.label, CHECK)]
+    if by_hand := sum(not one.region.startswith(check_id("")) for one in marks):
+        lost[f"spans labelled {CHECK} count as marks and are left out; give a behaviour another label"] = by_hand
+    drawn = [one for one in drawn if not is_label(one.behaviour.label, CHECK)]
     notes = [f"{what} ({count})" for what, count in lost.items()]
     return Parsed(with_spans(Annotation(name, video, tuple(tracks)), drawn, links), notes)
 

@@ -51,6 +51,11 @@ class Region:
     def sequence(self) -> Sequence[Json]:
         return (self.box and self.box["value"].get("sequence")) or ()
 
+    @property
+    def frame_count(self) -> int:
+        """The video's, in the editor. 0 if the region does not say."""
+        return int((self.box and self.box["value"].get("framesCount")) or 0)
+
     @cached_property
     def stamps(self) -> Ints:
         return stamps(self._rows[0])

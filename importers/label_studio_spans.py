@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from tracks.annotation import CHECK, MEMBER, Annotation, Behaviour, Group, Membership, is_label, is_target
+from tracks.annotation import MEMBER, Annotation, Behaviour, Group, Membership, is_label, is_target
 from tracks.names import group_name, group_number, split_names, target_key, target_name, target_number
 from tracks.track import Track
 
@@ -20,11 +20,7 @@ class Drawn:
 
 
 def with_spans(annotation: Annotation, drawn: Sequence[Drawn], links: Iterable[tuple[str, str]]) -> Annotation:
-    """`links` are pairs of region ids: a span also names the tracks that it is related to or nested under.
-
-    Check marks are Pacer's own hints, and end here.
-    """
-    drawn = [one for one in drawn if not is_label(one.behaviour.label, CHECK)]
+    """`links` are pairs of region ids: a span also names the tracks that it is related to or nested under."""
     if not drawn:
         return annotation
     spans, linked = {one.region for one in drawn}, defaultdict(list)

@@ -31,6 +31,11 @@ class Key(NamedTuple):
     sent: Mapping[str, Any] | None = None
     """The keyframe in the request, for as long as it is unchanged."""
 
+    @property
+    def is_flipped(self) -> bool:
+        """Whether it goes back to the editor with a negative side."""
+        return self.sent is not None and min(float(self.sent["width"]), float(self.sent["height"])) < 0
+
     def switched(self, enabled: bool) -> "Key":
         return self if enabled == self.enabled else self._replace(enabled=enabled, sent=None)
 

@@ -46,6 +46,11 @@ def _safe(name: str) -> str:
     return plain.decode(errors="ignore").replace("?", "_").strip(". ") or "video"
 
 
+def check_id(region_id: str) -> str:
+    """The id of the region that holds a track's Check marks."""
+    return f"check-{region_id}"
+
+
 def target_name(number: int) -> str:
     return f"P{number}"
 

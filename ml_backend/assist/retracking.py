@@ -70,7 +70,9 @@ def refilled(
     fixed = {key.frame: key for key in stays if key.frame not in clicks or key.frame not in solved}
     spaced = sorted(clicks)
     crowded = {frame for pair in pairwise(spaced) if pair[1] - pair[0] < _PATH_FRAMES for frame in pair}
-    made = guide.sparse(followed.boxes, {*fixed, *clicks} - crowded)
+    # On the way from a negative side to a positive one, the editor would shrink the box to nothing.
+    beside_flipped = {key.frame + step for key in fixed.values() if key.is_flipped for step in (-1, 1)}
+    made = guide.sparse(followed.boxes, ({*fixed, *clicks} - crowded) | beside_flipped)
     (closing,) = (key for key in stays if key.frame == window.last)
     if window.on_to is None and made[-1].frame == window.last:
         made[-1] = made[-1].switched(closing.enabled)

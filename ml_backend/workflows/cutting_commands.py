@@ -1,14 +1,12 @@
 """The commands that need no pictures. Frames are the editor's, from 0."""
 
 import secrets
-from dataclasses import replace
 
 from importers.label_studio_press import Region
 from ml_backend.assist.cutting import first_shared_frame, part, straightened, with_tail
 from ml_backend.assist.retracking import Draft
 from ml_backend.workflows.press import Press
 from tracks.errors import PacerError
-from tracks.meta import Memory
 from tracks.names import target_key
 
 _MOST_NAMED = 12
@@ -40,12 +38,13 @@ def split(press: Press, region: Region, frame: int) -> str:
     head, tail = part(draft, last=frame - 1), part(draft, first=frame)
     if not head.keys or not tail.keys or frame >= _frame_count(region):
         raise PacerError(f"frame {frame + 1} splits nothing: {_extent(region, draft)}")
-    # The tail is another target, so it takes only the class and the box.
+    # The tail is another target, so it takes only the class, the box and its shape.
     new_id = secrets.token_hex(5)
     box = {key: each for key, each in (region.box or {}).items() if key not in ("meta", "parentID")} | {"id": new_id}
+    shape = [{**each, "id": new_id, "meta": {}} for each in region.results if each.get("from_name") == "shape"]
     name = press.new_name(new_id)
-    press.put_track(region, head)
-    press.put_track(Region(new_id, [box], press.roles), tail, Memory(who=name))
+    press.put_track(region, head, pending=press.untracked(region, head))
+    press.put_track(Region(new_id, [box, *shape], press.roles), tail, pending=press.untracked(region, tail), who=name)
     return f"Split: from frame {frame + 1} on it is {name}."
 
 
@@ -58,8 +57,10 @@ def swap(press: Press, region: Region, who: str, frame: int) -> str:
     has_tail = frame < _frame_count(region) and any(part(each, first=frame).keys for each in (ours, theirs))
     if not has_tail or not all(each.keys for each in swapped):
         raise PacerError(f"these tracks cannot be swapped at frame {frame + 1}: {_extent(region, ours)}")
-    press.put_track(region, swapped[0])
-    press.put_track(other, swapped[1])
+    for head, tail, draft in ((region, other, swapped[0]), (other, region, swapped[1])):
+        pending = [at for at in press.untracked(head, draft) if at < frame]
+        pending += [at for at in press.untracked(tail, draft) if at >= frame]
+        press.put_track(head, draft, pending=pending)
     return f"Swapped with {other.who} from frame {frame + 1} on."
 
 
@@ -68,7 +69,7 @@ def trim(press: Press, region: Region, first: int, last: int) -> str:
     first, last, draft = max(first, 0), min(last, _frame_count(region) - 1), press.draft(region)
     if not (kept := part(draft, first, last)).keys:
         raise PacerError(f"nothing would be left: {_extent(region, draft)}")
-    press.put_track(region, kept)
+    press.put_track(region, kept, pending=press.untracked(region, kept))
     return f"Trimmed to frames {kept.keys[0].frame + 1} to {kept.keys[-1].frame + 1}."
 
 
@@ -82,7 +83,7 @@ def prelabels(press: Press, region: Region) -> str:
     added = [each for each in missing if each.label == region.label]
     for each in added:
         who = press.new_name(each.id) if each.who and target_key(each.who) in names else each.who
-        press.put_track(each, press.draft(each), replace(each.memory, who=who))
+        press.put_track(each, press.draft(each), each.memory, who=who)
     others = sorted({each.label or "no class" for each in missing if each.label != region.label})
     advice = f" For the others, type prelabels on a box of their class: {', '.join(others)}." if others else ""
     return (f"Added {len(added)} pre-labels." if added else "No pre-label of this class is missing.") + advice
@@ -104,7 +105,7 @@ def _named(press: Press, region: Region, who: str) -> list[Region]:
 
 
 def _frame_count(region: Region) -> int:
-    return int((region.box and region.box["value"].get("framesCount")) or 10**9)
+    return region.frame_count or 10**9
 
 
 def _extent(region: Region, draft: Draft) -> str:

@@ -100,6 +100,11 @@ class Press:
         frames = region.edits(each[region.id] for each in self._saved() if region.id in each)
         return None if frames is None else set(frames.tolist())
 
+    def untracked(self, region: Region, draft: Draft) -> set[int]:
+        """The frames that wait for the Track key in a draft of this track: its edits, or all if it is new."""
+        edits = self.edits(region)
+        return {key.frame for key in draft.keys} if edits is None else edits
+
     def draft(self, region: Region) -> Draft:
         predicted = [each[region.id] for each in self.predictions if region.id in each]
         return Draft(region.keys(predicted), region.memory.doubts, frozenset(region.memory.unfinished))
@@ -119,10 +124,15 @@ class Press:
         self.answer[region.id] = results
 
     def put_track(
-        self, region: Region, draft: Draft, memory: Memory | None = None, pending: Collection[int] = ()
+        self,
+        region: Region,
+        draft: Draft,
+        memory: Memory | None = None,
+        pending: Collection[int] = (),
+        who: str | None = None,
     ) -> None:
         """Return a track with new keyframes. The next press leaves it alone, but for its `pending` keyframes."""
-        who = (memory and memory.who) or region.who or (self.roles.who and self.new_name(region.id))
+        who = who or region.who or (self.roles.who and self.new_name(region.id))
         self.put(region, who if who != region.who else None)
         box, rate = self.answer[region.id][0], self.order.rate
         settled = stamps(table_of(draft.keys))[~np.isin([key.frame for key in draft.keys], list(pending))]

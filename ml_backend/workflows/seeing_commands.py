@@ -25,9 +25,10 @@ def snap(press: Press, region: Region, frame: int | None = None) -> str:
     """The box on one frame; else the keyframes that the person has just drawn or, without any, all theirs."""
     if not press.roles.is_video:
         return snap_rectangle(press, region)
-    draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
+    draft, guide = press.draft(region), guide_for(press, region)
+    untracked = press.untracked(region, draft)
     drawn = [key for key in draft.keys if not key.machine]
-    rough = [key for key in drawn if key.frame in (edits or ())] or drawn
+    rough = [key for key in drawn if key.frame in untracked] or drawn
     if frame is not None:
         given = [key for key in draft.keys if key.frame == frame]
         rough = given or [key.switched(True) for key in part(draft, frame, frame).keys]
@@ -35,8 +36,7 @@ def snap(press: Press, region: Region, frame: int | None = None) -> str:
         raise PacerError("there is no box to snap: draw a rough one, or name a frame that has one, as in snap 120")
     snapped = {key.frame: guide.snap(key) for key in rough}
     keys = sorted(({key.frame: key for key in draft.keys} | snapped).values())
-    pending = {key.frame for key in keys} if edits is None else edits | set(snapped)
-    press.put_track(region, replace(draft, keys=keys), region.memory, pending)
+    press.put_track(region, replace(draft, keys=keys), region.memory, untracked | set(snapped))
     return "Snapped. Press the Track key to follow it."
 
 

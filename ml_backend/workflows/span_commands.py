@@ -111,8 +111,7 @@ def _frames(region: Region, text: str, usual: Span) -> tuple[str, Span]:
 
 
 def _last_frame(region: Region) -> int:
-    stated = region.box and region.box["value"].get("framesCount")
-    return int(stated) - 1 if stated else region.keys()[-1].frame
+    return region.frame_count - 1 if region.frame_count else region.keys()[-1].frame
 
 
 def _extent(pieces: Sequence[Region]) -> Span:

@@ -69,13 +69,12 @@ def planned(press: Press, region: Region) -> tuple[Draft, list[Window], Guide, l
     tracked all over."""
     draft, edits, guide = press.draft(region), press.edits(region), guide_for(press, region)
     if edits is None:
-        edits = {key.frame for key in draft.keys}
         wanted = windows.whole(draft.keys, guide.clock.frame_count)
     elif edits:
         wanted = windows.around(draft.keys, edits, guide, _proposal(press, region, draft, edits))
     else:
         wanted = _ends(draft, guide) or windows.whole(draft.keys, guide.clock.frame_count)
-    clicks = clicks_among(draft.keys, edits, guide.clock.video.size_wh)
+    clicks = clicks_among(draft.keys, press.untracked(region, draft), guide.clock.video.size_wh)
     if clicks and not guide.keep_size and is_saved_small(press, region.label, guide.clock.video.size_wh):
         guide = replace(guide, keep_size=True)
     return draft, wanted, guide, [] if guide.keep_size else clicks
@@ -83,9 +82,8 @@ def planned(press: Press, region: Region) -> tuple[Draft, list[Window], Guide, l
 
 def next_box(press: Press, region: Region) -> str:
     """Start again from the track's clicks, with the next likely box."""
-    draft, guide, edits = press.draft(region), guide_for(press, region), press.edits(region)
-    fresh = {key.frame for key in draft.keys} if edits is None else edits
-    clicks = clicks_among(draft.keys, fresh, guide.clock.video.size_wh)
+    draft, guide = press.draft(region), guide_for(press, region)
+    clicks = clicks_among(draft.keys, press.untracked(region, draft), guide.clock.video.size_wh)
     clicks += [Key(int(frame), tuple(xywh), bool(on), machine=False) for frame, *xywh, on in region.memory.clicks]
     drawn = {key.frame: key for key in draft.keys if not key.machine}
     clicks = [click for click in clicks if drawn.get(click.frame, click) is click]
@@ -114,7 +112,7 @@ def fill(
         draft = with_rest(filled, draft, window) if _is_proposed(press, region) else filled
     draft = _grown(press, draft, guide)
 
-    memory = replace(region.memory, who=region.who)
+    memory = region.memory
     if clicks:
         kept = clicks if len(clicks) <= _MOST_CLICKS_KEPT else ()
         memory = replace(memory, clicks=[[key.frame, *key.xywh, key.enabled] for key in kept], choice=guide.choice)

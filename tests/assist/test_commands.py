@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from exporters.label_studio import results
+from importers.label_studio_press import regions
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
@@ -69,11 +70,29 @@ def test_split_makes_a_new_target_and_merge_undoes_that(desk):
 
 
 def test_swap_exchanges_the_tails(desk):
+    desk.task["annotations"] = [{"result": copy.deepcopy(desk.results)}]
     before = {region: [desk.box(region, frame) for frame in range(11, 52)] for region in "ab"}
     desk.press("a", "swap P2 31")
     for one, other in ("ab", "ba"):
         assert np.allclose([desk.box(one, frame) for frame in range(11, 52)], before[one][:20] + before[other][20:])
     assert desk.press("a").startswith("Nothing has changed")
+
+
+@pytest.mark.parametrize("typed", ["trim 1 30", "split 30", "swap P2 5"])
+def test_a_cut_leaves_a_correction_to_be_tracked(desk, typed):
+    desk.results = proposed("P1", "P2").results
+    desk.move("newP1", 10, (5, 5, 10, 10))
+    desk.press("newP1", typed)
+    tracks = regions(desk.results, read_roles(desk.config)).values()
+    assert [frame + 1 for track in tracks if track.sequence for frame in track.edits([])] == [10]
+
+
+def test_the_tail_of_a_split_keeps_the_shape(desk):
+    desk.results.append(
+        desk.of("a", "who") | {"from_name": "shape", "type": "choices", "value": {"choices": ["Point"]}}
+    )
+    desk.press("a", "split 31")
+    assert [desk.of(region, "shape")["value"] for region in desk.answered()] == [{"choices": ["Point"]}] * 2
 
 
 def test_linear_drops_only_machine_keyframes_and_keeps_notes(desk):

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -127,6 +128,27 @@ def test_a_turned_box_stays_turned(desk):
     assert on(desk, "a", "jacket", range(1, 46)) > 0.9
 
 
+def test_a_box_with_a_negative_side_does_not_collapse_beside_machine_keyframes(desk):
+    x, y, width, height = true_box("jacket", 10)
+    drawn = [key(10, (x + width, y, -width, height)), key(20, true_box("jacket", 20), False)]
+    desk.draw("a", *copy.deepcopy(drawn))
+    desk.press("a")
+    assert desk.sequence("a")[0] == drawn[0]
+    assert on(desk, "a", "jacket", range(11, 21)) == 1
+
+
+def test_annotators_who_press_at_once_each_get_their_own_answer(url):
+    names = ["jacket", "coat", "walker"] * 2
+    desks = [Desk(url, "sway.mp4", frames=FRAME_COUNT, task=100 + place) for place in range(len(names))]
+    for place, (desk, name) in enumerate(zip(desks, names, strict=True)):
+        draw_ends(desk, "a", name, first=1 + place, last=40)
+    with ThreadPoolExecutor(len(desks)) as pool:
+        list(pool.map(lambda desk: desk.press("a"), desks))
+    for place, (desk, name) in enumerate(zip(desks, names, strict=True)):
+        assert (desk.shown("a"), desk.who("a")) == (list(range(1 + place, 41)), "P1")
+        assert on(desk, "a", name, desk.shown("a")) > 0.9
+
+
 def test_an_open_end_grows_both_ways(desk):
     desk.draw("a", drawn := key(40, true_box("jacket", 40)))
     desk.press("a")
@@ -197,6 +219,10 @@ def test_snap_moves_a_rough_box_and_leaves_it_to_be_tracked(desk):
     assert overlap(desk.box("a", 10), true_box("coat", 10)) > 0.85 > overlap(rough, true_box("coat", 10))
     desk.press("a")
     assert on(desk, "a", "coat") > 0.9
+
+    desk.of("a", "who")["value"]["text"] = ["P7"]
+    desk.press("a", "snap 50")
+    assert desk.who("a") == "P7"
 
 
 def test_sam_gives_the_anchors(desk, monkeypatch):

@@ -168,6 +168,12 @@ def test_check_marks_reach_no_export(pacer, name):
     assert not any("Check" in file.read_text() for file in Path("out").rglob("*.*"))
 
 
+def test_a_check_span_that_a_person_drew_is_not_dropped_in_silence(pacer):
+    save(task(still("a", who="P1"), span("drawn", "Check", 1, 3, "P1")))
+    assert "spans labelled Check count as marks" in pacer(SIZED)
+    assert matrix("IndividualBehavior") == []
+
+
 @pytest.mark.parametrize(
     "saved",
     [
