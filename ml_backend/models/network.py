@@ -100,7 +100,8 @@ class OpenVinoNetwork:
             except (OSError, RuntimeError, ValueError):  # Not converted yet, or damaged.
                 _convert(build(), folder)
                 self._read(folder)
-        self._compiled = lru_cache(maxsize=4)(self._compile)
+        self._core.set_property({"CACHE_DIR": str(folder / "compiled")})
+        self._compiled = lru_cache(maxsize=8)(self._compile)
         self._compiling = threading.Lock()
 
     def __call__(self, pictures: Picture) -> list[Floats]:
