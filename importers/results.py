@@ -17,6 +17,19 @@ from tracks.errors import PacerError
 from tracks.roster import Runner, identity_key, plain
 
 _NO = "(no|nr|num|number|id)"
+_TIME = "(time|zeit|tijd|temps|tiempo|tempo)"
+_UNIT = "( (in )?(s|secs?|seconds|mins?|minutes|hms|h+ mm ss))?"
+_END = "(official|officiel|oficial|finish|final|total|overall|elapsed|race|full|cumulative)"
+_PLACES = "((overall|race) )?(overall|finish|final|total|result|race|full|chip)"
+"""Whole numbers under these names are no times."""
+_LEAST_SECONDS = 600
+
+
+def _timed(kind: str) -> str:
+    """Such as `Net`, `Chip finish time` and `Finish time (net)`."""
+    return f"(({_END}|{_TIME}) )*({kind})( ?({_END}|{_TIME}))*{_UNIT}"
+
+
 _ROLES = {
     "bib": [
         f"(race |runner )?bib( ?{_NO})?|no bib|(start|race|runner) ?{_NO}|stnr|startnummer|dossard|dorsal|pettorale",
@@ -24,18 +37,18 @@ _ROLES = {
     ],
     "name": [
         "(full |runner |athlete |participant )?name|naam|nombre|nome",
-        "runner|athlete|participant|teilnehmer|nom",
+        "runner|athlete|participant|competitor|teilnehmer|laufer|nom",
     ],
     "first": ["(first|given|fore) ?name|first|vorname|voornaam|prenom"],
     "last": ["(last|family|sur) ?name|last|nachname|achternaam|nom|apellidos?"],
     "race": ["(race|event|contest)( name)?|wettbewerb|strecke|course", "(display )?distance|afstand", "race id"],
     "wave": ["(start )?wave|welle|startgruppe|start ?(block|group)", "corral"],
-    "start": ["start ?(time|zeit|tijd)( of day)?|start( tod)?|gun start"],
+    "start": [f"((wave|gun) )?start( ?{_TIME})?( of day| tod)?"],
     "finish": [
-        "(chip|net|netto) ?(time|zeit|tijd)?( in sec| s| min)?|finish net",
-        "(official|finish|final|total|overall|elapsed|race)( time)?( s| min)?|laufzeit|time (official|finish|total)",
-        "(cumulative )?time( finish)?|result|zeit|tijd|temps|ziel|zielzeit|endzeit",
-        "(gun|gross|brutto|clock) ?(time|zeit)?",
+        _timed("chip|net|nett|netto|neto|real|reel"),
+        f"({_END} )?{_END}( {_TIME})?{_UNIT}|laufzeit|({_END} )?{_TIME} {_END}{_UNIT}",
+        f"({_TIME}|result|ziel|zielzeit|endzeit|eindtijd|meta|arrivee){_UNIT}",
+        _timed("gun|gross|brutt?o|clock"),
     ],
 }
 """The names that a column may have for each role, the likeliest first."""
@@ -98,10 +111,11 @@ def _columns(sheet: Sheet, given: Mapping[str, str]) -> dict[str, int]:
 
     def suits(role: str, index: int) -> bool:
         filled = [cell for cell in sheet.column(index) if re.search(r"\d", cell)][:50]
-        if role == "finish":  # `Overall` and `Finish` can be places as well.
+        if role == "finish":
             times = [time for cell in filled if (time := duration(cell))]
             places = all(time.parts == 1 and time.value.is_integer() for time in times)
-            return bool(times) and not (places and names[index] in ("overall", "finish", "final", "total", "result"))
+            places &= names[index] != "finish" or any(time.value < _LEAST_SECONDS for time in times)
+            return bool(times) and not (places and re.fullmatch(_PLACES, names[index]))
         return any(map(time_of_day, filled)) if role == "start" else any(sheet.column(index))
 
     for role, choices in _ROLES.items():
@@ -127,8 +141,9 @@ def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int
     runners = []
     for row, line in enumerate(sheet.lines):
         first, last, name = (cells[role][row] for role in ("first", "last", "name"))
-        # Beside a first name, `Name` is the family name.
-        name = name if name and (last or not first or first in name) else f"{first} {last or name}".strip()
+        # Beside only one part of a name, `Name` may be the other part.
+        if not (name and ((first and last) or (first or last) in name)):
+            name = f"{first or name} {last or name}".strip()
         bib = _bib(cells["bib"][row])
         km, seconds = splits[row] if splits else ((), ())
         wave = "" if "start" in columns else " ".join(filter(None, (races[row], cells["wave"][row])))

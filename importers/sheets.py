@@ -4,9 +4,10 @@ import csv
 import datetime
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from importers.files import read_bytes
@@ -101,6 +102,18 @@ def _is_summary(row: Sequence[str]) -> bool:
     return next(filter(None, row)).lower().rstrip(":") in ("total", "sum", "summe", "average", "mean")
 
 
+def _joined(upper: Sequence[str], lower: Sequence[str], known: Known) -> list[str] | None:
+    """The header, if it has two rows: `5K` and `10K`, each over its own `Time` and `Pace`."""
+    repeated = {name for name, count in Counter(lower).items() if name and count > 1}
+    if _known(upper, known) < 2 or not _known(repeated, known) or re.search(r"\d", "".join(lower)):
+        return None
+    header, group = [], ""
+    for above, name in zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        header.append(f"{group} {name}".strip() if name in repeated else above or name)
+    return header
+
+
 def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
     cleaned = ([" ".join(cell.split()) for cell in row] for row in grid)
     filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
@@ -109,6 +122,10 @@ def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
         return None
     place = fits.index(max(fits))
     header = filled[place][1]
+    for top in (place - 1, place):
+        if 0 <= top < len(filled) - 1 and (joined := _joined(filled[top][1], filled[top + 1][1], known)):
+            header, place = joined, top + 1
+            break
     if len(header) * len(filled) > MAX_CELLS:
         raise PacerError(f"it has more than the limit of {MAX_CELLS:,} cells")
     # Printed results repeat their header on each page, and have headings and footers of one cell.

@@ -24,8 +24,10 @@ _PACE = (130, 3000)
 _USUAL_KM = np.array([5, 10, 15, 10 * MILE_KM, HALF_KM, MARATHON_KM, 50, 50 * MILE_KM, 100, 100 * MILE_KM])
 _NO_SPLIT = re.compile(
     r"\b(pace|tempo|speed|geschwindigkeit|kmh|km h|mph|min (km|mi|mile)|per|rank|place|pos|position|platz|gap|diff"
-    r"|behind|ruckstand|name|proj\w*|pb|best|zielzeit|gun|gross|brutto)\b"
+    r"|behind|ruckstand|name|proj\w*|pb|best|zielzeit|gun|gross|brutt?o|(2nd|second) half)\b"
 )
+
+_STOPPED = re.compile(r"\W*(dnf|dns|dq|dsq|disq|ret|abd|aband|withdr)", re.IGNORECASE)
 
 Splits = tuple[tuple[float, ...], tuple[float, ...]]
 """Kilometres, and the seconds there."""
@@ -90,8 +92,8 @@ def read_splits(
             columns = [_column(sheet, placed[each], layout) for each in km]
             clock = _is_clock(columns[0], km[0], starts, layout)
             seconds = _totals(columns, km, starts, clock, layout)
-            if unplaced and not layout.splits:
-                notes.append(f"column {sheet.header[unplaced[0]]!r} is left out; --split COLUMN=KM gives its distance")
+            if not layout.splits and (left := [sheet.header[i] for i in unplaced if not split_km(sheet.header[i])]):
+                notes.append(f"column {left[0]!r} is left out; --split COLUMN=KM gives its distance")
         elif unplaced:
             km, seconds = _from_paces(sheet, unplaced, layout, notes)
         else:
@@ -135,7 +137,7 @@ def _column(sheet: Sheet, index: int, layout: Layout) -> _Column:
     name, cells = sheet.header[index], sheet.column(index)
     written = {cell: duration(cell) for cell in set(cells)}
     for cell, line in zip(cells, sheet.lines, strict=True):
-        if written[cell] is None and re.search(r"\d", cell):
+        if written[cell] is None and re.search(r"\d", cell) and not _STOPPED.match(cell):
             raise PacerError(f"line {line}: {cell[:40]!r} in column {name!r} is not a time like 1:02:03 or 62.05")
     values, parts = np.array([written[cell] or (0, 0) for cell in cells], dtype=float).reshape(-1, 2).T
     values[values == 0] = np.nan
@@ -231,7 +233,7 @@ def _finish(
     last_km = np.nanmax(np.column_stack([np.where(np.isnan(seconds), np.nan, km), starts * np.nan]), axis=1)
     last = np.nanmax(np.column_stack([seconds, starts * np.nan]), axis=1)
     given = {plain(name): each for name, each in layout.finish.items()}
-    stated = given.get(plain(race)) or given.get("") or distance(race)
+    stated = given.get(plain(race)) or given.get("") or _named_km(race, column, last_km, last, starts, clock)
     about = stated or np.nanmedian(last_km) * 1.1
     clock = clock and np.nanmedian(column.values - starts - last) >= 0
     finish = None if np.isnan(about) else column.seconds(about, starts, bool(clock))
@@ -252,6 +254,14 @@ def _finish(
             return np.column_stack([np.full(len(finish), stated), finish])
     option = f"--distance '{race}=KM'" if race else "--distance KM"
     raise PacerError(f"column {column.name!r} holds finish times, but their distance is not clear; give {option}")
+
+
+def _named_km(race: str, finish: _Column, last_km: Floats, last: Floats, starts: Floats, clock: bool) -> float | None:
+    """The distance in a race's name, unless the times rule it out: `Marathon Weekend` has shorter races too."""
+    if (km := distance(race)) is None or (seconds := finish.seconds(km, starts, clock)) is None:
+        return None
+    is_last_leg = np.nanmedian(seconds / last) < 0.9
+    return None if np.nanmedian(last_km * seconds / last) < 0.8 * km and not is_last_leg else km
 
 
 def _rising(km: Sequence[float], seconds: Sequence[float]) -> Splits:

@@ -20,8 +20,10 @@ _UNITS = re.compile(
 )
 _DRESSING = re.compile(r"(?:(\d) ?d(?:ays?)?,? |(\d{4}-\d\d-\d\d)[t ])?(.*?)(?: ?([ap])\.?m\.?)?(?: ?\(\d+\.?\))?")
 _DISTANCE = re.compile(
-    rf"(?<![\d.,])({_NUMBER})[ _-]?(km|k|kilomet[a-z]+|mi|miles?|m)(?![a-z])|(?<![a-z])(km|mile)[ _.]?({_NUMBER})"
+    rf"(?<![\d.,])({_NUMBER})[ _-]?(km|k|kilomet[a-z]+|mi|miles?|m)(?![a-z])"
+    rf"|(?<![a-z\d])(km|k(?=\d)|miles?)[ _.]?({_NUMBER})"
 )
+_RANGE = re.compile(r"\d ?(?:km?|mi|miles?)? ?(?:-|\N{EN DASH}|to) ?(?=[\d.,]+ ?(?:km?|mi|miles?)\b)")
 
 
 class Written(NamedTuple):
@@ -84,13 +86,17 @@ def moment(text: str) -> float:
 
 
 def distance(text: str) -> float | None:
-    """The kilometres in a name such as `5K`, `km 21,1`, `10 mi` or `Half`."""
+    """The kilometres in a name such as `5K`, `km 21,1`, `10 mi` or `Half`. Of a stretch like `5K-10K`, its end."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower()
+    # Names made for programs spell the classic distances with an underscore.
+    spaced = re.sub(
+        r"(?<!\d)(21(?=_(?:1|09))|42(?=_(?:2|19))|13(?=_1)|26(?=_2))_(?!\d\dk)", r"\1.", _RANGE.split(spaced)[-1]
+    )
     if found := _DISTANCE.search(spaced):
         value, unit = number(found[1] or found[4]), found[2] or found[3]
         km = value if unit[0] == "k" else value / 1000 if unit == "m" and value > 200 else value * MILE_KM
         # The rounded names of the two classic distances.
-        return next((exact for exact in (HALF_KM, MARATHON_KM) if 0 < abs(km - exact) < 0.03), km)
+        return next((exact for exact in (HALF_KM, MARATHON_KM) if 0 < abs(km - exact) < 0.04), km)
     if re.search(r"(?<![a-z])(half|halb|halve|semi|hm(?![a-z]))", spaced):
         return HALF_KM
     return MARATHON_KM if "marathon" in spaced else None

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from importers.results import Options, read_results
-from importers.times import duration
+from importers.times import distance, duration
 from tracks.errors import PacerError
 
 CLEAN = "Bib,Name,5K,10K,Half\n7,Ada,0:25:00,0:51:00,1:50:00\nF12,Bo,0:30:00,1:02:30,2:15:00\n"
@@ -59,6 +59,15 @@ def workbook(path, sheets):
         "bib,name,start time,5k,10k\n7,Ada,9:00,9:25:00,9:51:00\nF12,Bo,9:10,9:40:00,10:12:30",
         "bib,name,5K,5K Pace,5K Rank,Finish\n7,Ada,25m00s,5:00,1,0:51:00\nF12,Bo,30m,6:00,2,1h02m30s",
         "id,bib,name,cumulativeTime_5k,name_5k,cumulativeTime_10k\n1,7,Ada,25:00,5 km,51:00\n2,F12,Bo,30:00,5 km,62:30",
+        "bib,name,0K-5K,5K-10K,10K-15K\n7,Ada,25:00,26:00,27:00\nF12,Bo,30:00,32:30,33:00",
+        ",,5K,,10K,\nBib,Name,Time,Pace,Time,Pace\n7,Ada,25:00,5:00,51:00,5:06\nF12,Bo,30:00,6:00,62:30,6:15",
+        "Bib,Name,5K,,10K,\n,,Time,Rank,Time,Rank\n7,Ada,25:00,1,51:00,1\nF12,Bo,30:00,2,62:30,2",
+        "Bib,Competitor,K5,Finish Time (Gun),Finish Time (Net)\n7,Ada,25:00,52:00,51:00\nF12,Bo,30:00,63:00,62:30",
+        "bib,name,5k,finish\n7,Ada,1500,3060\nF12,Bo,1800,3750",
+        "event,bib,name,5k,time\n15K Day,7,Ada,25:00,51:00\n15K Day,F12,Bo,30:00,62:30",
+        "bib,name,5k,finish_seconds\n7,Ada,1500,3060\nF12,Bo,1800,3750",
+        "bib,name,5k,10k,15k\n7,Ada,25:00,51:00,DNF at 12 km\nF12,Bo,30:00,62:30,DQ (rule 144)",
+        "event,bib,name,5k,time\nMarathon Weekend,7,Ada,25:00,51:00\nMarathon Weekend,F12,Bo,30:00,62:30",
     ],
 )
 def test_spellings_of_one_table_give_the_same_times(timeline, content):
@@ -71,6 +80,20 @@ def test_spellings_of_one_table_give_the_same_times(timeline, content):
 )
 def test_durations(text, seconds):
     assert duration(text).value == seconds
+
+
+@pytest.mark.parametrize(
+    ("name", "km"), [("km_21_1", 21.0975), ("42_2_km", 42.195), ("26.2M", 42.195), ("split_2_10k", 10), ("5-10 km", 10)]
+)
+def test_distances(name, km):
+    assert distance(name) == km
+
+
+@pytest.mark.parametrize(
+    "names", ["Name,Surname\nAda,Ash", "Name,Vorname\nAsh,Ada", "First,Last\nAda,Ash", "Name,Last\nAda Ash,Ash"]
+)
+def test_the_parts_of_a_name_are_joined(timeline, names):
+    assert timeline(names.replace("\n", ",10k\n") + ",50:00") == [("", "Ada Ash", "2400.0")]
 
 
 def test_missing_and_faulty_splits_are_bridged_and_a_runner_who_stopped_has_no_time(timeline):
