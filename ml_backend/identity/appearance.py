@@ -56,9 +56,12 @@ def unit(vectors: Floats) -> Floats:
 
 
 class Gallery:
-    """The named views, ready to search. `crowd` is everyone else in sight, and tells what the cameras do to colours."""
+    """The named views, ready to search. `crowd` is everyone else in sight, and tells what the cameras do to colours.
 
-    def __init__(self, views: Sequence[View], crowd: Sequence[View] = ()) -> None:
+    `blind` is for probes too few to tell that of their camera. The ways in which known cameras differ then count less.
+    """
+
+    def __init__(self, views: Sequence[View], crowd: Sequence[View] = (), blind: bool = False) -> None:
         views = sorted(views, key=lambda view: view.identity)
         self.identities = list(dict.fromkeys(view.identity for view in views))
         places = {identity: place for place, identity in enumerate(self.identities)}
@@ -72,7 +75,8 @@ class Gallery:
         if max(len(places), _shares(means[sample]).sum()) >= _ENOUGH_PEOPLE:
             self._centre = means.mean(axis=0)
             self._centres = {camera: self._camera_centre(means[cameras == camera]) for camera in set(cameras)}
-            self._whitening = _whitening(views, self._centred(means, cameras)[: len(views)], owners)
+            tints = np.array(list(self._centres.values())) - self._centre
+            self._whitening = _whitening(views, self._centred(means, cameras)[: len(views)], owners, tints * blind)
         self._views = self._project(means[: len(views)], cameras[: len(views)])
         self._counts = np.bincount(owners)
         self._firsts = np.cumsum(self._counts) - self._counts
@@ -85,7 +89,7 @@ class Gallery:
             cohort = self._prototypes[_sample(len(places))]
             nearest = -np.partition(-self._prototypes @ cohort.T, 11, axis=1)[:, :11]
             hubness = np.sort(nearest, axis=1)[:, :-1].mean(axis=1)
-            self._hubness = 0.4 * (hubness - hubness.mean())
+            self._hubness = (0.2 if blind else 0.4) * (hubness - hubness.mean())
         self._usual, self._spread = self._strangers(self._project(means[sample], cameras[sample]))
 
     def scores(self, probes: Sequence[View]) -> Floats:
@@ -162,8 +166,9 @@ def _sums(vectors: Floats, owners: Ints, weights: Floats) -> Floats:
     return csr_array((weights.astype(np.float32), (owners, np.arange(len(owners))))) @ vectors
 
 
-def _whitening(views: Sequence[View], centred: Floats, owners: Ints) -> Floats:
-    """(D, D) shrinks the directions in which a person varies: between cameras, and between one camera's crops."""
+def _whitening(views: Sequence[View], centred: Floats, owners: Ints, tints: Floats) -> Floats:
+    """(D, D) shrinks the directions in which a person varies: between cameras, and between one camera's crops.
+    Those of the (N, D) `tints` all but vanish."""
     counts = np.bincount(owners)
     between = centred - _sums(centred, owners, 1 / counts[owners])[owners]
     crops = [views[place].vectors[:8].astype(np.float32) for place in _sample(len(views))]
@@ -171,5 +176,6 @@ def _whitening(views: Sequence[View], centred: Floats, owners: Ints) -> Floats:
     # The counts are raised so that a scatter from few pictures weighs little.
     scatter = between.T @ between / (len(owners) - len(counts) + 100) + 0.5 * within.T @ within / (len(within) + 100)
     identity = np.eye(len(scatter), dtype=np.float32)
-    lower = np.linalg.cholesky(scatter + max(2 * np.trace(scatter), 0.2) / len(scatter) * identity)
+    scatter += max(2 * np.trace(scatter), 0.2) / len(scatter) * identity
+    lower = np.linalg.cholesky(scatter + 20 * tints.T @ tints / len(tints))
     return np.ascontiguousarray(solve_triangular(lower, identity, lower=True).T)

@@ -78,11 +78,13 @@ class Known:
     runners: Sequence[Runner] = ()
     guns: Mapping[str, float] = field(default_factory=dict)
     views: Sequence[View] = ()
+    calibrated: bool = True
+    """Whether the vectors are of the kind on which the evidence was measured. If not, looks only rank candidates."""
 
 
 class Matcher:
     def __init__(self, known: Known, sightings: Sequence[Sighting]) -> None:
-        self._sightings, self._runners = sightings, known.runners
+        self._sightings, self._runners, self._calibrated = sightings, known.runners, known.calibrated
         views = [sighting.view() for sighting in sightings]
         named = [*known.views, *(view for view in views if view.identity)]
         self._gallery = Gallery(named, [view for view in views if not view.identity]) if named else None
@@ -209,6 +211,7 @@ class Matcher:
             )
             # Time alone never settles it: a spectator stands there at the same moment.
             is_sure = best and shown[row, best[0]] >= SURE and evidence[row, best[0]] + bibs[row, best[0]] > 1
+            is_sure = is_sure and (self._calibrated or self._evident(sighting) == best[0])
             suggestions.append(Suggestion(candidates, candidates[0].identity if is_sure else None))
         return suggestions
 

@@ -74,7 +74,7 @@ class Names:
 
     def resolve(self, text: str) -> str:
         """The identity that a bib, a runner's name, a placeholder or another spelling stands for."""
-        identity = self._spellings.get(identity_key(text)) or self._spellings.get(_any_order(text)) or text.strip()
+        identity = self._spellings.get(identity_key(text)) or self._spellings.get(any_order(text)) or text.strip()
         while identity in self._renamed:
             identity = self._renamed[identity]
         return identity
@@ -85,7 +85,7 @@ class Names:
 
     def _spelt(self, text: str) -> str:
         """The first spelling of a name that no roster has becomes its identity."""
-        known = self._spellings.get(identity_key(text)) or self._spellings.get(_any_order(text))
+        known = self._spellings.get(identity_key(text)) or self._spellings.get(any_order(text))
         written = text.upper() if is_placeholder(text) else " ".join(text.split())
         return known or self._spellings.setdefault(identity_key(text), written)
 
@@ -110,7 +110,8 @@ def _overlap(one: Seen, other: Seen) -> bool:
     return any(first <= end and start <= last for first, last in one.spans for start, end in other.spans)
 
 
-def _any_order(text: str) -> str:
+def any_order(text: str) -> str:
+    """Equal for `Ada Ash` and `ASH, Ada`."""
     return "~" + " ".join(sorted(map(identity_key, plain(text).split())))
 
 
@@ -118,7 +119,7 @@ def _spellings(runners: Sequence[Runner]) -> dict[str, str]:
     """Each way to name a runner that fits only one."""
     fitting = defaultdict(set)
     for runner in runners:
-        for spelling in (identity_key(runner.bib), _any_order(runner.name), _any_order(f"{runner.bib} {runner.name}")):
+        for spelling in (identity_key(runner.bib), any_order(runner.name), any_order(f"{runner.bib} {runner.name}")):
             fitting[spelling].add(runner.identity)
     unique = {spelling: found.pop() for spelling, found in fitting.items() if len(found) == 1 and spelling.strip("~")}
     return unique | {identity_key(runner.identity): runner.identity for runner in runners}

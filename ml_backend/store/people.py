@@ -59,7 +59,8 @@ class Clip:
     stamp: str
     address: str
     recording: Recording | None = None
-    submitted: bool = False
+    annotation: int | None = None
+    """The submitted one that counts."""
     prediction: int | None = None
     """Pacer's newest."""
     targets: list[Seen] = field(default_factory=list)
@@ -69,6 +70,10 @@ class Clip:
     """By region, a digest of each name that Pacer ever wrote there. An editor may hold an old one."""
     written: str = ""
     """A digest of the names and candidates now in the prediction."""
+
+    @property
+    def submitted(self) -> bool:
+        return self.annotation is not None
 
 
 @dataclass
@@ -88,10 +93,12 @@ class Notes:
     """The names under which photos were given."""
     sharing: list[int] = field(default_factory=list)
     """The projects whose galleries this one searches too."""
+    ever_shared: set[int] = field(default_factory=set)
+    """Also those of the past, whose pictures may still be in the review or the dashboard."""
     review: int | None = None
     dashboard: int | None = None
-    answers: dict[int, Answer] = field(default_factory=dict)
-    """By the review's task."""
+    answers: dict[str, Answer] = field(default_factory=dict)
+    """By the `lasting_key` of the review's task."""
     forgotten: list[str] = field(default_factory=list)
     """Digests of the identities that no roster may bring back."""
 

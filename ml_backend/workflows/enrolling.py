@@ -7,7 +7,7 @@ from pathlib import Path
 from importers.cameras import read_cameras
 from importers.times import moment
 from ml_backend.identity.cameras import names_video
-from ml_backend.identity.naming import Names, fingerprint
+from ml_backend.identity.naming import Names, any_order, fingerprint
 from ml_backend.store.people import Roster, photo_owner
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
@@ -53,7 +53,7 @@ def add_photos(identities: Identities, project: Project, folder: Path) -> list[s
         stored = project.store.notes()
         names = Names((), project.store.roster().runners, stored)
     for name, files in folders.items():
-        if {fingerprint(name), fingerprint(names.resolve(name))} & set(stored.forgotten):
+        if set(map(fingerprint, (name, any_order(name), names.resolve(name)))) & set(stored.forgotten):
             continue
         photos = []
         for file in files[:_MOST_PHOTOS]:
@@ -110,4 +110,5 @@ def share(identities: Identities, project: Project, others: Sequence[int]) -> No
     with identities.changing(project):
         notes = project.store.notes()
         notes.sharing = sorted(set(others) - {project.id})
+        notes.ever_shared.update(notes.sharing)
         project.store.save(notes)

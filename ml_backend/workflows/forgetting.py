@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from exporters.suggestions import without_person
-from ml_backend.identity.naming import fingerprint
+from ml_backend.identity.naming import any_order, fingerprint
 from ml_backend.store.people import PeopleStore, photo_owner
 from ml_backend.workflows.dashboard import appearances, known_identity
 from ml_backend.workflows.identities import Identities, Project
 from ml_backend.workflows.people import People
-from ml_backend.workflows.sightings import is_pacers
+from ml_backend.workflows.sightings import is_pacers, lasting_key
+from tracks.roster import is_placeholder
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,20 @@ def forget(identities: Identities, project: Project, text: str) -> Forgotten:
         def is_them(name: str) -> bool:
             return people.names.resolve(name) == identity
 
+        def is_them_elsewhere(name: str) -> bool:
+            """A placeholder means someone else in each project."""
+            return is_them(name) and not is_placeholder(name)
+
         remaining = _clear_studio(identities, project.store, is_them, title, keys)
         _clear_store(people, identity, keys)
         identities.update(project)
-    for store in PeopleStore.all(identities.settings):
-        if project.id in store.notes().sharing and identities.exists(store.project):
+    for store in PeopleStore.all(identities.settings) if not is_placeholder(identity) else ():
+        if project.id in store.notes().ever_shared and identities.exists(store.project):
             other = identities.project(store.project)
             # It shows the pictures of this gallery. Whom its own annotators named is its own to forget.
             with identities.changing(other):
-                _clear_studio(identities, other.store, is_them, title, set())
+                _clear_studio(identities, other.store, is_them_elsewhere, title, set())
+                other.store.save_clips(replace(clip, written="") for clip in other.store.clips().values())
             identities.update(other)
     return Forgotten(title, len(keys), remaining)
 
@@ -62,7 +68,7 @@ def _clear_studio(
     if notes.review and identities.exists(notes.review):
         gone = []
         for task in studio.tasks(notes.review, full=False):
-            data, answer = task["data"], notes.answers.get(task["id"])
+            data, answer = task["data"], notes.answers.get(lasting_key(task))
             others = [choice for choice in data["candidates"] if not is_them(unquote(choice["value"]))]
             if data["target"] in keys or (answer and answer.identity and is_them(answer.identity)):
                 gone.append(task["id"])
@@ -80,6 +86,8 @@ def _clear_store(people: People, identity: str, keys: set[str]) -> None:
     store, notes = register.store, register.store.notes()
     photos = [name for name in notes.photos if resolve(name) == identity]
     notes.forgotten += map(fingerprint, (identity, *photos))
+    if (runner := people.names.runners.get(identity)) and resolve(runner.name) == identity:
+        notes.forgotten.append(fingerprint(any_order(runner.name)))  # A folder of photos may bear it.
     notes.photos = [name for name in notes.photos if name not in photos]
     notes.answers = {
         task: answer

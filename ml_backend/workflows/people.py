@@ -140,7 +140,8 @@ class People:
                 )
                 self.sightings[target.key] = sightings[-1]
         roster = register.roster
-        return Matcher(Known(roster.runners if people else (), roster.guns, views), sightings)
+        known = Known(roster.runners if people else (), roster.guns, views, recogniser.is_calibrated(people))
+        return Matcher(known, sightings)
 
     def _teaches(self, name: Name, votes: dict[str, float]) -> bool:
         """Pacer's own guesses must not confirm each other. A placeholder is no guess, and a legible bib is proof."""

@@ -21,6 +21,7 @@ from tracks.stills import pictures_in, read_picture
 
 _PHOTOS_AT_ONCE = 24
 _PROBES_AT_ONCE = 2000
+_FEW_PROBES = 10
 
 
 def identity_folders(folder: Path) -> dict[str, list[Path]]:
@@ -36,12 +37,12 @@ def identity_folders(folder: Path) -> dict[str, list[Path]]:
 def search(settings: Settings, probes: Sequence[Path], folder: Path, top: int) -> Iterator[tuple[str, int, str, float]]:
     """Probe, rank, identity and score."""
     recogniser = Recogniser(settings)
-    wanted = [pictures_in(probe) if probe.is_dir() else [probe] for probe in probes]
-    if [] in wanted:
-        raise PacerError(f"{probes[wanted.index([])]} holds no pictures")
+    wanted = list(map(_files, probes))
     folders = identity_folders(folder)
     asked = [View("", _camera(files[0]), _described(recogniser, files)) for files in wanted]
-    gallery = Gallery(_gallery_views(Cache(settings), recogniser, folder, folders), asked)
+    gallery = Gallery(
+        _gallery_views(Cache(settings), recogniser, folder, folders), asked, blind=len(asked) < _FEW_PROBES
+    )
     # Single images may well show one target many times, so only a camera's folders are weighed against each other.
     groups = defaultdict(list)
     for place, (probe, view) in enumerate(zip(probes, asked, strict=True)):
@@ -54,6 +55,12 @@ def search(settings: Settings, probes: Sequence[Path], folder: Path, top: int) -
     for place, probe in enumerate(probes):
         for rank, (column, score) in enumerate(ranked[place], 1):
             yield str(probe), rank, gallery.identities[column], round(score, 4)
+
+
+def _files(path: Path) -> list[Path]:
+    if not (files := pictures_in(path) if path.is_dir() else [path]):
+        raise PacerError(f"{path} holds no pictures")
+    return files
 
 
 def _camera(file: Path) -> str:
@@ -89,7 +96,7 @@ def _gallery_views(cache: Cache, recogniser: Recogniser, root: Path, folders: di
 def read_bibs(settings: Settings, photos: Sequence[Path], bibs: Sequence[str]) -> Iterator[tuple[str, str, float]]:
     """File, bib and confidence, for each person with a number. Given `bibs`, only those can be read."""
     recogniser, index = Recogniser(settings), BibIndex(bibs)
-    for path in (file for photo in photos for file in (pictures_in(photo) if photo.is_dir() else [photo])):
+    for path in [file for photo in photos for file in _files(photo)]:
         picture = read_picture(path)
         boxes = list(recogniser.people_in(picture).xyxy) or [np.array([0.0, 0, *picture.shape[1::-1]])]
         found = [bib for box in boxes if (bib := recogniser.read_bib([(picture, box)]))]

@@ -43,6 +43,10 @@ class Recogniser:
             f"{self._weights.digest if people or self._weights.is_transformers else HUB_EMBEDDER}-{appearance.FORMAT}"
         )
 
+    def is_calibrated(self, people: bool) -> bool:
+        """How sure looks make Pacer was measured for OSNet on people. DINOv2 finds any two of a kind alike."""
+        return people and not self._weights.is_transformers
+
     def describe(self, crops: Sequence[Picture], people: bool = True) -> Floats:
         """(crops, D)"""
         embedder = (self._prelabeller if people else self._objects).embedder()

@@ -36,7 +36,7 @@ CROP_SIDE = 512
 NOBODY = "-"
 """The review's choice for none of the candidates."""
 
-_STAMP = "id,updated_at,total_annotations,cancelled_annotations,total_predictions"
+_STAMP = "id,created_at,updated_at,total_annotations,cancelled_annotations,total_predictions"
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
@@ -47,6 +47,11 @@ def is_person(label: str | None, roles: Roles) -> bool:
 
 def is_pacers(prediction: Json) -> bool:
     return str(prediction.get("model_version")).startswith(VERSION_PREFIX)
+
+
+def lasting_key(task: Json) -> str:
+    """Label Studio gives the id of a deleted task to a new one. These keys sort by age."""
+    return f"{task['created_at']}/{task['id']}"
 
 
 def cut_crops(path: Path, video: Video, is_video: bool, picks: Sequence[Sequence[Pick]]) -> list[list[bytes]]:
@@ -100,12 +105,12 @@ class TaskReader:
         before = dict(notes.answers)
         try:
             for brief in self._studio.tasks(notes.review, include=_STAMP):
-                number, stamp = brief["id"], _stamp(brief)
+                key, stamp = lasting_key(brief), _stamp(brief)
                 if not brief["total_annotations"]:
-                    notes.answers.pop(number, None)
-                elif number not in before or before[number].stamp != stamp:
-                    for task in self._studio.tasks(notes.review, where("id", "equal", number)):
-                        notes.answers[number] = Answer(stamp, str(task["data"].get("target")), _answer(task))
+                    notes.answers.pop(key, None)
+                elif key not in before or before[key].stamp != stamp:
+                    for task in self._studio.tasks(notes.review, where("id", "equal", brief["id"])):
+                        notes.answers[key] = Answer(stamp, str(task["data"].get("target")), _answer(task))
         except StudioError as error:
             if error.status != 404:
                 raise
@@ -122,7 +127,9 @@ class TaskReader:
         same = address == clip.address and (work or clip.prediction == prediction.get("id"))
         earlier = {region: target for target in clip.targets if same for region in target.regions}
         pictures: dict[str, Sequence[bytes]] = {target.key: () for target in clip.targets}
-        clip = replace(clip, address=address, submitted=bool(work), prediction=prediction.get("id"), targets=[])
+        is_edited = work is not None and work["id"] == clip.annotation
+        clip = replace(clip, address=address, prediction=prediction.get("id"), targets=[])
+        clip.annotation = work["id"] if work else None
 
         with in_use(self._media.fetch(address, task["id"], task.get("created_at"))) as path:
             video, clip.recording, tracks = self._tracks(path, video_name(address), task["data"], results)
@@ -138,7 +145,11 @@ class TaskReader:
                     del pictures[old.key]
                 else:
                     clip.serial += 1
-                    target.key = f"{clip.task}/{clip.serial}"
+                    target.key = f"{clip.task}/{digest(lasting_key(task))[:8]}/{clip.serial}"
+                # Only a person changes a saved annotation, be it to a name that Pacer once proposed.
+                for region, text in target.texts.items() if is_edited else ():
+                    if region in earlier and earlier[region].texts.get(region) != text:
+                        clip.filled[region], clip.written = [], ""
                 if target.forgotten:
                     target.texts = {}
                 elif old and (old.key, old.boxes) == (target.key, target.boxes):

@@ -41,6 +41,13 @@ def test_a_named_person_is_found_again_and_a_stranger_is_not_given_the_name():
     assert sure([seen(0, 1, identity="Ada"), seen(0), seen(1)]) == ["Ada", "Ada", None]
 
 
+def test_looks_that_were_never_calibrated_rank_but_only_a_bib_fills_in():
+    known = Known([runner(str(bib), 300) for bib in range(1000, 3000, 7)], calibrated=False)
+    sightings = [seen(0, 1, identity="Van"), seen(0), seen(1, votes={"1707": 0.95})]
+    assert sure(sightings, known) == ["Van", None, "1707"]
+    assert Matcher(known, sightings).suggest_all()[sightings[1]].candidates[0].identity == "Van"
+
+
 def test_two_tracks_at_once_cannot_both_be_one_person_but_two_in_turn_can():
     assert sure([seen(0, 1, identity="Ada"), seen(0), seen(0, span=(5, 9))]) == ["Ada", None, None]
     assert sure([seen(0, 1, identity="Ada"), seen(0), seen(0, span=(6, 9))]) == ["Ada"] * 3
@@ -111,6 +118,15 @@ def test_what_a_camera_adds_to_everyone_is_taken_out():
     probes = [view(person, 1) for person in range(50)]
     gallery = Gallery(views, probes)
     assert [gallery.identities[best] for best in gallery.scores(probes).argmax(axis=1)] == list(map(str, range(50)))
+
+
+def test_a_probe_alone_is_not_misled_by_a_tint_like_those_of_known_cameras():
+    tint = unit(np.random.default_rng(1).normal(size=128))
+    views = [View(f"{n:02}", str(side), crops(n, side + 1) + 0.3 * side * tint) for n in range(60) for side in (-1, 1)]
+    probes = [View("", "new", crops(n, 3) + 5 * tint) for n in range(60)]
+    found = [Gallery(views, blind=blind).scores(probes).argmax(axis=1) == np.arange(60) for blind in (False, True)]
+    assert found[1].all()
+    assert not found[0].all()
 
 
 @pytest.mark.parametrize(

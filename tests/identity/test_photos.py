@@ -34,6 +34,8 @@ def test_bad_probes_and_galleries_are_named(table, weights, tmp_path):
     (tmp_path / "notes.jpg").write_text("no picture")
     with pytest.raises(PacerError, match="a folder of pictures for each identity"):
         table("search", tmp_path / "notes.jpg", "--gallery", tmp_path, **weights)
+    with pytest.raises(PacerError, match="holds no pictures"):
+        table("bibs", tmp_path / "a", **weights)
     Image.new("RGB", (20, 50)).save(tmp_path / "a/1.png")
     with pytest.raises(PacerError, match=r"notes\.jpg cannot be read as an image"):
         table("search", tmp_path / "notes.jpg", "--gallery", tmp_path, **weights)

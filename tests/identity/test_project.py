@@ -144,8 +144,11 @@ def test_a_gallery_is_shared_only_when_asked(new_race):
     assert "Ada" not in json.dumps(other.predicted(1))
     other.run("share", "--from", one.id)
     assert other.names(1)[0] == "Ada"
+    review = other.made("review", "--all")
+    other.run("share")
     one.run("forget", "Ada")
-    assert "Ada" not in json.dumps(other.studio.tasks(other.id))
+    assert "Ada" not in json.dumps([other.studio.tasks(other.id), other.studio.tasks(review)])
+    assert other.names(0) == ["L1R1", "L1R2", "L1R3"]
 
 
 def test_bibs_fill_in_the_roster_and_the_editor_can_ask(race, timed, identities, cameras):
@@ -177,10 +180,17 @@ def test_an_answer_by_hotkey_reaches_suggestions_and_exports_and_edits_no_annota
     editor.submit()
     race.run("identify")
     assert race.names(1)[0] == "3531"
-    race.submit(1)
+    race.studio.api("DELETE", f"/api/projects/{review}")
+    race.made("review")  # Its tasks get the ids of the deleted ones.
+    second = race.submit(1)
     assert race.exported(tmp_path / "out")["3531"] == "early late"
     assert race.studio.tasks(race.id)[0]["annotations"][0]["result"] == saved["result"]
     assert [line.split(",")[-1] for line in race.run("appearances", "ada ash").splitlines()[1:]] == ["review", "pacer"]
+
+    for name in ("Bea", "3531"):  # Changed back by a person, the name is no longer Pacer's.
+        race.studio.api("PATCH", f"/api/annotations/{second['id']}", json=race.typed(1, r0=name))
+        listed = race.run("appearances", "3531")
+    assert listed.endswith(",person\n")
 
 
 def test_a_forgotten_person_leaves_no_trace_and_does_not_come_back(race, timed, identities, photos, tmp_path):
@@ -195,12 +205,15 @@ def test_a_forgotten_person_leaves_no_trace_and_does_not_come_back(race, timed, 
     assert "Ada" in json.dumps(race.studio.tasks(review))
 
     assert "Appearances: 2" in race.run("forget", "3531")
+    (tmp_path / "photos/Ada Ash").rename(tmp_path / "photos/Ash Ada")
     timed("--no-bibs", "--photos", tmp_path / "photos")
     left = [race.predicted(0), race.predicted(1), race.studio.tasks(review), race.studio.tasks(dashboard)]
     assert "Ash, Ada" not in json.dumps(left)
     assert '"3531"' not in json.dumps(left)
     store = identities.project(race.id).store
-    assert not any(name in store.path.read_bytes() for name in (b"Ada Ash", b"Ash, Ada", b"ash ada", b'"3531"'))
+    assert not any(
+        name in store.path.read_bytes() for name in (b"Ada Ash", b"Ash Ada", b"Ash, Ada", b"ash ada", b'"3531"')
+    )
     assert len(PeopleStore(store.path).vectors(identities.recogniser.version())) == 4
     assert "3531" not in race.exported(tmp_path / "out")
     with pytest.raises(PacerError, match="no one person is known as '3531'"):
