@@ -40,6 +40,10 @@ class Region:
         return self.text(self.roles.who) if self.roles.who else self.memory.who
 
     @property
+    def is_locked(self) -> bool:
+        return bool(self.box and self.box.get("readonly"))
+
+    @property
     def command(self) -> str | None:
         return self.text(self.roles.command)
 

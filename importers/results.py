@@ -150,6 +150,14 @@ def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int
         start = 0.0 if "start" not in columns else None if np.isnan(starts[row]) else float(starts[row])
         if bib or name or km:
             runners.append((line, Runner("", bib, name, races[row], wave, start, km, seconds)))
+    people = {(runner.bib, runner.name) for _, runner in runners}
+    entries = {(runner.bib, runner.name, runner.race) for _, runner in runners if runner.bib or runner.name}
+    if "race" not in options.columns and 0 < 2 * len(people) <= len(entries):
+        column = sheet.header[columns["race"]]
+        raise PacerError(
+            f"runners have a row for each {column!r}; if these are races, give --column race={column}, and if they"
+            " are splits, make each a column"
+        )
     return runners
 
 

@@ -52,6 +52,8 @@ def swap(press: Press, region: Region, who: str, frame: int) -> str:
     others = [(other, press.draft(other)) for other in _named(press, region, who)]
     # Of a target in several pieces, the one that has begun last by then.
     other, theirs = max(others, key=lambda each: (each[1].keys[0].frame < frame, each[1].keys[0].frame))
+    if other.is_locked:
+        raise PacerError(f"{other.who} is read-only")
     ours = press.draft(region)
     swapped = with_tail(ours, theirs, frame), with_tail(theirs, ours, frame)
     has_tail = frame < _frame_count(region) and any(part(each, first=frame).keys for each in (ours, theirs))

@@ -36,7 +36,7 @@ _MOST_CLICKS_KEPT = 200
 
 def track_changed(press: Press) -> str:
     tracks = [region for region in press.regions.values() if region.sequence][::-1]
-    changed = [region for region in tracks if not _is_locked(region) and press.edits(region) != set()]
+    changed = [region for region in tracks if not region.is_locked and press.edits(region) != set()]
     if not changed:
         if growing := next((region for region in tracks if _was_left_unfinished(press, region)), None):
             return track(press, growing)
@@ -163,10 +163,6 @@ def _was_left_unfinished(press: Press, region: Region) -> bool:
     """One that was submitted so is a person's work."""
     saved = (each[region.id] for each in press.annotations if region.id in each)
     return bool(region.memory.unfinished) and not any(np.array_equal(region.stamps, other.stamps) for other in saved)
-
-
-def _is_locked(region: Region) -> bool:
-    return bool(region.box and region.box.get("readonly"))
 
 
 def _is_proposed(press: Press, region: Region) -> bool:

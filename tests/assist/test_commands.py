@@ -78,6 +78,13 @@ def test_swap_exchanges_the_tails(desk):
     assert desk.press("a").startswith("Nothing has changed")
 
 
+def test_swap_leaves_a_read_only_track_alone(desk):
+    desk.of("b")["readonly"] = True
+    before = copy.deepcopy(desk.sequence("b"))
+    assert "P2 is read-only" in desk.press("a", "swap P2 31")
+    assert desk.sequence("b") == before
+
+
 @pytest.mark.parametrize("typed", ["trim 1 30", "split 30", "swap P2 5"])
 def test_a_cut_leaves_a_correction_to_be_tracked(desk, typed):
     desk.results = proposed("P1", "P2").results

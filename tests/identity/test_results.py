@@ -183,3 +183,11 @@ def test_published_tables(table, shared, name, count, first):
     rows = table("timeline", shared / f"data/results/{name}.csv", "--km", 27)
     assert len(rows) == count
     assert float(rows[0]["seconds"]) == pytest.approx(first, abs=1)
+
+
+def test_a_row_for_each_split_is_not_taken_for_several_races(tmp_path):
+    rows = "7,Ada,5K,0:25:00\n7,Ada,10K,0:51:00\n8,Bo,5K,0:30:00\n8,Bo,10K,1:02:30\n"
+    (tmp_path / "long.csv").write_text("Bib,Name,Distance,Time\n" + rows)
+    with pytest.raises(PacerError, match="a row for each 'Distance'"):
+        read_results([tmp_path / "long.csv"], Options())
+    assert len(read_results([tmp_path / "long.csv"], Options({"race": "Distance"})).runners) == 4
