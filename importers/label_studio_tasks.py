@@ -230,7 +230,7 @@ def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] 
     if not listed:
         notes.append(f"left out: {'it has no prediction' if choice.only_predictions else 'nobody has submitted it'}")
     elif not (choice.predictions or choice.only_predictions):
-        notes.append("left out: nobody has submitted it; `export --predictions` takes its unreviewed predictions")
+        notes.append("left out: nobody has submitted it; export --predictions takes its unreviewed predictions")
     elif not whole:
         notes.append("left out: the file has only the ids of its predictions; use --project")
     else:

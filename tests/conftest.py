@@ -126,3 +126,5 @@ def editor(logged_in, studio, tmp_path):
         editor = Editor(page, studio.url)
         yield editor
         editor.screenshot(tmp_path / "editor.png")
+        if page.url.startswith(studio.url):
+            page.evaluate("localStorage.clear()")  # The editor remembers its toggles and tools there.

@@ -17,7 +17,8 @@ def read_picture(path: Path) -> Picture:
     try:
         with Image.open(path) as image:
             return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    # Once ultralytics is imported, opening what is no image makes it look for a HEIF plug-in.
+    except (OSError, ImportError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise PacerError(
             f"{path.name} {'cannot be read as an image' if path.exists() else 'does not exist'}"
         ) from error

@@ -18,11 +18,11 @@ def run(project: Project, backend: BackendUrl = None) -> None:
     """Connect a running `pacer serve` to a project, which it then pre-labels, and add the assistance tags."""
     from ml_backend.settings import Settings
     from ml_backend.studio.client import Studio
-    from ml_backend.workflows.projects import add_assistance, backend_url, connect, server_notes
+    from ml_backend.workflows.projects import backend_url, connect_with_assistance, server_notes
 
     settings = Settings.from_environment()
     studio, url = Studio(settings), backend_url(settings, backend)
-    notes = connect(settings, studio, project, url) + add_assistance(studio, project)
+    notes = connect_with_assistance(settings, studio, project, url)
     for note in notes + server_notes(settings, url, project):
         typer.echo(note, err=True)
     typer.echo(f"Project {project} uses the backend at {url}: {studio.project_page(project)}")

@@ -163,16 +163,24 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
     return changed
 
 
-def add_assistance(studio: Studio, project: int) -> list[str]:
-    """Give the project's config the assistance tags that it lacks. Returns what that changed, and what it could not."""
-    config = studio.label_config(project)
+def connect_with_assistance(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
+    """Like `connect`, but the config also gets the assistance tags that it lacks.
+
+    They come first, because pre-labelling starts on connecting, and its names and Check marks need them.
+    """
+    config = studio.project(project)["label_config"]
     assisted = with_assistance(config)
     left = lacking(assisted)
     notes = [f"There is no room for {', '.join(left)}: rename your own tag who, cmd or status."] * bool(left)
     if added := [noun for noun in lacking(config) if noun not in left]:
         studio.update_project(project, label_config=assisted)
         notes.insert(0, f"Added to the label config: {', '.join(added)}.")
-    return notes
+    try:
+        return connect(settings, studio, project, url) + notes
+    except PacerError:
+        if added:
+            studio.update_project(project, label_config=config)
+        raise
 
 
 def server_notes(settings: Settings, url: str, project: int) -> list[str]:

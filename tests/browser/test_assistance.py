@@ -238,4 +238,3 @@ def test_clicks_and_a_rough_rectangle_on_an_image(settings, studio, editor, tmp_
     assert editor.results() == snapped
 
     assert [each["value"]["rectanglelabels"] for each in editor.submit()["result"]] == [["Thing"]] * 3
-    page.evaluate("localStorage.removeItem('autoAnnotation')")

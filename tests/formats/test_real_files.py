@@ -164,7 +164,7 @@ def test_detections_survive_a_round_trip(pacer, formats):
 def test_world_coordinates_are_not_taken_for_class_and_visibility(pacer, shared):
     source = shared / "data/mot/PETS09-S2L1"
     assert "world coordinates" in pacer("import mot -o tasks.json", source)
-    assert load()[0]["data"] == {"video": str(source / "video.mp4"), "fps": 7}
+    assert load()[0]["data"] == {"video": str((source / "video.mp4").resolve()), "fps": 7}
     pacer("export mot tasks.json -o out")
     written = rows("out/PETS09-S2L1/gt/gt.txt")
     assert_same_rows(written, rows(source / "gt/gt.txt"), columns=7)

@@ -136,7 +136,6 @@ def test_a_box_drawn_on_an_image_is_a_probe(served, studio, editor, photos, own_
 
     editor.open(project, task["id"])
     editor.page.get_by_text("Auto-Annotation").click()
-    editor.page.evaluate("localStorage.removeItem('autoAnnotation')")  # Other tests share this browser.
     editor.page.locator(".lsf-tool_smart").first.click()
     editor.choose_label("Person")
     area = editor.page.locator(".konvajs-content").first.bounding_box()
