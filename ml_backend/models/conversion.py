@@ -27,7 +27,7 @@ def _quantised(model: Any, graph: "Graph") -> Any:
     import nncf
     import rich
 
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     pixels = nncf.Dataset(graph.calibration, lambda picture: picture.transpose(2, 0, 1)[None] / np.float32(255))
     with rich.get_console().capture():  # NNCF draws progress bars on standard output.
         return nncf.quantize(model, pixels, preset=nncf.QuantizationPreset.MIXED, subset_size=len(graph.calibration))
