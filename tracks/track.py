@@ -1,7 +1,7 @@
 """One target through time, stored as keyframes and interpolated as Label Studio's editor does."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -146,6 +146,3 @@ class Track:
     """The values of other per-region controls, by the control's name."""
     checks: Mapping[int, float] = field(default_factory=dict)
     """The frames that are worth a look, each with its doubt from 0 to 1. Only tracks that Pacer proposes have any."""
-
-    def with_keyframes(self, keyframes: Keyframes) -> Self:
-        return replace(self, keyframes=keyframes)

@@ -1,6 +1,5 @@
 """Pre-labelling one video or image."""
 
-import hashlib
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from exporters.label_studio import results, score
 from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
 from ml_backend.analysis.scan import Progress, Scanner
+from ml_backend.cache import digest
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder
@@ -74,7 +74,7 @@ class Prelabeller:
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
         recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
-        return f"pacer-{weights.title[:40]}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
+        return f"pacer-{weights.title[:40]}-{digest(*recipe)[:8]}"
 
     def match(self, roles: Roles) -> ClassMatch:
         return match_classes(roles.labels, self.detector(roles).names)
