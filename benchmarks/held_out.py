@@ -17,7 +17,7 @@ from ml_backend.analysis.scan import Scanner
 from ml_backend.models.detections import Query
 from ml_backend.settings import Settings
 from ml_backend.tracking import linking, tracker
-from ml_backend.workflows.prelabel import Prelabeller
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.video import probe
 
 GRID = {

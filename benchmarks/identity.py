@@ -25,7 +25,7 @@ from benchmarks.identity_race import races
 from importers.results import Options, read_results
 from ml_backend.identity.appearance import Gallery, View
 from ml_backend.settings import Settings
-from ml_backend.workflows.recognition import Recogniser
+from ml_backend.workflows.identifying.recognition import Recogniser
 from tracks.roster import bib_key
 from tracks.stills import read_picture
 

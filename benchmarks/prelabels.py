@@ -22,7 +22,7 @@ from benchmarks.footage import VARIANTS, derive, looped
 from benchmarks.peer import Peer
 from benchmarks.scoring import score
 from ml_backend.settings import Settings
-from ml_backend.workflows.tracking_files import track_files
+from ml_backend.workflows.prelabelling.tracking_files import track_files
 from tracks.video import probe
 
 METRICS = Path(__file__).with_name("prelabel-metrics.json")

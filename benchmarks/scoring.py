@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from importers import mot
 from importers.sources import Hints
-from ml_backend.workflows import evaluation
+from ml_backend.workflows.exchanging import evaluation
 
 
 class Score(NamedTuple):

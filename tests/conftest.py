@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ml_backend.workflows.local_studio import LOGIN_FILE, VERSION, local_studio, read_login
-from ml_backend.workflows.processes import free_port
+from ml_backend.workflows.setting_up.local_studio import LOGIN_FILE, VERSION, local_studio, read_login
+from ml_backend.workflows.setting_up.processes import free_port
 from tests.editor import Editor
 from tests.studio import Studio
 

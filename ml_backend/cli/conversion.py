@@ -11,8 +11,8 @@ from tracks.errors import PacerError
 
 if TYPE_CHECKING:
     from importers.sources import Hints
-    from ml_backend.workflows.formats import Converted
-    from ml_backend.workflows.reading import Origin
+    from ml_backend.workflows.exchanging.formats import Converted
+    from ml_backend.workflows.exchanging.reading import Origin
 
 SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or project:ID."
 Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
@@ -51,7 +51,7 @@ def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = N
 
 
 def parse_origin(source: str | None, project: int | None) -> "Origin":
-    from ml_backend.workflows.reading import PROJECT, Origin
+    from ml_backend.workflows.exchanging.reading import PROJECT, Origin
 
     if (source is None) == (project is None):
         raise PacerError("give either a file of annotations or --project ID")

@@ -26,8 +26,8 @@ def run(
 
     from ml_backend.settings import Settings
     from ml_backend.studio.client import Studio
-    from ml_backend.workflows.backlog import connect_and_prelabel
-    from ml_backend.workflows.projects import backend_url, choose_config, create_project
+    from ml_backend.workflows.prelabelling.backlog import connect_and_prelabel
+    from ml_backend.workflows.setting_up.projects import backend_url, choose_config, create_project
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)

@@ -31,8 +31,8 @@ def run(
     from exporters.staging import write_file
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.evaluation import Side, evaluate
-    from ml_backend.workflows.reading import Origin
+    from ml_backend.workflows.exchanging.evaluation import Side, evaluate
+    from ml_backend.workflows.exchanging.reading import Origin
 
     if predictions and annotator:
         raise PacerError("give --predictions or --annotator, not both")

@@ -47,9 +47,9 @@ def run(
     from exporters.mot import Kind
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.exporting import export_tasks
-    from ml_backend.workflows.reading import PROJECT, TASKS, Origin
-    from ml_backend.workflows.writers import Export
+    from ml_backend.workflows.exchanging.exporting import export_tasks
+    from ml_backend.workflows.exchanging.reading import PROJECT, TASKS, Origin
+    from ml_backend.workflows.exchanging.writers import Export
 
     if results and detections:
         raise PacerError("give --results or --detections, not both")

@@ -24,7 +24,7 @@ def run(
 ) -> None:
     """Turn another tool's files into Label Studio annotations."""
     from ml_backend.settings import Settings
-    from ml_backend.workflows.importing import import_to_file, import_to_project
+    from ml_backend.workflows.exchanging.importing import import_to_file, import_to_project
 
     settings, hints = Settings.from_environment(), parse_hints(videos, size, fps)
     if output is not None and project is None:

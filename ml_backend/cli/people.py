@@ -10,15 +10,15 @@ from ml_backend.cli.results_table import Columns, Distances, Splits, Times, pair
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
-    from ml_backend.workflows import identities as flow
-    from ml_backend.workflows.people import People
+    from ml_backend.workflows.identifying import identities as flow
+    from ml_backend.workflows.identifying.people import People
 
 Person = Annotated[str, typer.Argument(help="A bib, a name, or a placeholder such as L3R12.")]
 
 
 def _open(number: int) -> "tuple[flow.Identities, flow.Project]":
     from ml_backend.settings import Settings
-    from ml_backend.workflows.identities import Identities
+    from ml_backend.workflows.identifying.identities import Identities
 
     identities = Identities(Settings.from_environment())
     return identities, identities.project(number)
@@ -59,7 +59,7 @@ def roster(
     times: Times = None,
 ) -> None:
     """Tell a project who may appear. The tables replace its earlier ones."""
-    from ml_backend.workflows.enrolling import add_photos, set_roster
+    from ml_backend.workflows.identifying.enrolling import add_photos, set_roster
 
     if not results and (starts or not photos):
         raise PacerError("--start needs the results table" if starts else "give a results table, --photos DIR, or both")
@@ -77,7 +77,7 @@ def cameras(
     table: Annotated[Path | None, typer.Argument(help="Columns: video, camera, km, offset, recorded.")] = None,
 ) -> None:
     """Print when and where each video was filmed. A table gives or corrects that."""
-    from ml_backend.workflows.enrolling import CAMERA_COLUMNS, camera_notes, camera_rows, set_cameras
+    from ml_backend.workflows.identifying.enrolling import CAMERA_COLUMNS, camera_notes, camera_rows, set_cameras
 
     opened = _open(project)
     if table:
@@ -92,7 +92,7 @@ def share(
     others: Annotated[list[int] | None, typer.Option("--from", metavar="ID", help="Without it, sharing ends.")] = None,
 ) -> None:
     """Let a project search the galleries of other projects."""
-    from ml_backend.workflows import enrolling
+    from ml_backend.workflows.identifying import enrolling
 
     opened = _open(project)
     enrolling.share(*opened, others or ())
@@ -104,7 +104,7 @@ def review(
     everything: Annotated[bool, typer.Option("--all", help="Also ask where Pacer is sure.")] = False,
 ) -> None:
     """Make or renew a project that asks who each doubtful track is."""
-    from ml_backend.workflows.review import make_review
+    from ml_backend.workflows.identifying.review import make_review
 
     identities, opened = _open(project)
     number, count = make_review(identities, opened, everything)
@@ -114,7 +114,7 @@ def review(
 
 def dashboard(project: Project) -> None:
     """Make or renew a project with a row for each person: photos, time at each camera, and timeline."""
-    from ml_backend.workflows.dashboard import make_dashboard
+    from ml_backend.workflows.identifying.dashboard import make_dashboard
 
     identities, opened = _open(project)
     number, count = make_dashboard(identities, opened)
@@ -124,7 +124,7 @@ def dashboard(project: Project) -> None:
 
 def appearances(project: Project, person: Person) -> None:
     """Print every appearance of a person, and who named it."""
-    from ml_backend.workflows import dashboard
+    from ml_backend.workflows.identifying import dashboard
 
     people = _update(*_open(project))
     rows = []
@@ -136,7 +136,7 @@ def appearances(project: Project, person: Person) -> None:
 
 def forget(project: Project, person: Person) -> None:
     """Remove a person from the roster, gallery, review, dashboard and predictions, for good."""
-    from ml_backend.workflows import forgetting
+    from ml_backend.workflows.identifying import forgetting
 
     done = forgetting.forget(*_open(project), person)
     typer.echo(f"Forgot {done.title}. Appearances: {done.appearances:,}.")

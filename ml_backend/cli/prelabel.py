@@ -8,7 +8,7 @@ import typer
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
-    from ml_backend.workflows.backlog import Outcome, Show
+    from ml_backend.workflows.prelabelling.backlog import Outcome, Show
 
 Project = Annotated[int, typer.Argument(min=1, help="The number in the project's address.")]
 
@@ -16,7 +16,7 @@ Project = Annotated[int, typer.Argument(min=1, help="The number in the project's
 def run(project: Project) -> None:
     """Pre-label a project's untouched tasks here, with progress."""
     from ml_backend.settings import Settings
-    from ml_backend.workflows.backlog import prelabel_project
+    from ml_backend.workflows.prelabelling.backlog import prelabel_project
 
     with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show))
 

@@ -41,7 +41,7 @@ def run(
     from exporters.overlay import Links
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.rendering import Rendering, render
+    from ml_backend.workflows.exchanging.rendering import Rendering, render
 
     if (style := links.lower().replace("center", "centre")) not in tuple(Links):
         raise PacerError(f"--links is centre or pairs, not {links!r}")

@@ -30,7 +30,7 @@ def run(
     """Make one HTML page of a project's tracks, behaviours, metrics and problems."""
     from importers.label_studio_tasks import Choice
     from ml_backend.settings import Settings
-    from ml_backend.workflows.reporting import write_report
+    from ml_backend.workflows.exchanging.reporting import write_report
 
     origin, hints = parse_origin(source, project), parse_hints(videos, size)
     report(write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output))

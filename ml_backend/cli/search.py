@@ -15,6 +15,6 @@ def run(
 ) -> None:
     """Print who each probe looks like. `_c3` in a file's name means camera 3."""
     from ml_backend.settings import Settings
-    from ml_backend.workflows.photos import search
+    from ml_backend.workflows.identifying.photos import search
 
     print_csv(("probe", "rank", "identity", "score"), search(Settings.from_environment(), probes, gallery, top))

@@ -22,7 +22,7 @@ def run(
     from tqdm import tqdm
 
     from ml_backend.settings import Settings
-    from ml_backend.workflows.tracking_files import track_files
+    from ml_backend.workflows.prelabelling.tracking_files import track_files
 
     with ExitStack() as current:
 

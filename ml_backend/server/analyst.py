@@ -13,8 +13,8 @@ from label_configs.roles import Roles
 from ml_backend.analysis.footage import Footage
 from ml_backend.cache import in_use
 from ml_backend.server.scheduler import Rank, Scheduler
-from ml_backend.workflows.delivery import Order, explain
-from ml_backend.workflows.library import Library
+from ml_backend.workflows.assisting.library import Library
+from ml_backend.workflows.prelabelling.delivery import Order, explain
 from tracks.errors import PacerError
 from tracks.track import Span
 

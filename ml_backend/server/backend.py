@@ -18,11 +18,11 @@ from ml_backend.server.watcher import Watcher
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.assistant import Assistant
-from ml_backend.workflows.delivery import Delivery, Order, explain
-from ml_backend.workflows.identities import Identities
-from ml_backend.workflows.library import Library
-from ml_backend.workflows.prelabel import Prelabeller
+from ml_backend.workflows.assisting.assistant import Assistant
+from ml_backend.workflows.assisting.library import Library
+from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)

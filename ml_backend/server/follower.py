@@ -8,8 +8,8 @@ from ml_backend.server.watcher import SWEEP_SECONDS
 from ml_backend.store.ledger import Ledger
 from ml_backend.store.people import PeopleStore
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.delivery import explain
-from ml_backend.workflows.identities import Identities
+from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.prelabelling.delivery import explain
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ml_backend.studio.client import Json
-from ml_backend.workflows.delivery import Order
+from ml_backend.workflows.prelabelling.delivery import Order
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from ml_backend.studio.client import Json
-from ml_backend.workflows.delivery import Order
+from ml_backend.workflows.prelabelling.delivery import Order
 
 _MOST_STARTED = 4
 """Jobs running or paused. Each holds a decoder and its detections."""

@@ -13,8 +13,8 @@ from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Job, Scheduler
 from ml_backend.settings import Settings
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.delivery import Delivery
-from ml_backend.workflows.projects import VERSION_PREFIX, connect, same_address
+from ml_backend.workflows.prelabelling.delivery import Delivery
+from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, connect, same_address
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)

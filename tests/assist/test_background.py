@@ -11,8 +11,8 @@ from ml_backend.analysis.footage import Footage
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
-from ml_backend.workflows import track_key
-from ml_backend.workflows.projects import connect
+from ml_backend.workflows.assisting import track_key
+from ml_backend.workflows.setting_up.projects import connect
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip, write_video
 from tests.server.fakes import FakePrelabeller, until

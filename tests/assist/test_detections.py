@@ -9,7 +9,7 @@ from ml_backend.assist.chain import best_chain
 from ml_backend.assist.smoothing import Spread, bend
 from ml_backend.assist.solver import snap, solve
 from ml_backend.settings import Settings
-from ml_backend.workflows.prelabel import Prelabeller
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.assist.scenes import analysed, hints
 from tracks.boxes import around, centres, iou, sizes
 

@@ -10,10 +10,10 @@ from label_configs.roles import shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
-from ml_backend.workflows import doctor
-from ml_backend.workflows.local_studio import find_program, local_studio
-from ml_backend.workflows.processes import free_port
-from ml_backend.workflows.projects import backend_status, connect
+from ml_backend.workflows.setting_up import doctor
+from ml_backend.workflows.setting_up.local_studio import find_program, local_studio
+from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.workflows.setting_up.projects import backend_status, connect
 from tests.clips import numbered_clip
 from tests.command import eventually, pacer
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from importers.label_studio_tasks import Choice
 from importers.sources import Hints
 from ml_backend.settings import Settings
-from ml_backend.workflows.exporting import export_tasks
-from ml_backend.workflows.importing import import_to_file
-from ml_backend.workflows.reading import Origin
-from ml_backend.workflows.writers import Export
+from ml_backend.workflows.exchanging.exporting import export_tasks
+from ml_backend.workflows.exchanging.importing import import_to_file
+from ml_backend.workflows.exchanging.reading import Origin
+from ml_backend.workflows.exchanging.writers import Export
 from tests.formats.samples import assert_same_matrices, write_matrices
 from tracks.errors import PacerError
 from tracks.rotation import turned

@@ -14,9 +14,9 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.identity import appearance
 from ml_backend.settings import Settings
 from ml_backend.store.people import PeopleStore
-from ml_backend.workflows.asking import Question, candidates, find
-from ml_backend.workflows.identities import Identities
-from ml_backend.workflows.projects import VERSION_PREFIX, media_data
+from ml_backend.workflows.assisting.asking import Question, candidates, find
+from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.boxes import areas, to_xywh

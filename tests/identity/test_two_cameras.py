@@ -9,7 +9,7 @@ from label_configs.roles import shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.projects import connect, create_project
+from ml_backend.workflows.setting_up.projects import connect, create_project
 from tests.clips import write_video
 from tests.editor import SELECTED
 from tests.server.fakes import until

@@ -18,7 +18,7 @@ from ml_backend.models.network import TorchNetwork, has_cuda
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.settings import Settings
-from ml_backend.workflows.prelabel import Prelabeller, with_reachable_models
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, with_reachable_models
 from tests.clips import write_video
 from tracks.boxes import iou
 from tracks.errors import PacerError

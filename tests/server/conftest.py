@@ -8,8 +8,8 @@ from label_configs.roles import shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.processes import free_port
-from ml_backend.workflows.projects import connect
+from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.workflows.setting_up.projects import connect
 from tests.clips import numbered_clip
 from tests.server.fakes import FakePrelabeller, until
 

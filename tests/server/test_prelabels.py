@@ -8,10 +8,10 @@ import pytest
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.server import reports, watcher
 from ml_backend.server.watcher import Watcher
-from ml_backend.workflows import delivery
-from ml_backend.workflows.backlog import prelabel_project
-from ml_backend.workflows.delivery import Delivery
-from ml_backend.workflows.processes import free_port
+from ml_backend.workflows.prelabelling import delivery
+from ml_backend.workflows.prelabelling.backlog import prelabel_project
+from ml_backend.workflows.prelabelling.delivery import Delivery
+from ml_backend.workflows.setting_up.processes import free_port
 from tests.server.fakes import VERSION, FakePrelabeller, frames_of, until
 
 CONFIG = shipped_config("video")

@@ -12,9 +12,9 @@ import requests
 from label_configs.roles import shipped_config
 from ml_backend.server.backend import MOST_WAITING
 from ml_backend.server.serving import listening, serve
-from ml_backend.workflows import delivery
-from ml_backend.workflows.prelabel import Prelabeller
-from ml_backend.workflows.processes import free_port
+from ml_backend.workflows.prelabelling import delivery
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.setting_up.processes import free_port
 from tests.server.fakes import VERSION, frames_of, until
 from tracks.errors import PacerError
 

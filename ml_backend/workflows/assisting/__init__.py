@@ -1,0 +1,1 @@
+"""Answering the editor's presses and commands."""

@@ -1,0 +1,81 @@
+"""Answering the editor's interactive calls."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from exporters.label_studio_answer import status_result
+from importers.label_studio_press import regions
+from importers.sources import blaming
+from ml_backend.analysis.footage import Footage, NotAnalysedError
+from ml_backend.studio.client import Json
+from ml_backend.workflows.assisting.commands import run_command
+from ml_backend.workflows.assisting.library import Library, NotReadyError
+from ml_backend.workflows.assisting.press import Numbering, Press, Recall
+from ml_backend.workflows.assisting.seeing_commands import probe
+from ml_backend.workflows.assisting.track_key import track_changed
+from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.prelabelling.delivery import Order, explain
+from tracks.errors import PacerError
+from tracks.track import Span
+
+log = logging.getLogger(__name__)
+
+_Wish = Callable[[Footage, Span], None]
+
+
+class Assistant:
+    """Thread-safe. All that it needs to know of a track comes with the request."""
+
+    def __init__(self, library: Library, identities: Identities, hurry: _Wish, prepare: _Wish) -> None:
+        """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
+        self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
+        self._numbering, self._recall = Numbering(), Recall()
+
+    def answer(self, order: Order, task: Json, results: list[Json]) -> list[Json]:
+        """The results to apply. The editor hides HTTP errors, so a fault becomes the status line."""
+        try:
+            with blaming("the request"):
+                given = regions(results, order.roles)
+                typed = [(region, text) for region in given.values() if (text := region.command)]
+                press = Press(order, task, given, self._library, self._identities, self._numbering, self._recall)
+                for region, _ in typed:
+                    press.put(region)
+        except PacerError as error:
+            return status_result(order.roles, _sentence(error))
+        if typed:
+            lines = [self._try(press, partial(run_command, press, *each), f"Type {each[1][:30]}") for each in typed]
+        else:
+            lines = [self._try(press, partial(track_changed if order.roles.is_video else probe, press), "Press")]
+        for footage, span in press.worked_on:
+            self._prepare(footage, span)
+        changed = [result for region in press.answer.values() for result in region]
+        return changed + status_result(order.roles, " ".join(lines).strip())
+
+    def _try(self, press: Press, work: Callable[[], str], retry: str) -> str:
+        """If the work fails, nothing of it stays in the answer."""
+        before = dict(press.answer)
+        try:
+            return self._done(press, work)
+        except NotReadyError as early:
+            line = f"Analysing, {min(early.share, 0.99):.0%}. {retry} again in a moment."
+        except Exception as error:
+            if not isinstance(error, PacerError | OSError):
+                log.exception("a press on task %d met a fault in Pacer", press.order.task)
+            line = _sentence(error)
+        press.answer = before
+        return line
+
+    def _done(self, press: Press, work: Callable[[], str]) -> str:
+        try:
+            return work()
+        except NotAnalysedError as early:
+            press.needed.append((self._library.footage(press.order), early.span))
+            raise NotReadyError(early.share) from None
+        finally:
+            while press.needed:
+                self._hurry(*press.needed.pop())
+
+
+def _sentence(error: Exception) -> str:
+    return f"Nothing was changed: {explain(error).rstrip('.')}."

@@ -1,0 +1,1 @@
+"""Importing, exporting, scoring and showing annotations."""

@@ -1,0 +1,1 @@
+"""Telling who each target is across videos."""

@@ -1,0 +1,41 @@
+"""The projects that Pacer makes beside a user's own: the review and the dashboard."""
+
+from collections.abc import Iterable
+
+from label_configs.roles import shipped_config
+from ml_backend.studio.client import Json, Studio
+from ml_backend.workflows.identifying.identities import Identities, Project
+
+_TITLE_LENGTH = 50
+"""Label Studio's limit."""
+_MOST_EDITS = 500
+"""Editing a task takes a request. Beyond this many, they are replaced in bulk."""
+
+
+def companion(identities: Identities, project: Project, kind: str) -> tuple[int, bool]:
+    """The project's `review` or `dashboard`, and whether it is new. Hold the store's lock."""
+    notes = project.store.notes()
+    if identities.exists(number := getattr(notes, kind)):
+        return number, False
+    title = f"{kind.title()}: {project.title}"[:_TITLE_LENGTH]
+    number = identities.studio.create_project(title, shipped_config(kind))["id"]
+    setattr(notes, kind, number)
+    project.store.save(notes)
+    return number, True
+
+
+def renew(studio: Studio, project: int, rows: Iterable[Json], key: str) -> None:
+    """Make these the data of the project's tasks, told apart by `key`. An annotated task is never deleted."""
+    old = {task["data"].get(key): task for task in studio.tasks(project, full=False)}
+    pairs = [(row, old.pop(row[key], None)) for row in rows]
+    stale = [(row, task) for row, task in pairs if task and task["data"] != row]
+    new = [row for row, task in pairs if not task]
+    gone = [task["id"] for task in old.values() if not task["total_annotations"]]
+    for row, task in stale:
+        if task["total_annotations"] or len(stale) <= _MOST_EDITS:
+            studio.set_task_data(task["id"], row)
+        else:
+            gone.append(task["id"])
+            new.append(row)
+    studio.delete_tasks(project, gone)
+    studio.import_tasks(project, ({"data": row} for row in new))

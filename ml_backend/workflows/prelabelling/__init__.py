@@ -1,0 +1,1 @@
+"""Making predictions and getting each to its task."""

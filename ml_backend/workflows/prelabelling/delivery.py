@@ -1,0 +1,261 @@
+"""One task's way to its one prediction, shared by the server and the commands.
+
+Label Studio refuses no duplicate, and a prediction can reach it by two roads: the API, or the reply to /predict, which
+is the only one that a waiting label stream sees. Both are taken under the task's writer lock, after a fresh look.
+"""
+
+import json
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from filelock import BaseFileLock, Timeout
+
+from exporters.label_studio import rate_data
+from label_configs.roles import Roles, read_roles
+from ml_backend.cache import Cache, digest, in_use
+from ml_backend.settings import Settings
+from ml_backend.store.ledger import Ledger, TaskKey
+from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.media import Media
+from ml_backend.studio.session import Session, StudioError
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from tracks.errors import PacerError
+from tracks.video import probe
+
+STORING_SECONDS = 15.0
+"""How long Label Studio may take to store the prediction in a reply. After that the reply counts as lost."""
+
+_HASTY_SECONDS = 3.0
+"""For calls made while Label Studio waits for a reply: all its workers may be waiting, with none left to answer."""
+
+_UNTOUCHED = (
+    where("total_annotations", "equal", 0),
+    where("cancelled_annotations", "equal", 0),
+    where("draft_exists", "equal", False, "Boolean"),
+)
+_IN_LABEL_STREAM = where("locks", "empty", False)
+_NOT_IN_LABEL_STREAM = where("locks", "empty", True)
+
+
+def _lacking(version: str) -> Json:
+    return where("predictions_model_versions", "not_contains", [version], "List")
+
+
+@dataclass(frozen=True)
+class Order:
+    """A task to pre-label, as it was when last read."""
+
+    project: int
+    task: int
+    data: Json
+    roles: Roles
+    version: str
+    created: str | None
+    """When the task was made. Label Studio may give a deleted task's id to a new one."""
+
+    @classmethod
+    def of(cls, project: int, task: Json, roles: Roles, version: str) -> Self:
+        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"))
+
+    @property
+    def work(self) -> Hashable:
+        """Equal for orders that one job can fill."""
+        return self.key, self.roles, self.version
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.project, self.task, digest(self.data.get(self.roles.data_key)))
+
+    @property
+    def address(self) -> str:
+        return self.roles.media_address(self.data)
+
+    @property
+    def rate(self) -> float:
+        return self.roles.editor_rate(self.data)
+
+    @property
+    def lacks_rate(self) -> bool:
+        """Whether the config asks the task for a frame rate, and the editor would find none."""
+        if self.roles.rate_key is None:
+            return False
+        try:
+            return not float(self.data[self.roles.rate_key]) > 0
+        except (KeyError, TypeError, ValueError):
+            return True
+
+
+def _stored(studio: Studio, order: Order) -> list[int]:
+    return [each["id"] for each in studio.predictions(order.task) if each["model_version"] == order.version]
+
+
+def explain(error: Exception) -> str:
+    """The cause in one line."""
+    return " ".join((str(error) if isinstance(error, PacerError | OSError) else repr(error)).split())
+
+
+class Delivery:
+    """Thread-safe. Without an API key it still makes predictions and hands them over in replies."""
+
+    def __init__(self, settings: Settings, prelabeller: Prelabeller) -> None:
+        self.prelabeller = prelabeller
+        self.has_api = settings.api_key is not None
+        self.studio = Studio(settings)
+        self._hasty = Studio(settings, Session(settings, _HASTY_SECONDS))
+        self.ledger = Ledger(settings)
+        self._media = Media(settings, self.studio.session)
+        self._cache = Cache(settings)
+
+    def check_labels(self, roles: Roles) -> tuple[str, ...]:
+        """Refuse a config for which every prediction would be empty. Returns the labels that no class gives."""
+        if roles.box is None:
+            raise PacerError("the label config has no VideoRectangle to hold tracks")
+        if roles.model.skip:
+            raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
+        match = self.prelabeller.match(roles)
+        if not match.labels:
+            raise PacerError(
+                f"none of the labels {', '.join(match.unmatched)} matches a class of the detector;"
+                ' name the class on a label, as in predicted_values="person"'
+            )
+        return match.unmatched
+
+    def pending(self, project: int, roles: Roles, version: str) -> Iterator[Order]:
+        """The tasks that lack this version: those that someone opened too early, then the untouched ones."""
+        owed = set()
+        for key in self.ledger.owed(project):
+            task = self.studio.task(project, key.task, _lacking(version))
+            if task and (order := Order.of(project, task, roles, version)).key == key:
+                owed.add(key.task)
+                yield order
+            else:
+                self.ledger.settle(key)
+        for task in self.studio.tasks(project, _lacking(version), *_UNTOUCHED, full=False):
+            if task["id"] not in owed:
+                yield Order.of(project, task, roles, version)
+
+    def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[Order]:
+        """The next tasks that nobody has submitted or skipped."""
+        tasks = self.studio.tasks(project, where("id", "greater", after), *_UNTOUCHED[:2], full=False)
+        return [Order.of(project, task, roles, "") for task in islice(tasks, count)]
+
+    def reread(self, order: Order) -> Order | None:
+        """With the task's present data. None if it has its prediction, is gone, or its media or config changed."""
+        try:
+            task = self.studio.task(order.project, order.task, _lacking(order.version))
+            if not task or read_roles(self.studio.label_config(order.project)) != order.roles:
+                return None
+        except StudioError as error:
+            if error.status == 404:
+                return None
+            raise
+        fresh = Order.of(order.project, task, order.roles, order.version)
+        return fresh if fresh.key == order.key else None
+
+    def with_rate(self, order: Order) -> Order:
+        """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
+
+        That is any annotation, draft or prediction, and any editor that has the task open. The label stream reads a
+        task before it asks the backend, so it keeps the old data even while it waits.
+        """
+        if not (order.lacks_rate and self.has_api):
+            return order
+        path = self.fetch(order)
+        with in_use(path):
+            rate = rate_data(order.roles, probe(path))
+        with self._rate_lock(order):
+            free = (*_UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
+            unused = self.studio.task(order.project, order.task, *free)
+            task = unused or self.studio.task(order.project, order.task)
+            if not task or (fresh := replace(order, data=task["data"])).key != order.key:
+                return order
+            if unused and fresh.lacks_rate and self.ledger.handed(order.key) is None:
+                fresh = replace(fresh, data=fresh.data | rate)
+                self.studio.set_task_data(order.task, fresh.data)
+            return fresh
+
+    def predict(self, order: Order, progress: Callable[[float], None]) -> Json:
+        """Made once, and kept until Label Studio can take it."""
+        self.check_labels(order.roles)
+        name = self._kept_name(order)
+        with self.ledger.lock("predict", name):
+            if kept := self.kept(order):
+                return kept
+            with in_use(self.fetch(order)) as path:
+                prediction = self.prelabeller.predict(path, order.roles, order.rate, progress)
+            with self._cache.writing(name) as file:
+                file.write(json.dumps(prediction).encode())
+            return prediction
+
+    def kept(self, order: Order) -> Json | None:
+        """The prediction, if it has been made."""
+        try:
+            path = self._cache.find(self._kept_name(order))
+            return json.loads(path.read_bytes()) if path else None
+        except (PacerError, OSError, ValueError):
+            return None
+
+    def post(self, order: Order, prediction: Json) -> bool:
+        """Store the prediction through the API unless it is there already. False if the task changed meanwhile."""
+        while True:
+            with self.writer_lock(order):
+                fresh = self.reread(order)
+                if fresh is None or fresh.rate != order.rate or order.created not in (None, fresh.created):
+                    if fresh is None:
+                        self.ledger.settle(order.key)
+                    return fresh is None
+                if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
+                    own = self.studio.add_prediction(order.task, prediction)["id"]
+                    # A Pacer on another machine shares no lock. Whoever came second withdraws.
+                    if any(other < own for other in _stored(self.studio, order)):
+                        self.studio.delete_prediction(own)
+                    self.ledger.settle(order.key)
+                    return True
+            time.sleep(0.3)
+
+    def writer_lock(self, order: Order) -> BaseFileLock:
+        return self.ledger.lock("write", order.key)
+
+    def note_opened(self, order: Order) -> None:
+        """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
+        if self.has_api:
+            self.ledger.owe(order.key)
+            # A rate that is being written just now must land before the editor reads the task.
+            with suppress(Timeout), self._rate_lock(order).acquire(timeout=_HASTY_SECONDS):
+                pass
+
+    def hand_over(self, order: Order, asked_at: float) -> bool:
+        """Whether a reply may carry the prediction; if so, others now wait for it. Call it under the writer lock."""
+        handed, stored = self.ledger.handed(order.key) or 0, []
+        try:
+            stored = _stored(self._hasty, order)
+            while not stored and time.time() < handed + 2:
+                time.sleep(0.2)
+                stored = _stored(self._hasty, order)
+            if stored:
+                if handed or not self._hasty.task(order.project, order.task, _IN_LABEL_STREAM, *_UNTOUCHED):
+                    return False
+                # It was posted just after the label stream looked, and the stream shows only what the reply holds.
+                self._hasty.delete_prediction(stored[0])
+        except StudioError:
+            if stored or handed >= asked_at:
+                return False
+        self.ledger.owe(order.key, handed=True)
+        return True
+
+    def _kept_name(self, order: Order) -> str:
+        local = self._media.local_file(order.address)
+        stamp = (local.stat().st_size, local.stat().st_mtime_ns) if local else order.created
+        return digest(self.studio.session.url, order.work, order.rate, stamp) + ".json"
+
+    def _rate_lock(self, order: Order) -> BaseFileLock:
+        return self.ledger.lock("rate", order.key)
+
+    def fetch(self, order: Order) -> Path:
+        with self.ledger.lock("fetch", order.key):
+            return self._media.fetch(order.address, order.task, order.created)

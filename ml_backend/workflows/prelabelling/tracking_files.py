@@ -1,0 +1,74 @@
+"""Pre-labelling video files into a tasks file, without Label Studio."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from exporters.label_studio import media_address, task, write_tasks
+from label_configs.classes import is_person
+from label_configs.roles import Roles, read_roles
+from ml_backend.analysis.scan import Progress
+from ml_backend.settings import Settings
+from ml_backend.workflows.exchanging.formats import check_tasks_file
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, sparse_tolerance
+from ml_backend.workflows.setting_up.projects import choose_config
+from tracks.errors import PacerError
+from tracks.transcode import conversion_notes
+from tracks.video import probe
+
+
+@dataclass
+class Tracked:
+    videos: int = 0
+    tracks: int = 0
+    notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+def track_files(
+    settings: Settings,
+    videos: Sequence[Path],
+    output: Path,
+    config: str | None,
+    labels: Sequence[str],
+    watch: Callable[[Path, int], Progress],
+) -> Tracked:
+    """A video that turns out damaged fails alone. `watch` is told each video and its frame count as it starts."""
+    lengths = [probe(path).frame_count for path in videos]
+    addresses = [media_address(path, settings.local_files_root) for path in videos]
+    check_tasks_file(output, videos)
+    prelabeller = Prelabeller(settings)
+    roles = _roles(prelabeller, config, labels)
+    outcome = Tracked()
+    if unmatched := prelabeller.match(roles).unmatched:
+        outcome.notes.append(f"the detector has no class for {', '.join(unmatched)}")
+
+    def tasks() -> Iterator[dict[str, Any]]:
+        for path, length, address in zip(videos, lengths, addresses, strict=True):
+            try:
+                annotation = prelabeller.annotate(path, roles, watch(path, length))
+            except PacerError as error:
+                outcome.failures.append(str(error))
+                continue
+            made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles))
+            outcome.videos += 1
+            outcome.tracks += len(annotation.tracks)
+            outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
+            yield made.task
+        if not outcome.videos:
+            raise PacerError("; ".join(dict.fromkeys(outcome.failures)))
+
+    write_tasks(output, tasks())
+    return outcome
+
+
+def _roles(prelabeller: Prelabeller, config: str | None, labels: Sequence[str]) -> Roles:
+    """Unless told otherwise, people; or all classes of a detector that knows no people."""
+    if not config and not labels and not any(map(is_person, prelabeller.detector().names)):
+        labels = prelabeller.detector().names
+    roles = read_roles(choose_config(config or "video", labels, ()))
+    if not roles.is_video or not roles.box:
+        raise PacerError(f"{config} has no Video tag with a VideoRectangle")
+    prelabeller.load()
+    return roles

@@ -1,0 +1,1 @@
+"""Projects, the demo and the doctor."""

@@ -1,0 +1,194 @@
+"""Why is nothing showing? Follows a pre-label's way from the weights to the editor, and changes nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from importlib.metadata import packages_distributions
+
+from label_configs.assistance import lacking
+from label_configs.roles import Roles, read_roles
+from ml_backend.settings import Settings
+from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.session import StudioError
+from ml_backend.workflows.prelabelling.delivery import Delivery
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.setting_up.local_studio import VERSION
+from ml_backend.workflows.setting_up.projects import (
+    BACKEND_TITLE,
+    VERSION_PREFIX,
+    backend_status,
+    backend_url,
+    connection_fault,
+    same_address,
+)
+from tracks.errors import PacerError
+
+_MOST_NAMED = 5
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    text: str
+
+
+def examine(settings: Settings, project: int | None) -> Iterator[Finding]:
+    """A fault ends only the checks that depend on it."""
+    yield from _opencv()
+    studio = Studio(settings)
+    found = roles = connected = None
+    try:
+        yield _label_studio(studio)
+        if project is not None:
+            found = studio.project(project)
+            roles = read_roles(found["label_config"])
+            connected = next(iter(studio.backends(project)), None)
+    except PacerError as error:
+        yield Finding(Level.FAULT, str(error))
+
+    url = connected["url"] if connected and _is_pacer(connected) else backend_url(settings)
+    try:
+        yield from _backend(settings, settings.backend_url or url, project if roles else None, roles)
+    except PacerError as error:
+        yield Finding(Level.FAULT, str(error))
+    if found and roles:
+        yield from _connection(studio, found, connected, url)
+        yield from _project_settings(found, connected)
+        yield from _tasks(studio, found["id"])
+
+
+def _opencv() -> Iterator[Finding]:
+    if len(providers := sorted(set(packages_distributions().get("cv2", [])))) > 1:
+        yield Finding(
+            Level.FAULT,
+            f"{' and '.join(providers)} overwrite each other: uninstall them, then install opencv-python-headless",
+        )
+
+
+def _label_studio(studio: Studio) -> Finding:
+    next(studio.projects(), None)  # The version is public, so asking for it would not try the token.
+    release = studio.session.json("GET", "/api/version/").get("release", "of unknown version")
+    text = f"Label Studio {release} at {studio.session.url} accepts the token"
+    if release == VERSION:
+        return Finding(Level.OK, text)
+    return Finding(Level.NOTE, f"{text}; Pacer is tested with {VERSION}")
+
+
+def _is_pacer(backend: Json) -> bool:
+    return backend["title"] == BACKEND_TITLE or (backend["model_version"] or "").startswith(VERSION_PREFIX)
+
+
+def _backend(settings: Settings, url: str, project: int | None, roles: Roles | None) -> Iterator[Finding]:
+    status = backend_status(settings, url, project)
+    if status is None:
+        yield Finding(Level.FAULT, f"no Pacer answers at {url}: start `pacer serve`, or set PACER_URL to its address")
+    else:
+        yield Finding(Level.OK, f"Pacer answers at {url}; its models are {status['models']}")
+        if status["problem"]:
+            yield Finding(Level.FAULT, f"the backend reports: {status['problem']}")
+        if not status["has_api_key"]:
+            yield Finding(Level.FAULT, "the backend was started without LABEL_STUDIO_API_KEY")
+        if not same_address(status["label_studio_url"], settings.label_studio_url):
+            yield Finding(
+                Level.NOTE, f"the backend knows Label Studio by another address: {status['label_studio_url']}"
+            )
+        if roles is None:
+            return
+        if status["project"]["version"] or status["project"]["problem"]:
+            yield from _progress(status["project"])
+            return
+
+    # No backend has looked at this, so load here what it would load. A running one may have been given other weights.
+    prelabeller = Prelabeller(settings)
+    try:
+        prelabeller.load()
+    except PacerError:
+        if status is None:
+            raise
+        return
+    yield Finding(Level.OK, f"{settings.detector} and {settings.embedder} load")
+    if roles:
+        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles))
+
+
+def _unmatched(labels: Sequence[str]) -> Iterator[Finding]:
+    if labels:
+        yield Finding(Level.NOTE, f"no class of the detector gives {', '.join(labels)}; name one with predicted_values")
+
+
+def _progress(state: Json) -> Iterator[Finding]:
+    if state["problem"]:
+        yield Finding(Level.FAULT, state["problem"])
+        return
+    yield from _unmatched(state["unmatched"])
+    for task, share in state["running"].items():
+        yield Finding(Level.NOTE, f"task {task} is being pre-labelled ({share:.0%}); {state['queued']} more are queued")
+    for task, cause in list(state["failures"].items())[:_MOST_NAMED]:
+        yield Finding(Level.FAULT, f"task {task} failed: {cause}")
+    if len(state["failures"]) > _MOST_NAMED:
+        yield Finding(Level.FAULT, f"{len(state['failures']) - _MOST_NAMED} more tasks failed")
+
+
+def _connection(studio: Studio, project: Json, connected: Json | None, url: str) -> Iterator[Finding]:
+    mend = f"run `pacer connect {project['id']}`"
+    if connected is None:
+        yield Finding(Level.FAULT, f"the project has no backend: {mend}")
+    elif not _is_pacer(connected) and not same_address(connected["url"], url):
+        yield Finding(
+            Level.FAULT,
+            f"Label Studio asks only the first backend, and that is {connected['title']!r} at {connected['url']}: "
+            f"remove it under Settings > Model and {mend}",
+        )
+    else:
+        if connected["state"] == "CO":
+            yield Finding(Level.OK, f"Label Studio reaches the project's backend at {connected['url']}")
+        else:
+            yield Finding(Level.FAULT, f"Label Studio cannot use the backend at {connected['url']}: {mend}")
+        if not connected["is_interactive"]:
+            yield Finding(Level.FAULT, f"interactive mode is off: {mend}")
+    if connected is None or connected["state"] != "CO":
+        try:
+            # A request that cannot succeed: 403 is about the address, 400 about the rest.
+            studio.add_backend(project["id"], url=url, auth_method="invalid")
+        except StudioError as error:
+            if error.status == 403:
+                yield Finding(Level.FAULT, str(connection_fault(error, url)))
+
+
+def _project_settings(project: Json, connected: Json | None) -> Iterator[Finding]:
+    mend = f"run `pacer connect {project['id']}`"
+    if not project["show_collab_predictions"]:
+        yield Finding(Level.FAULT, f"'Use predictions to prelabel tasks' is off: {mend}")
+    elif connected and project["model_version"] not in (connected["title"], connected["model_version"]):
+        yield Finding(Level.FAULT, f"the project takes its pre-labels from {project['model_version']!r}: {mend}")
+    if missing := lacking(project["label_config"]):
+        yield Finding(Level.NOTE, f"the label config has no tags for {', '.join(missing)}: {mend}")
+
+
+def _tasks(studio: Studio, project: int) -> Iterator[Finding]:
+    tasks = list(studio.tasks(project, full=False))
+    if not tasks:
+        yield Finding(Level.FAULT, "the project has no tasks")
+        return
+    ready = [task for task in tasks if task["total_predictions"]]
+    yield Finding(Level.OK if ready else Level.NOTE, f"{len(ready)} of {len(tasks)} tasks have pre-labels")
+    begun = {task["id"] for task in tasks if task["total_annotations"] or task["cancelled_annotations"]}
+    begun |= {task["id"] for task in studio.tasks(project, where("draft_exists", "equal", True, "Boolean"), full=False)}
+    blank = (
+        where("total_predictions", "greater", 0),
+        where("predictions_results", "not_contains", "from_name", "String"),
+    )
+    empty = [task["id"] for task in studio.tasks(project, *blank, full=False)]
+    for ids, text in (
+        (sorted(begun), "open with their annotation or draft, not with pre-labels"),
+        (empty, "have a pre-label in which nothing was found"),
+    ):
+        if ids:
+            named = ", ".join(map(str, ids[:_MOST_NAMED])) + (", ..." if len(ids) > _MOST_NAMED else "")
+            yield Finding(Level.NOTE, f"tasks that {text}: {named}")
