@@ -13,10 +13,12 @@ from ml_backend.cli import (
     evaluate,
     export,
     import_,
+    models,
     people,
     prelabel,
     render,
     report,
+    rollback,
     search,
     serve,
     timeline,
@@ -47,6 +49,8 @@ for module in (
     search,
     bibs,
     timeline,
+    models,
+    rollback,
 ):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
 for command in people.COMMANDS:

@@ -1,6 +1,7 @@
 """The routes of Label Studio's ML backend protocol, and who may call them."""
 
 import hmac
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,21 +11,23 @@ from werkzeug.exceptions import HTTPException, Unauthorized
 
 from ml_backend.server.backend import Backend
 from ml_backend.settings import Settings, is_loopback
+from ml_backend.store.shelf import ProjectKey
 from ml_backend.studio.client import Json
 
 MOST_REQUEST_BYTES = 256 * 2**20
 """A request repeats a task's annotations and predictions: 27 MB for 50 tracks of 1,000 keyframes."""
 _MOST_WEBHOOK_BYTES = 16 * 2**20
 """Anyone may send one, so a larger one is not parsed. The next sweep finds what it announced."""
-_NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED", "START_TRAINING")
+_NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED")
 _WORK = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED")
-"""These may change who is known."""
+"""These may change who is known, and which tracks are wanted."""
+_TRAIN = "START_TRAINING"
 
 
-def project_id(given: object) -> int:
+def project_key(given: object) -> ProjectKey:
     """Label Studio sends `<id>.<time of creation>`. Anything else is project 0, which it never has."""
-    text = str(given).partition(".")[0]
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else 0
+    found = re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,15}))?", str(given))
+    return ProjectKey(int(found[1]), int(found[2] or 0)) if found else ProjectKey(0, 0)
 
 
 def create_app(backend: Backend) -> Flask:
@@ -53,14 +56,14 @@ def create_app(backend: Backend) -> Flask:
     @app.post("/setup")
     def setup() -> Json:
         body = _body()
-        return {"model_version": backend.setup(project_id(body.get("project")), _field(body, "schema", str, ""))}
+        return {"model_version": backend.setup(project_key(body.get("project")), _field(body, "schema", str, ""))}
 
     @app.post("/predict")
     def predict() -> Json:
         body = _body()
         tasks = list(map(_task, _field(body, "tasks", list)))
         return backend.predict(
-            project_id(body.get("project")),
+            project_key(body.get("project")),
             _field(body, "label_config", str),
             tasks,
             _field(body, "params", dict, {}).get("context"),
@@ -70,10 +73,15 @@ def create_app(backend: Backend) -> Flask:
     @app.post("/webhook")
     def webhook() -> Json:
         body = _body() if (request.content_length or 0) <= _MOST_WEBHOOK_BYTES else {}
-        if body.get("action") in _NEWS and (project := project_id(_field(body, "project", dict).get("id"))):
-            backend.hint(project)
-        if body.get("action") in _WORK and (project := project_id(_field(body, "project", dict).get("id"))):
-            backend.follower.look(project)
+        action = body.get("action")
+        if action in (*_NEWS, *_WORK, _TRAIN) and (project := project_key(_field(body, "project", dict).get("id")).id):
+            if action in _NEWS:
+                backend.hint(project)
+            if action in _WORK:
+                backend.follower.look(project)
+                backend.sifter.look(project)
+            if action == _TRAIN:
+                backend.trainer.asked(project)
         return {"status": "ok"}
 
     return app

@@ -14,8 +14,11 @@ from ml_backend.server.analyst import Analyst
 from ml_backend.server.follower import Follower
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Abandoned, Job, Scheduler
+from ml_backend.server.sifter import Sifter
+from ml_backend.server.trainer import Trainer
 from ml_backend.server.watcher import Watcher
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.assisting.assistant import Assistant
@@ -48,6 +51,8 @@ class Backend:
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
         self.identities = Identities(settings, self._delivery.prelabeller)
         self.follower = Follower(self.identities)
+        self.trainer = Trainer(settings, self._scheduler, self.hint)
+        self.sifter = Sifter(settings, self._delivery, self._scheduler, self.hint)
         library = Library(settings, self._delivery)
         self._analyst = Analyst(library, self._scheduler)
         self._assistant = Assistant(library, self.identities, self._analyst.hurry, self._analyst.prepare)
@@ -59,13 +64,16 @@ class Backend:
     def stop(self) -> None:
         self._watcher.stop()
         self.follower.stop()
+        self.trainer.stop()
+        self.sifter.stop()
         self._scheduler.stop()
         self._analyst.stop()
 
-    def setup(self, project: int, config: str) -> str:
+    def setup(self, key: ProjectKey, config: str) -> str:
         """The model version. Any config is accepted: a new project is connected before it has its own."""
+        project = key.id
         try:
-            version = self._delivery.prelabeller.version(roles := read_roles(config))
+            version = self._delivery.prelabeller.version(roles := read_roles(config), Shelf(self.settings, key).live())
             if not self._watcher.is_looking_at(project):
                 self._analyst.look_ahead(project, roles)
         except PacerError as error:
@@ -79,12 +87,13 @@ class Backend:
         self._watcher.look(project)
 
     def predict(
-        self, project: int, config: str, tasks: Sequence[Json], context: object, gone: Callable[[], bool] = bool
+        self, key: ProjectKey, config: str, tasks: Sequence[Json], context: object, gone: Callable[[], bool] = bool
     ) -> Json:
         """The reply to /predict. `gone` tells whether the caller has hung up.
 
         Label Studio stores nothing for a task whose place in `results` is an empty list, and asks again later.
         """
+        project = key.id
         pressed = context.get("result") if isinstance(context, dict) else None
         if not tasks or not (context is None or (pressed and isinstance(pressed, list))):
             return {"results": []}
@@ -92,11 +101,12 @@ class Backend:
             roles = read_roles(config)
             if pressed:
                 return self._press(Order.of(project, tasks[0], roles, ""), tasks[0], pressed)
-            version = self._delivery.prelabeller.version(roles)
+            learnt = Shelf(self.settings, key).live()
+            version = self._delivery.prelabeller.version(roles, learnt)
         except PacerError as error:
             self._reports.project_problem(project, str(error))
             return {"results": [], "errors": [str(error)]}
-        orders = [Order.of(project, task, roles, version) for task in tasks]
+        orders = [Order.of(project, task, roles, version, learnt) for task in tasks]
         with ExitStack() as stack:
             seated = self._seats.acquire(blocking=False)
             if seated:
@@ -125,6 +135,7 @@ class Backend:
                 "checked": checked,
                 "queued": len(queued),
                 "running": {job.order.task: job.share for job in running},
+                "training": self.trainer.status(project),
             }
         return status
 

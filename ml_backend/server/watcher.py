@@ -12,6 +12,7 @@ from label_configs.roles import read_roles
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Job, Scheduler
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, connect, same_address
@@ -133,7 +134,8 @@ class Watcher:
         if not backends:
             return False
         roles = read_roles(found["label_config"])
-        version = self._delivery.prelabeller.version(roles)
+        learnt = Shelf(self._settings, ProjectKey.of(found)).live()
+        version = self._delivery.prelabeller.version(roles, learnt)
         # Listing made Label Studio ask each backend for its version, which tells this one under any name.
         own_url = self._settings.backend_url or ""
         own = [each for each in backends if each["model_version"] == version or same_address(each["url"], own_url)]
@@ -144,13 +146,13 @@ class Watcher:
             self._studio.update_project(project, model_version=own[0]["title"])
         self._delivery.ledger.add_project(project)
         self._versions[project] = version
-        self._reports.project_ready(project, version, self._delivery.check_labels(roles))
+        self._reports.project_ready(project, version, self._delivery.check_labels(roles, learnt))
 
         self._cut_short.discard(project)
         queued, under_way = self._scheduler.jobs(project)
         known = {job.order.work for job in queued + under_way}
         wanted, count = set(), 0
-        for order in self._delivery.pending(project, roles, version):
+        for order in self._delivery.pending(project, roles, version, learnt):
             wanted.add(order.task)
             if not self._reports.may_try(order):
                 continue

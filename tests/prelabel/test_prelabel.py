@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.prelabels import METRICS, pacer_figures
 from label_configs.roles import read_roles
+from ml_backend.cache import Cache
 from ml_backend.models.detections import Query
 from ml_backend.models.network import TorchNetwork, has_cuda
 from ml_backend.models.weights import Weights
@@ -73,9 +74,10 @@ def test_quality_has_not_fallen_below_the_recorded_figures(shared, weights, tmp_
     assert (column(measured, "keyframes") <= column(recorded, "keyframes") * 1.25).all()
 
 
-def test_one_video_leaves_nothing_behind_for_the_next(prelabeller, street, shared):
+def test_one_video_leaves_nothing_behind_for_the_next(prelabeller, street, shared, weights):
     alone = prelabeller.predict(street, config(), 30)
     prelabeller.predict(shared / "data/mot/TUD-Campus/video.mp4", config(), 25)
+    shutil.rmtree(Cache(Settings.from_environment(weights)).folder)
     assert prelabeller.predict(street, config(), 30) == alone
     assert len(alone["result"]) >= 3
     assert 0 < alone["score"] <= 1
@@ -104,8 +106,18 @@ def test_model_iou_decides_which_overlapping_boxes_stay(prelabeller, photos):
     assert len(strict) < len(usual)
 
 
+def test_an_analysis_is_made_once_and_again_if_damaged(prelabeller, street, weights):
+    first, steps = prelabeller.predict(street, config(), 30), []
+    assert prelabeller.predict(street, config(), 30, steps.append) == first
+    assert not steps
+    for kept in Cache(Settings.from_environment(weights)).folder.glob("*.analysis"):
+        kept.write_bytes(kept.read_bytes()[:-40])
+    assert prelabeller.predict(street, config(), 30, steps.append) == first
+    assert steps
+
+
 def test_labels_that_match_no_class_are_named(prelabeller, street):
-    with pytest.raises(PacerError, match=r"no label \(Crater\) matches"):
+    with pytest.raises(PacerError, match="none of the labels Crater matches"):
         prelabeller.annotate(street, config('<Label value="Crater"/>'))
 
 

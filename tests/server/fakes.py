@@ -26,13 +26,13 @@ class FakePrelabeller:
         """No YOLO, so assistance has only the flow."""
         return SimpleNamespace(size=320)
 
-    def version(self, roles):
+    def version(self, roles, learnt=None):
         return VERSION
 
-    def match(self, roles):
+    def match(self, roles, learnt=None):
         return match_classes(roles.labels, ["person", "car"])
 
-    def predict(self, path, roles, rate, progress=None):
+    def predict(self, path, roles, rate, progress=None, learnt=None):
         self.started.append(path.name)
         frames = round(probe(path).duration * rate) if roles.is_video else 1
         while "slow" in path.name and not self.release.wait(0.01):

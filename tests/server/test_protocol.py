@@ -175,7 +175,7 @@ def test_setup_is_answered_while_models_load_and_a_failed_load_stops_the_server(
             return None
 
     monkeypatch.setattr(Prelabeller, "load", load)
-    monkeypatch.setattr(Prelabeller, "version", lambda self, roles: VERSION)
+    monkeypatch.setattr(Prelabeller, "version", lambda self, roles, learnt: VERSION)
     port = free_port()
     with ThreadPoolExecutor(1) as pool:
         serving = pool.submit(serve, alone, "127.0.0.1", port)

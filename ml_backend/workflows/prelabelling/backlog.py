@@ -7,6 +7,7 @@ from functools import partial
 
 from label_configs.roles import read_roles
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.identifying.identities import Identities
@@ -32,14 +33,15 @@ class Outcome:
 def prelabel_project(settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None) -> Outcome:
     """A task that fails does so alone."""
     delivery = Delivery(settings, prelabeller or Prelabeller(settings))
-    roles = read_roles(delivery.studio.project(project)["label_config"])
-    version = delivery.prelabeller.version(roles)
-    orders = list(delivery.pending(project, roles, version))
+    found = delivery.studio.project(project)
+    roles, learnt = read_roles(found["label_config"]), Shelf(settings, ProjectKey.of(found)).live()
+    version = delivery.prelabeller.version(roles, learnt)
+    orders = list(delivery.pending(project, roles, version, learnt))
     outcome = Outcome()
     if orders:
         show(0, len(orders))
         delivery.prelabeller.load()
-        outcome.notes += _unmatched_note(delivery.check_labels(roles))
+        outcome.notes += _unmatched_note(delivery.check_labels(roles, learnt))
     for index, order in enumerate(orders):
         try:
             _prelabel(delivery, order, partial(lambda index, share: show(index + share, len(orders)), index))

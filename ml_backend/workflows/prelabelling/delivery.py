@@ -20,10 +20,11 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.cache import Cache, digest, in_use
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger, TaskKey
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import Session, StudioError
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, matched
 from tracks.errors import PacerError
 from tracks.video import probe
 
@@ -57,10 +58,11 @@ class Order:
     version: str
     created: str | None
     """When the task was made. Label Studio may give a deleted task's id to a new one."""
+    learnt: Learnt = NOTHING_LEARNT
 
     @classmethod
-    def of(cls, project: int, task: Json, roles: Roles, version: str) -> Self:
-        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"))
+    def of(cls, project: int, task: Json, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT) -> Self:
+        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"), learnt)
 
     @property
     def work(self) -> Hashable:
@@ -111,33 +113,27 @@ class Delivery:
         self._media = Media(settings, self.studio.session)
         self._cache = Cache(settings)
 
-    def check_labels(self, roles: Roles) -> tuple[str, ...]:
+    def check_labels(self, roles: Roles, learnt: Learnt) -> tuple[str, ...]:
         """Refuse a config for which every prediction would be empty. Returns the labels that no class gives."""
         if roles.box is None:
             raise PacerError("the label config has no VideoRectangle to hold tracks")
         if roles.model.skip:
             raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
-        match = self.prelabeller.match(roles)
-        if not match.labels:
-            raise PacerError(
-                f"none of the labels {', '.join(match.unmatched)} matches a class of the detector;"
-                ' name the class on a label, as in predicted_values="person"'
-            )
-        return match.unmatched
+        return matched(self.prelabeller.match(roles, learnt)).unmatched
 
-    def pending(self, project: int, roles: Roles, version: str) -> Iterator[Order]:
+    def pending(self, project: int, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT) -> Iterator[Order]:
         """The tasks that lack this version: those that someone opened too early, then the untouched ones."""
         owed = set()
         for key in self.ledger.owed(project):
             task = self.studio.task(project, key.task, _lacking(version))
-            if task and (order := Order.of(project, task, roles, version)).key == key:
+            if task and (order := Order.of(project, task, roles, version, learnt)).key == key:
                 owed.add(key.task)
                 yield order
             else:
                 self.ledger.settle(key)
         for task in self.studio.tasks(project, _lacking(version), *_UNTOUCHED, full=False):
             if task["id"] not in owed:
-                yield Order.of(project, task, roles, version)
+                yield Order.of(project, task, roles, version, learnt)
 
     def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[Order]:
         """The next tasks that nobody has submitted or skipped."""
@@ -154,7 +150,7 @@ class Delivery:
             if error.status == 404:
                 return None
             raise
-        fresh = Order.of(order.project, task, order.roles, order.version)
+        fresh = Order.of(order.project, task, order.roles, order.version, order.learnt)
         return fresh if fresh.key == order.key else None
 
     def with_rate(self, order: Order) -> Order:
@@ -181,13 +177,13 @@ class Delivery:
 
     def predict(self, order: Order, progress: Callable[[float], None]) -> Json:
         """Made once, and kept until Label Studio can take it."""
-        self.check_labels(order.roles)
+        self.check_labels(order.roles, order.learnt)
         name = self._kept_name(order)
         with self.ledger.lock("predict", name):
             if kept := self.kept(order):
                 return kept
             with in_use(self.fetch(order)) as path:
-                prediction = self.prelabeller.predict(path, order.roles, order.rate, progress)
+                prediction = self.prelabeller.predict(path, order.roles, order.rate, progress, order.learnt)
             with self._cache.writing(name) as file:
                 file.write(json.dumps(prediction).encode())
             return prediction

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 from exporters.label_studio import results, score
 from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
+from ml_backend.analysis.keeping import kept_analysis
+from ml_backend.analysis.result import Analysis
 from ml_backend.analysis.scan import Progress, Scanner
-from ml_backend.cache import digest
+from ml_backend.cache import Cache, digest
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder
 from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, Weights, installed
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt
 from ml_backend.tracking.tracker import find_tracks
 from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
@@ -56,8 +60,8 @@ class Prelabeller:
         self.detector()
         self.embedder()
 
-    def detector(self, roles: Roles | None = None) -> Detector:
-        weights = self._weights(roles)
+    def detector(self, roles: Roles | None = None, learnt: Learnt = NOTHING_LEARNT) -> Detector:
+        weights = self.weights(roles, learnt)
         with self._loading:
             if weights.digest not in self._detectors:
                 self._detectors[weights.digest] = load_detector(weights, self._cache, self._settings.int8)
@@ -68,51 +72,72 @@ class Prelabeller:
             self._embedder = self._embedder or load_embedder(self._embedder_weights, self._cache)
             return self._embedder
 
-    def version(self, roles: Roles) -> str:
+    def version(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> str:
         """The name of the predictions that these weights make for this config. Loads no model."""
-        weights = self._weights(roles)
+        weights = self.weights(roles)
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
         recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
-        return f"pacer-{weights.title[:40]}-{digest(*recipe)[:8]}"
+        # Label Studio finds versions by substring, so none may begin with another.
+        mark = digest(*recipe, *(model.digest for model in learnt.models))[:8]
+        return "-".join(["pacer", weights.title[:40], *(model.name for model in learnt.models), mark])
 
-    def match(self, roles: Roles) -> ClassMatch:
-        return match_classes(roles.labels, self.detector(roles).names)
+    def weights(self, roles: Roles | None, learnt: Learnt = NOTHING_LEARNT) -> Weights:
+        if learnt.detector:
+            return Weights(str(learnt.detector.path), self._default.folder)
+        return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
 
-    def predict(self, path: Path, roles: Roles, rate: float, progress: Progress | None = None) -> dict[str, Any]:
+    def match(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> ClassMatch:
+        return match_classes(roles.labels, self.detector(roles, learnt).names)
+
+    def predict(
+        self, path: Path, roles: Roles, rate: float, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
+    ) -> dict[str, Any]:
         """A Label Studio prediction, for an editor that runs at `rate` frames a second."""
-        annotation = self.annotate(path, roles, progress)
+        annotation = self.annotate(path, roles, progress, learnt)
         return {
             "result": results(annotation, roles, rate, sparse_tolerance(annotation)).results,
             "score": score(annotation),
-            "model_version": self.version(roles),
+            "model_version": self.version(roles, learnt),
         }
 
-    def annotate(self, path: Path, roles: Roles, progress: Progress | None = None) -> Annotation:
+    def annotate(
+        self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
+    ) -> Annotation:
         """The proposed tracks, with a keyframe on every frame. An image is a video of one frame."""
-        labels = self.match(roles).labels
-        if not labels:
-            wanted = ", ".join(label.text for label in roles.labels)
-            raise PacerError(
-                f"no label ({wanted}) matches a class of {self._weights(roles).title}; "
-                "name classes with predicted_values in the label config"
-            )
-        options, detector = roles.model, self.detector(roles)
-        overlap = _OVERLAP if options.iou is None else options.iou
-        query = Query(tuple(labels), self._settings.detector_size or detector.size, _VIDEO_CONFIDENCE, overlap)
+        labels = matched(self.match(roles, learnt)).labels
         if not roles.is_video:
-            given = [value for value in (options.conf, options.score_threshold) if value is not None]
-            query = replace(query, confidence=max(given, default=_IMAGE_CONFIDENCE))
-            return _annotate_image(path, detector, query, labels)
-        if options.conf is not None:
-            query = replace(query, confidence=options.conf)
-        video = probe(path)
-        scanner = Scanner(detector, self.embedder(), query, self._settings.analysis_fps)
-        analysis = scanner.scan(path, video, progress or (lambda share: None))
-        return Annotation(path.stem, video, tuple(find_tracks(analysis, labels, options.score_threshold)))
+            return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels)
+        analysis = self.analyse(path, roles, progress, learnt)
+        return Annotation(path.stem, analysis.video, tuple(find_tracks(analysis, labels, roles.model.score_threshold)))
 
-    def _weights(self, roles: Roles | None) -> Weights:
-        return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
+    def analyse(
+        self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
+    ) -> Analysis:
+        """The pass over a video, from the cache if it has been made."""
+        settings, video, query = self._settings, probe(path), self.query(roles, learnt)
+        scanner = Scanner(self.detector(roles, learnt), self.embedder(), query, settings.analysis_fps)
+        models = (self.weights(roles, learnt).digest, self._embedder_weights.digest, settings.int8)
+        scan = partial(scanner.scan, path, video, progress or (lambda share: None))
+        return kept_analysis(Cache(settings), path, video, (models, query, scanner.fps), scan)
+
+    def query(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> Query:
+        options, size = roles.model, self._settings.detector_size or self.detector(roles, learnt).size
+        given = (options.conf,) if roles.is_video else (options.conf, options.score_threshold)
+        usual = _VIDEO_CONFIDENCE if roles.is_video else _IMAGE_CONFIDENCE
+        confidence = max((value for value in given if value is not None), default=usual)
+        overlap = _OVERLAP if options.iou is None else options.iou
+        return Query(tuple(self.match(roles, learnt).labels), size, confidence, overlap)
+
+
+def matched(match: ClassMatch) -> ClassMatch:
+    """Refuses a config for which every prediction would be empty."""
+    if not match.labels:
+        raise PacerError(
+            f"none of the labels {', '.join(match.unmatched)} matches a class of the detector;"
+            ' name the class on a label, as in predicted_values="person", or submit some work and run `pacer train`'
+        )
+    return match
 
 
 def sparse_tolerance(annotation: Annotation) -> Tolerance:

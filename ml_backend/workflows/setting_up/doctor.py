@@ -8,6 +8,7 @@ from importlib.metadata import packages_distributions
 from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import NOTHING_LEARNT
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.prelabelling.delivery import Delivery
@@ -114,7 +115,7 @@ def _backend(settings: Settings, url: str, project: int | None, roles: Roles | N
         return
     yield Finding(Level.OK, f"{settings.detector} and {settings.embedder} load")
     if roles:
-        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles))
+        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles, NOTHING_LEARNT))
 
 
 def _unmatched(labels: Sequence[str]) -> Iterator[Finding]:

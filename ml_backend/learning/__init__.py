@@ -1,0 +1,1 @@
+"""Learning from a team's footage and work: its scenes, the tracks it wants, what to label first."""
