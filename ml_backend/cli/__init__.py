@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ml_backend.cli import (
+    adapt,
     bibs,
     connect,
     create,
@@ -12,6 +13,7 @@ from ml_backend.cli import (
     doctor,
     evaluate,
     export,
+    filter_,
     import_,
     models,
     people,
@@ -19,10 +21,12 @@ from ml_backend.cli import (
     render,
     report,
     rollback,
+    sample,
     search,
     serve,
     timeline,
     track,
+    train,
 )
 from tracks.errors import PacerError
 
@@ -49,6 +53,10 @@ for module in (
     search,
     bibs,
     timeline,
+    sample,
+    adapt,
+    filter_,
+    train,
     models,
     rollback,
 ):

@@ -1,0 +1,5 @@
+"""`pacer adapt`"""
+
+
+def run() -> None:
+    """To be written."""

@@ -1,0 +1,5 @@
+"""`pacer filter`"""
+
+
+def run() -> None:
+    """To be written."""

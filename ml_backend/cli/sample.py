@@ -1,0 +1,5 @@
+"""`pacer sample`"""
+
+
+def run() -> None:
+    """To be written."""

@@ -1,0 +1,5 @@
+"""`pacer train`"""
+
+
+def run() -> None:
+    """To be written."""
