@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -35,6 +36,16 @@ class Settings:
     cache_bytes: int = 20 * 10**9
     open_wait: float = 20.0
     """Seconds that an opened task waits for its pre-labels. Label Studio gives up after 100."""
+
+    def private(self, name: str) -> Path:
+        """A folder of the home that only this user may enter, as it holds footage, people or models of them.
+
+        A home that exists keeps the mode that the operator gave it.
+        """
+        with suppress(OSError):  # Whoever writes there reports it.
+            self.home.mkdir(0o700, parents=True, exist_ok=True)
+            (self.home / name).mkdir(0o700, parents=True, exist_ok=True)
+        return self.home / name
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
