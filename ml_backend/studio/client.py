@@ -37,8 +37,12 @@ class Studio:
                 raise StudioError(f"Label Studio at {self.session.url} has no project {project}", 404) from None
             raise
 
+    def brief(self, project: int) -> Json:
+        """Its `id`, `created_at` and `label_config`. Label Studio counts no tasks for these."""
+        return self._call("GET", f"/api/projects/{project}/", params={"include": "id,created_at,label_config"})
+
     def label_config(self, project: int) -> str:
-        return self._call("GET", f"/api/projects/{project}/", params={"include": "label_config"})["label_config"]
+        return self.brief(project)["label_config"]
 
     def projects(self) -> Iterator[Json]:
         """Newest first, each with `id`, `title`, `label_config` and `is_draft`."""
@@ -61,14 +65,16 @@ class Studio:
     def project_page(self, project: int) -> str:
         return f"{self.session.url}/projects/{project}/data"
 
-    def tasks(self, project: int, *filters: Json, full: bool = True, include: str = "") -> Iterator[Json]:
-        """By rising id, a page at a time, with media addresses as they are stored.
+    def tasks(
+        self, project: int, *filters: Json, full: bool = True, include: str = "", size: int = 0
+    ) -> Iterator[Json]:
+        """By rising id, a page of `size` at a time, with media addresses as they are stored.
 
         Full tasks have `annotations` and `predictions`; the others only their data and counts, or the fields
         that `include` lists.
         """
         full = full and not include
-        size, last = 20 if full else 500, 0
+        size, last = size or (20 if full else 500), 0
         while True:
             # Paging by id skips nothing when tasks go, or stop matching, between two pages.
             items = [*filters, where("id", "greater", last)]
@@ -133,13 +139,19 @@ class Studio:
         return self._call("POST", f"/api/tasks/{task}/annotations/", json=annotation)
 
     def predictions(self, task: int) -> list[Json]:
-        return self._call("GET", "/api/predictions/", params={"task": task})
+        """Oldest first."""
+        return sorted(self._call("GET", "/api/predictions/", params={"task": task}), key=lambda each: each["id"])
 
     def add_prediction(self, task: int, prediction: Json) -> Json:
         return self._call("POST", "/api/predictions/", json={**prediction, "task": task})
 
     def update_prediction(self, prediction: Json, results: Sequence[Json]) -> None:
-        self._call("PATCH", f"/api/predictions/{prediction['id']}/", json={"result": results})
+        """Its version and score are written too, so that results never stand under a version that came meanwhile."""
+        fields = {"result": results, "score": prediction["score"], "model_version": prediction["model_version"]}
+        self._call("PATCH", f"/api/predictions/{prediction['id']}/", json=fields)
+
+    def rename_prediction(self, prediction: int, version: str) -> None:
+        self._call("PATCH", f"/api/predictions/{prediction}/", json={"model_version": version})
 
     def delete_prediction(self, prediction: int) -> None:
         self._call("DELETE", f"/api/predictions/{prediction}/")

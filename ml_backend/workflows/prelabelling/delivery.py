@@ -20,11 +20,13 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.cache import Cache, digest, in_use
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger, TaskKey
-from ml_backend.store.shelf import NOTHING_LEARNT, Learnt
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import Session, StudioError
+from ml_backend.workflows.prelabelling import superseding
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, matched
+from ml_backend.workflows.prelabelling.superseding import UNTOUCHED
 from tracks.errors import PacerError
 from tracks.video import probe
 
@@ -34,11 +36,9 @@ STORING_SECONDS = 15.0
 _HASTY_SECONDS = 3.0
 """For calls made while Label Studio waits for a reply: all its workers may be waiting, with none left to answer."""
 
-_UNTOUCHED = (
-    where("total_annotations", "equal", 0),
-    where("cancelled_annotations", "equal", 0),
-    where("draft_exists", "equal", False, "Boolean"),
-)
+Predict = Callable[[Path, Roles, float, Callable[[float], None], Learnt], Json]
+"""`Prelabeller.predict`, wherever it runs."""
+
 _IN_LABEL_STREAM = where("locks", "empty", False)
 _NOT_IN_LABEL_STREAM = where("locks", "empty", True)
 
@@ -59,10 +59,14 @@ class Order:
     created: str | None
     """When the task was made. Label Studio may give a deleted task's id to a new one."""
     learnt: Learnt = NOTHING_LEARNT
+    has_predictions: bool = False
+    unasked: bool = False
+    """Pacer chose the task for being untouched, and leaves it alone if someone starts on it."""
 
     @classmethod
     def of(cls, project: int, task: Json, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT) -> Self:
-        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"), learnt)
+        created, predicted = task.get("created_at"), bool(task.get("total_predictions"))
+        return cls(project, task["id"], task["data"], roles, version, created, learnt, predicted)
 
     @property
     def work(self) -> Hashable:
@@ -92,8 +96,8 @@ class Order:
             return True
 
 
-def _stored(studio: Studio, order: Order) -> list[int]:
-    return [each["id"] for each in studio.predictions(order.task) if each["model_version"] == order.version]
+def _stored(studio: Studio, order: Order) -> list[Json]:
+    return [each for each in studio.predictions(order.task) if each["model_version"] == order.version]
 
 
 def explain(error: Exception) -> str:
@@ -105,6 +109,7 @@ class Delivery:
     """Thread-safe. Without an API key it still makes predictions and hands them over in replies."""
 
     def __init__(self, settings: Settings, prelabeller: Prelabeller) -> None:
+        self._settings = settings
         self.prelabeller = prelabeller
         self.has_api = settings.api_key is not None
         self.studio = Studio(settings)
@@ -121,8 +126,19 @@ class Delivery:
             raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
         return matched(self.prelabeller.match(roles, learnt)).unmatched
 
-    def pending(self, project: int, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT) -> Iterator[Order]:
-        """The tasks that lack this version: those that someone opened too early, then the untouched ones."""
+    def recipe(self, project: int) -> tuple[Roles, Learnt]:
+        """What the project's predictions are made from just now."""
+        found = self.studio.brief(project)
+        return read_roles(found["label_config"]), Shelf(self._settings, ProjectKey.of(found)).live()
+
+    def pending(
+        self, project: int, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT, page: int = 0
+    ) -> Iterator[Order]:
+        """The tasks that lack this version: those that someone opened too early, then the untouched ones.
+
+        With a small `page`, each was read shortly before it comes.
+        """
+        superseding.delete_retired(self.studio, project)
         owed = set()
         for key in self.ledger.owed(project):
             task = self.studio.task(project, key.task, _lacking(version))
@@ -131,27 +147,28 @@ class Delivery:
                 yield order
             else:
                 self.ledger.settle(key)
-        for task in self.studio.tasks(project, _lacking(version), *_UNTOUCHED, full=False):
+        for task in self.studio.tasks(project, _lacking(version), *UNTOUCHED, full=False, size=page):
             if task["id"] not in owed:
-                yield Order.of(project, task, roles, version, learnt)
+                yield replace(Order.of(project, task, roles, version, learnt), unasked=True)
 
     def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[Order]:
         """The next tasks that nobody has submitted or skipped."""
-        tasks = self.studio.tasks(project, where("id", "greater", after), *_UNTOUCHED[:2], full=False)
+        tasks = self.studio.tasks(project, where("id", "greater", after), *UNTOUCHED[:2], full=False)
         return [Order.of(project, task, roles, "") for task in islice(tasks, count)]
 
     def reread(self, order: Order) -> Order | None:
-        """With the task's present data. None if it has its prediction, is gone, or its media or config changed."""
+        """With the task's present data. None if it needs no prediction now, or its media, config or models changed."""
+        untouched = UNTOUCHED if order.unasked and self.ledger.handed(order.key) is None else ()
         try:
-            task = self.studio.task(order.project, order.task, _lacking(order.version))
-            if not task or read_roles(self.studio.label_config(order.project)) != order.roles:
+            task = self.studio.task(order.project, order.task, _lacking(order.version), *untouched)
+            if not task or self.recipe(order.project) != (order.roles, order.learnt):
                 return None
         except StudioError as error:
             if error.status == 404:
                 return None
             raise
         fresh = Order.of(order.project, task, order.roles, order.version, order.learnt)
-        return fresh if fresh.key == order.key else None
+        return replace(fresh, unasked=order.unasked) if fresh.key == order.key else None
 
     def with_rate(self, order: Order) -> Order:
         """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
@@ -165,7 +182,7 @@ class Delivery:
         with in_use(path):
             rate = rate_data(order.roles, probe(path))
         with self._rate_lock(order):
-            free = (*_UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
+            free = (*UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
             unused = self.studio.task(order.project, order.task, *free)
             task = unused or self.studio.task(order.project, order.task)
             if not task or (fresh := replace(order, data=task["data"])).key != order.key:
@@ -175,15 +192,15 @@ class Delivery:
                 self.studio.set_task_data(order.task, fresh.data)
             return fresh
 
-    def predict(self, order: Order, progress: Callable[[float], None]) -> Json:
-        """Made once, and kept until Label Studio can take it."""
+    def predict(self, order: Order, progress: Callable[[float], None], job: Predict | None = None) -> Json:
+        """Made once, by `job` or else in this thread, and kept until Label Studio can take it."""
         self.check_labels(order.roles, order.learnt)
         name = self._kept_name(order)
         with self.ledger.lock("predict", name):
             if kept := self.kept(order):
                 return kept
             with in_use(self.fetch(order)) as path:
-                prediction = self.prelabeller.predict(path, order.roles, order.rate, progress, order.learnt)
+                prediction = (job or self.prelabeller.predict)(path, order.roles, order.rate, progress, order.learnt)
             with self._cache.writing(name) as file:
                 file.write(json.dumps(prediction).encode())
             return prediction
@@ -206,10 +223,7 @@ class Delivery:
                         self.ledger.settle(order.key)
                     return fresh is None
                 if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
-                    own = self.studio.add_prediction(order.task, prediction)["id"]
-                    # A Pacer on another machine shares no lock. Whoever came second withdraws.
-                    if any(other < own for other in _stored(self.studio, order)):
-                        self.studio.delete_prediction(own)
+                    self._store(fresh, prediction)
                     self.ledger.settle(order.key)
                     return True
             time.sleep(0.3)
@@ -234,15 +248,26 @@ class Delivery:
                 time.sleep(0.2)
                 stored = _stored(self._hasty, order)
             if stored:
-                if handed or not self._hasty.task(order.project, order.task, _IN_LABEL_STREAM, *_UNTOUCHED):
+                if handed or not self._hasty.task(order.project, order.task, _IN_LABEL_STREAM, *UNTOUCHED):
                     return False
                 # It was posted just after the label stream looked, and the stream shows only what the reply holds.
-                self._hasty.delete_prediction(stored[0])
+                if not superseding.was_rewritten(stored[0]):
+                    self._hasty.delete_prediction(stored[0]["id"])
+            superseding.retire(self._hasty, superseding.replaceable(self._hasty, order.project, order.task))
         except StudioError:
             if stored or handed >= asked_at:
                 return False
         self.ledger.owe(order.key, handed=True)
         return True
+
+    def _store(self, order: Order, prediction: Json) -> None:
+        if order.has_predictions and (earlier := superseding.replaceable(self.studio, order.project, order.task)):
+            superseding.overwrite(self.studio, earlier, prediction)
+            return
+        own = self.studio.add_prediction(order.task, prediction)["id"]
+        # A Pacer on another machine shares no lock. Whoever came second withdraws.
+        if any(other["id"] < own for other in _stored(self.studio, order)):
+            self.studio.delete_prediction(own)
 
     def _kept_name(self, order: Order) -> str:
         local = self._media.local_file(order.address)

@@ -28,6 +28,10 @@ DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
 
+def is_pacers(prediction: Json) -> bool:
+    return str(prediction.get("model_version")).startswith(VERSION_PREFIX)
+
+
 def choose_config(
     name: str | None, labels: Sequence[str], files: Sequence[Path], behaviours: Sequence[str] = ()
 ) -> str:

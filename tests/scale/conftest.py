@@ -1,0 +1,1 @@
+from tests.server.conftest import beside, clip, project, start  # noqa: F401
