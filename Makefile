@@ -28,7 +28,7 @@ setup: .venv/installed .venv-label-studio/installed
 # label-studio-ml pins an old Flask, so it is kept apart, for the one test that needs its base class.
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(VENV) .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,ray]'
 	$(BIN)/python -m pip install --constraint constraints.txt --no-deps trackeval
 	$(BIN)/python -m pip install --no-deps --upgrade --target .venv/label-studio-ml label-studio-ml==1.0.9 \
 		label-studio-tools==0.0.4 redis==8.2.1 rq==3.1.0 colorama==0.4.6 appdirs==1.4.4 attrs==26.2.0 lxml==6.2.1

@@ -13,12 +13,17 @@ if TYPE_CHECKING:
 Project = Annotated[int, typer.Argument(min=1, help="The number in the project's address.")]
 
 
-def run(project: Project) -> None:
-    """Pre-label a project's untouched tasks here, with progress."""
+def run(
+    project: Project,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster: auto, HOST:6379 or ray://HOST:10001.")
+    ] = None,
+) -> None:
+    """Pre-label a project's untouched tasks, on all cores of this machine or on a cluster, with progress."""
     from ml_backend.settings import Settings
     from ml_backend.workflows.prelabelling.backlog import prelabel_project
 
-    with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show))
+    with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show, ray=ray))
 
 
 def with_progress(job: "Callable[[Show], Outcome]") -> None:

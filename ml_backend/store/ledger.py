@@ -1,14 +1,15 @@
 """The little that Label Studio cannot tell Pacer, shared by all processes with one PACER_HOME."""
 
-import sqlite3
 import time
-from contextlib import closing
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock
 
 from ml_backend.cache import digest
 from ml_backend.settings import Settings
+from ml_backend.store.database import DamagedError, transaction
 
 FORMAT = 1
 
@@ -28,15 +29,25 @@ class TaskKey(NamedTuple):
     """A digest of its address: a Label Studio that was set up anew gives out the same ids again."""
 
 
+class _PassingLock(FileLock):
+    """Leaves no file. A waiter that then gets the lock on the deleted file notices, and makes a new one."""
+
+    def release(self, force: bool = False) -> None:
+        if self.is_locked and (force or self.lock_counter == 1):
+            with suppress(OSError):
+                Path(self.lock_file).unlink()
+        super().release(force)
+
+
 class Ledger:
     """Of one Label Studio: the projects that use this backend, and the tasks that were opened without pre-labels."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folder = settings.home / f"ledger-v{FORMAT}" / digest(settings.label_studio_url)
+        self._folder = settings.private(f"ledger-v{FORMAT}") / digest(settings.label_studio_url)
 
     def lock(self, *name: object) -> BaseFileLock:
         """Excludes other threads and processes. The system frees it when its holder dies."""
-        return FileLock(self._folder / "locks" / digest(*name))
+        return _PassingLock(self._folder / "locks" / digest(*name))
 
     def projects(self) -> list[int]:
         return [project for (project,) in self._run("SELECT id FROM projects")]
@@ -69,7 +80,15 @@ class Ledger:
         self._run("DELETE FROM owed WHERE project = ? AND task = ? AND media = ? AND handed < ?", *key, recent)
 
     def _run(self, statement: str, *values: object) -> list[Any]:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self._folder / "ledger.sqlite3", timeout=30)) as database, database:
-            database.executescript(_SCHEMA)
-            return database.execute(statement, values).fetchall()
+        """A damaged ledger starts anew: Label Studio's next calls tell most of it again."""
+        path = self._folder / "ledger.sqlite3"
+
+        def run() -> list[Any]:
+            with transaction(path, _SCHEMA) as database:
+                return database.execute(statement, values).fetchall()
+
+        try:
+            return run()
+        except DamagedError:
+            path.unlink(missing_ok=True)
+            return run()

@@ -13,6 +13,7 @@ from ml_backend.studio.session import Session, StudioError
 Json = dict[str, Any]
 
 _BRIEF = "id,data,created_at,total_annotations,cancelled_annotations,total_predictions"
+_IMPORT_TASKS = 500
 _IMPORT_BYTES = 20_000_000
 """Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
 
@@ -93,7 +94,7 @@ class Studio:
         return next(self.tasks(project, where("id", "equal", task), *filters, full=full), None)
 
     def set_task_data(self, task: int, data: Json) -> None:
-        self._call("PATCH", f"/api/tasks/{task}/", json={"data": data})
+        self._call("PATCH", f"/api/tasks/{task}/", json={"data": data}, once=True)
 
     def delete_tasks(self, project: int, tasks: Sequence[int]) -> None:
         for start in range(0, len(tasks), 500):
@@ -113,42 +114,54 @@ class Studio:
             )["task_ids"]
         return ids
 
-    def upload(self, project: int, name: str, file: IO[bytes]) -> str:
-        """Stream a file to Label Studio, making no task. Returns the address for a task's data."""
-        path = f"/api/projects/{project}/import"
-        answer = self._call("POST", path, params={"commit_to_project": "false"}, files={"file": (name, file)})
-        stored = self._call("GET", f"/api/import/file-upload/{answer['file_upload_ids'][0]}")["file"]
-        return f"{urlsplit(self.session.url).path}/data/{quote(stored[stored.index('upload/') :])}"
+    def upload(self, project: int, files: Sequence[tuple[str, IO[bytes]]]) -> list[str]:
+        """Stream up to 100 named files to Label Studio, making no task. Returns their addresses for tasks' data."""
+        route, parts = f"/api/projects/{project}", {f"file{number}": file for number, file in enumerate(files)}
+        ids = self._call("POST", f"{route}/import", params={"commit_to_project": "false"}, files=parts)[
+            "file_upload_ids"
+        ]
+        listed = self._call("GET", f"{route}/file-uploads", params={"ids": json.dumps(ids)})
+        stored = {each["id"]: each["file"][each["file"].index("upload/") :] for each in listed}
+        return [f"{urlsplit(self.session.url).path}/data/{quote(stored[number])}" for number in ids]
 
-    def share_local_file(self, project: int, root: Path, path: Path) -> str | None:
-        """The address at which Label Studio serves this file from its own disk; None if it will not."""
-        route = f"/data/local-files/?d={quote(path.relative_to(root).as_posix())}"
-        storages = "/api/storages/localfiles/"
-        try:
-            if all(s["path"] != str(path.parent) for s in self._call("GET", storages, params={"project": project})):
-                storage = {"project": project, "path": str(path.parent), "title": "Pacer", "use_blob_urls": True}
+    def share_local_files(self, project: int, root: Path, paths: Sequence[Path]) -> dict[Path, str]:
+        """The addresses at which Label Studio serves these files from its own disk, for those that it will."""
+        storages, addresses = "/api/storages/localfiles/", {}
+        known = {each["path"] for each in self._call("GET", storages, params={"project": project})}
+        for folder in sorted({str(path.parent) for path in paths} - known):
+            try:
+                storage = {"project": project, "path": folder, "title": "Pacer", "use_blob_urls": True}
                 self._call("POST", storages, json=storage)
-        except StudioError as error:
-            if error.status in (400, 403):
-                return None
-            raise
-        with self.session.stream("GET", route, headers={"Range": "bytes=0-0"}) as response:
-            return urlsplit(self.session.url).path + route if response.is_success else None
+                known.add(folder)
+            except StudioError as error:
+                if error.status not in (400, 403):
+                    raise
+        for path in (path for path in paths if str(path.parent) in known):
+            route = f"/data/local-files/?d={quote(path.relative_to(root).as_posix())}"
+            with self.session.stream("GET", route, headers={"Range": "bytes=0-0"}) as response:
+                if response.is_success:
+                    addresses[path] = urlsplit(self.session.url).path + route
+        return addresses
 
     def add_annotation(self, task: int, annotation: Json) -> Json:
         return self._call("POST", f"/api/tasks/{task}/annotations/", json=annotation)
 
     def predictions(self, task: int) -> list[Json]:
-        """Oldest first."""
-        return sorted(self._call("GET", "/api/predictions/", params={"task": task}), key=lambda each: each["id"])
+        """Oldest first; none if the task is gone."""
+        try:
+            return sorted(self._call("GET", "/api/predictions/", params={"task": task}), key=lambda each: each["id"])
+        except StudioError as error:
+            if error.status == 400:
+                return []
+            raise
 
     def add_prediction(self, task: int, prediction: Json) -> Json:
         return self._call("POST", "/api/predictions/", json={**prediction, "task": task})
 
-    def update_prediction(self, prediction: Json, results: Sequence[Json]) -> None:
+    def update_prediction(self, prediction: Json, results: Sequence[Json], once: bool = False) -> None:
         """Its version and score are written too, so that results never stand under a version that came meanwhile."""
         fields = {"result": results, "score": prediction["score"], "model_version": prediction["model_version"]}
-        self._call("PATCH", f"/api/predictions/{prediction['id']}/", json=fields)
+        self._call("PATCH", f"/api/predictions/{prediction['id']}/", json=fields, once=once)
 
     def rename_prediction(self, prediction: int, version: str) -> None:
         self._call("PATCH", f"/api/predictions/{prediction}/", json={"model_version": version})
@@ -178,7 +191,7 @@ def _batches(texts: Iterable[str]) -> Iterator[Sequence[str]]:
     batch: list[str] = []
     size = 0
     for text in texts:
-        if batch and size + len(text) > _IMPORT_BYTES:
+        if batch and (size + len(text) > _IMPORT_BYTES or len(batch) == _IMPORT_TASKS):
             yield batch
             batch, size = [], 0
         batch.append(text)

@@ -12,6 +12,8 @@ import numpy as np
 from exporters.pictures import Pictures
 from importers import label_studio_tasks, mot, single_target, visdrone, vitbat
 from importers.files import Files, open_files
+from importers.label_studio import Json
+from importers.label_studio_keyframes import packed
 from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_tasks, tasks_in
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
@@ -81,6 +83,15 @@ def tasks_of_file(settings: Settings, path: Path) -> Tasks:
     return Tasks(path.name, tasks_in(path, notes), find, notes=notes)
 
 
+def _lean(task: Json) -> Json:
+    """With its keyframes packed, as soon as its page is read."""
+    for work in (*task["annotations"], *task["predictions"], *task["drafts"]):
+        for result in work["result"] if isinstance(work.get("result"), list) else ():
+            if isinstance(result, dict) and isinstance(result.get("value"), dict):
+                packed(result["value"])
+    return task
+
+
 def tasks_of_project(settings: Settings, project: int) -> Tasks:
     from ml_backend.studio.client import Studio
     from ml_backend.studio.media import Media
@@ -88,7 +99,7 @@ def tasks_of_project(settings: Settings, project: int) -> Tasks:
 
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    tasks = named_tasks(list(studio.tasks(project)), roles)
+    tasks = named_tasks(list(map(_lean, studio.tasks(project))), roles)
     return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
 
 

@@ -1,25 +1,43 @@
-"""A whole project's pre-labels: made here in the foreground, or watched while a server makes them."""
+"""A whole project's pre-labels: made in the foreground, or watched while a server makes them."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
-from label_configs.roles import read_roles
+from label_configs.roles import Roles
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import ProjectKey, Shelf
+from ml_backend.store.crashes import Crashes
+from ml_backend.store.shelf import Learnt
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
+from ml_backend.workflows.prelabelling.crew import Crew, local_crew
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted, explain
+from ml_backend.workflows.prelabelling.notices import post_notice
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.prelabelling.worker import Unfit
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, backend_status, connect
 from tracks.errors import PacerError
+from tracks.faults import DiskFullError, VideoError
 
 Show = Callable[[float, int], None]
-"""Takes the tasks done, with the share of the one in hand, and the tasks in all."""
+"""Takes the tasks done, with the shares of those in hand, and the tasks in all."""
 
+_FATAL = (StudioUnavailable, DiskFullError, Unfit)
+"""No task is to blame for these, and all would meet them."""
 _NOTICE_SECONDS = 60
+_TALKING = 4
+"""Tasks that are downloaded or stored at once. More only queue in Label Studio, ahead of its annotators."""
+_MOST_IN_FLIGHT = 2000
+_PAGE = 50
+"""Tasks read at a time, shortly before they are worked on."""
+_RECIPE_SECONDS = 2.0
+"""Between two looks at whether the config or the learnt models have changed."""
 
 
 @dataclass
@@ -30,38 +48,123 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
-def prelabel_project(settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None) -> Outcome:
-    """A task that fails does so alone."""
-    delivery = Delivery(settings, prelabeller or Prelabeller(settings))
-    found = delivery.studio.project(project)
-    roles, learnt = read_roles(found["label_config"]), Shelf(settings, ProjectKey.of(found)).live()
-    version = delivery.prelabeller.version(roles, learnt)
-    orders = list(delivery.pending(project, roles, version, learnt))
-    outcome = Outcome()
-    if orders:
-        show(0, len(orders))
-        delivery.prelabeller.load()
-        outcome.notes += _unmatched_note(delivery.check_labels(roles, learnt))
-    for index, order in enumerate(orders):
-        try:
-            _prelabel(delivery, order, partial(lambda index, share: show(index + share, len(orders)), index))
-            outcome.done += 1
-            if outcome.done == 1:
-                outcome.notes += _show_in_label_stream(delivery.studio, project, version)
-        except StudioUnavailable:
-            raise
-        except (PacerError, OSError) as error:
-            outcome.failures[order.task] = explain(error)
-        show(index + 1, len(orders))
-    Identities(settings, delivery.prelabeller).follow(project)
+def prelabel_project(
+    settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None, ray: str | None = None
+) -> Outcome:
+    """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
+    prelabeller = prelabeller or Prelabeller(settings)
+    hire = partial(local_crew, settings, prelabeller)
+    if ray is not None:
+        from ml_backend.workflows.prelabelling.cluster import Cluster, checked_address
+
+        hire = partial(Cluster, checked_address(ray), settings, prelabeller)
+    delivery, outcome = Delivery(settings, prelabeller), Outcome()
+    delivery.studio.project(project)
+    recipe = None
+    while recipe != (recipe := delivery.recipe(project)):
+        outcome = _Round(settings, delivery, project, *recipe).run(hire, show)
+    Identities(settings, prelabeller).follow(project)
     return outcome
 
 
-def _prelabel(delivery: Delivery, order: Order, progress: Callable[[float], None]) -> None:
-    while fresh := delivery.reread(order):
-        fresh = delivery.with_rate(fresh)
-        if delivery.post(fresh, delivery.predict(fresh, progress)):
-            return
+class _Stopped(Exception):
+    pass
+
+
+class _Round:
+    """The tasks that lack one version. Each has a thread from its download until it is stored, and few have at once."""
+
+    def __init__(self, settings: Settings, delivery: Delivery, project: int, roles: Roles, learnt: Learnt) -> None:
+        self._delivery, self._project, self._recipe = delivery, project, (roles, learnt)
+        self._version = delivery.prelabeller.version(roles, learnt)
+        self._pending = partial(delivery.pending, project, roles, self._version, learnt)
+        self._crashes = Crashes(settings)
+        self._talking, self._stopped = threading.Semaphore(_TALKING), threading.Event()
+        self._shares: dict[int, float] = {}
+        self._outcome = Outcome()
+
+    def run(self, hire: Callable[[int], Crew], show: Show) -> Outcome:
+        """Ends early if the version changes."""
+        if not (total := sum(1 for _ in self._pending())):
+            return self._outcome
+        show(0, total)
+        self._delivery.prelabeller.load()
+        self._outcome.notes += _unmatched_note(self._delivery.check_labels(*self._recipe))
+        orders, flying, ended = self._orders(), dict[Future[bool], int](), 0
+        with closing(hire(total)) as crew, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
+            try:
+                while True:
+                    crew.tend()
+                    # Beside those at work, enough to have the next videos at hand while the last are stored.
+                    for order in islice(orders, max(len(crew.workers) * 3 // 2 + 2 - len(flying), 0)):
+                        flying[threads.submit(self._prelabel, crew, order)] = order.task
+                    if not flying:
+                        break
+                    for job in wait(flying, 0.2, FIRST_COMPLETED).done:
+                        self._record(flying.pop(job), job)
+                        ended += 1
+                    total = max(total, ended + len(flying))
+                    show(ended + sum(self._shares.get(task, 0) for task in flying.values()), total)
+            finally:
+                self._stopped.set()
+        show(total, total)
+        return self._outcome
+
+    def _orders(self) -> Iterator[Order]:
+        looked = time.monotonic()
+        for order in self._pending(_PAGE):
+            if time.monotonic() > looked + _RECIPE_SECONDS:
+                looked = time.monotonic()
+                if self._delivery.recipe(self._project) != self._recipe:
+                    return
+            yield order
+
+    def _record(self, task: int, job: Future[bool]) -> None:
+        self._shares.pop(task, None)
+        if isinstance(error := job.exception(), _FATAL):
+            raise error
+        if isinstance(error, Exception):
+            self._outcome.failures[task] = explain(error)
+        elif job.result():
+            self._outcome.done += 1
+            if self._outcome.done == 1:
+                self._outcome.notes += _show_in_label_stream(self._delivery.studio, self._project, self._version)
+
+    def _prelabel(self, crew: Crew, order: Order) -> bool:
+        """Whether the task has its prediction now. One that was deleted or taken up meanwhile has not, nor failed."""
+        try:
+            while (posted := self._attempt(crew, order)) is Posted.CHANGED:
+                if (fresh := self._delivery.reread(order)) is None:
+                    return False
+                order = fresh
+            post_notice(self._delivery, order, None)
+            return posted is Posted.STORED
+        except (_Stopped, *_FATAL):
+            raise
+        except Exception as error:
+            if self._delivery.reread(order) is None:
+                return False
+            if isinstance(error, VideoError):
+                post_notice(self._delivery, order, explain(error))
+            raise
+
+    def _attempt(self, crew: Crew, order: Order) -> Posted:
+        progress = partial(self._progress, order.task)
+        watch = self._crashes.watching("prelabel", order.key, order.created, wait=lambda: not self._stopped.is_set())
+        with watch if crew.in_process or order.lacks_rate else nullcontext():
+            with self._talking:
+                progress(0)
+                order = self._delivery.with_rate(order)
+                self._delivery.fetch(order)
+            prediction = self._delivery.predict(order, progress, crew.predict)
+        with self._talking:
+            progress(1)
+            return self._delivery.post(order, prediction)
+
+    def _progress(self, task: int, share: float) -> None:
+        if self._stopped.is_set():
+            raise _Stopped
+        self._shares[task] = share
 
 
 def _unmatched_note(labels: tuple[str, ...]) -> list[str]:

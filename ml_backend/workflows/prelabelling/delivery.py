@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -23,7 +24,7 @@ from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
-from ml_backend.studio.session import Session, StudioError
+from ml_backend.studio.session import Session, StudioError, insisting
 from ml_backend.workflows.prelabelling import superseding
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, matched
 from ml_backend.workflows.prelabelling.superseding import UNTOUCHED
@@ -45,6 +46,13 @@ _NOT_IN_LABEL_STREAM = where("locks", "empty", True)
 
 def _lacking(version: str) -> Json:
     return where("predictions_model_versions", "not_contains", [version], "List")
+
+
+class Posted(IntEnum):
+    CHANGED = 0
+    """The task needs another prediction than the one given."""
+    STORED = 1
+    NEEDLESS = 2
 
 
 @dataclass(frozen=True)
@@ -170,6 +178,7 @@ class Delivery:
         fresh = Order.of(order.project, task, order.roles, order.version, order.learnt)
         return replace(fresh, unasked=order.unasked) if fresh.key == order.key else None
 
+    @insisting
     def with_rate(self, order: Order) -> Order:
         """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
 
@@ -201,7 +210,7 @@ class Delivery:
                 return kept
             with in_use(self.fetch(order)) as path:
                 prediction = (job or self.prelabeller.predict)(path, order.roles, order.rate, progress, order.learnt)
-            with self._cache.writing(name) as file:
+            with suppress(OSError), self._cache.writing(name) as file:
                 file.write(json.dumps(prediction).encode())
             return prediction
 
@@ -213,19 +222,20 @@ class Delivery:
         except (PacerError, OSError, ValueError):
             return None
 
-    def post(self, order: Order, prediction: Json) -> bool:
-        """Store the prediction through the API unless it is there already. False if the task changed meanwhile."""
+    @insisting
+    def post(self, order: Order, prediction: Json) -> Posted:
+        """Store the prediction through the API unless it is there already."""
         while True:
             with self.writer_lock(order):
-                fresh = self.reread(order)
-                if fresh is None or fresh.rate != order.rate or order.created not in (None, fresh.created):
-                    if fresh is None:
-                        self.ledger.settle(order.key)
-                    return fresh is None
+                if (fresh := self.reread(order)) is None:
+                    self.ledger.settle(order.key)
+                    return Posted.STORED if self._keep_one(order) else Posted.NEEDLESS
+                if fresh.rate != order.rate or order.created not in (None, fresh.created):
+                    return Posted.CHANGED
                 if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
                     self._store(fresh, prediction)
                     self.ledger.settle(order.key)
-                    return True
+                    return Posted.STORED
             time.sleep(0.3)
 
     def writer_lock(self, order: Order) -> BaseFileLock:
@@ -263,11 +273,19 @@ class Delivery:
     def _store(self, order: Order, prediction: Json) -> None:
         if order.has_predictions and (earlier := superseding.replaceable(self.studio, order.project, order.task)):
             superseding.overwrite(self.studio, earlier, prediction)
-            return
-        own = self.studio.add_prediction(order.task, prediction)["id"]
-        # A Pacer on another machine shares no lock. Whoever came second withdraws.
-        if any(other["id"] < own for other in _stored(self.studio, order)):
-            self.studio.delete_prediction(own)
+        else:
+            self._keep_one(order, self.studio.add_prediction(order.task, prediction)["id"])
+
+    def _keep_one(self, order: Order, own: int | None = None) -> bool:
+        """Whether the task has its prediction. Copies come from a lost answer, or from a Pacer on another machine.
+
+        The first stays, and so does one that an editor may have started from.
+        """
+        stored = [each["id"] for each in _stored(self.studio, order)]
+        for copy in stored[1:]:
+            if copy == own or self.studio.task(order.project, order.task, _NOT_IN_LABEL_STREAM, *UNTOUCHED):
+                self.studio.delete_prediction(copy)
+        return bool(stored)
 
     def _kept_name(self, order: Order) -> str:
         local = self._media.local_file(order.address)

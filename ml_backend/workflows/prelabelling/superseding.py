@@ -30,7 +30,7 @@ def replaceable(studio: Studio, project: int, task: int) -> list[Json]:
 def overwrite(studio: Studio, earlier: list[Json], prediction: Json) -> None:
     """In place of the newest, which is the one that quick view copies."""
     retire(studio, earlier[:-1])
-    studio.update_prediction(earlier[-1] | prediction, prediction["result"])
+    studio.update_prediction(earlier[-1] | prediction, prediction["result"], once=True)
 
 
 def retire(studio: Studio, predictions: Iterable[Json]) -> None:

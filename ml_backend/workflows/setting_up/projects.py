@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import SubElement, indent, tostring
@@ -26,6 +27,9 @@ BACKEND_TITLE = "Pacer"
 VERSION_PREFIX = "pacer-"
 DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+_BATCH_FILES = 50
+_BATCH_BYTES = 2**24
+"""Small files go many to a request."""
 
 
 def is_pacers(prediction: Json) -> bool:
@@ -61,18 +65,22 @@ def choose_config(
 
 
 def create_project(
-    settings: Settings, title: str, config: str, files: Sequence[Path], added: Callable[[], object] = lambda: None
+    settings: Settings, title: str, config: str, files: Sequence[Path], added: Callable[[int], object] = bool
 ) -> int:
-    """A project with one task for each file. If anything fails, no project is left."""
+    """A project with one task for each file. If anything fails, no project is left. `added` takes counts of files."""
     roles = read_roles(config)
     for path in files:
         _check_media(path, roles)
     studio = Studio(settings)
     project: int = studio.create_project(title, config)["id"]
+
+    def tasks() -> Iterator[Json]:
+        for batch in _batches(files):
+            yield from _new_tasks(settings, studio, project, roles, batch)
+            added(len(batch))
+
     try:
-        for path in files:
-            studio.import_tasks(project, [_new_task(settings, studio, project, roles, path)])
-            added()
+        studio.import_tasks(project, tasks())
     except BaseException:
         studio.delete_project(project)
         raise
@@ -86,35 +94,54 @@ def _check_media(path: Path, roles: Roles) -> None:
         raise PacerError(f"{path.name} does not suit a project of {'videos' if roles.is_video else 'images'}")
 
 
-def _new_task(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
+def _batches(files: Sequence[Path]) -> Iterator[Sequence[Path]]:
+    start, size = 0, 0
+    for end, path in enumerate(files):
+        size += path.stat().st_size
+        if end > start and (end - start == _BATCH_FILES or size > _BATCH_BYTES):
+            yield files[start:end]
+            start, size = end, path.stat().st_size
+    if files:
+        yield files[start:]
+
+
+def _new_tasks(settings: Settings, studio: Studio, project: int, roles: Roles, files: Sequence[Path]) -> list[Json]:
     if not roles.is_video:
-        return {"data": media_data(settings, studio, project, roles, path)}
+        return [{"data": {roles.data_key: address}} for address in _addresses(settings, studio, project, files)]
     with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
-        shown = playable(path, Path(folder))
-        return {"data": media_data(settings, studio, project, roles, shown), "meta": task_meta(path.stem, probe(shown))}
+        shown = [playable(path, Path(folder, str(number))) for number, path in enumerate(files)]
+        videos = list(map(probe, shown))
+        return [
+            {"data": {roles.data_key: address, **rate_data(roles, video)}, "meta": task_meta(path.stem, video)}
+            for path, video, address in zip(files, videos, _addresses(settings, studio, project, shown), strict=True)
+        ]
 
 
 def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
-    """Give Label Studio an image, or a video that browsers play. Returns the `data` of its task.
-
-    A file under the local files root is served from there; any other is uploaded.
-    """
-    rate = rate_data(roles, probe(path)) if roles.rate_key else {}
-    root, address = settings.local_files_root, None
-    if root and path.resolve().is_relative_to(root):
-        address = studio.share_local_file(project, root, path.resolve())
-    return {roles.data_key: address or _upload(studio, project, path), **rate}
+    """Give Label Studio a video that browsers play. Returns the `data` of its task."""
+    return {roles.data_key: _addresses(settings, studio, project, [path])[0], **rate_data(roles, probe(path))}
 
 
-def _upload(studio: Studio, project: int, path: Path) -> str:
+def _addresses(settings: Settings, studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
+    """A file under the local files root is served from there; any other is uploaded."""
+    root = settings.local_files_root
+    inside = [path.resolve() for path in files if root and path.resolve().is_relative_to(root)]
+    shared = studio.share_local_files(project, root, inside) if root and inside else {}
+    others = [path for path in files if path.resolve() not in shared]
+    uploaded = (address for batch in _batches(others) for address in _upload(studio, project, batch))
+    return [shared.get(path.resolve()) or next(uploaded) for path in files]
+
+
+def _upload(studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
     try:
-        with path.open("rb") as file:
-            return studio.upload(project, path.stem + path.suffix.lower(), file)
+        with ExitStack() as stack:
+            named = [(path.stem + path.suffix.lower(), stack.enter_context(path.open("rb"))) for path in files]
+            return studio.upload(project, named)
     except StudioError as error:
-        if path.stat().st_size < 250 * 2**20:
+        if files[0].stat().st_size < 250 * 2**20:
             raise
         raise PacerError(
-            f"{path.name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
+            f"{files[0].name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
             f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
         ) from None
 
