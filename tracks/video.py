@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tracks.arrays import Floats, Ints
-from tracks.errors import PacerError
+from tracks.faults import NO_ROOM, VideoError
+from tracks.limits import MAX_PIXELS, check_length, check_pixels
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
@@ -19,6 +20,8 @@ _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,gif"
 """Playlist formats are left out: they would let a file name other files and hosts to read."""
 BROWSER_CONTAINERS = ("mov", "matroska")
 """Any other reaches the editor only as a converted copy, which starts at second 0 whatever the original's stamps."""
+_LOOSE_SECONDS = 1.0
+"""A whole file's packets may end this long before its stated duration."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +60,33 @@ class Video:
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
-    """The file and its first video stream. What goes wrong while reading becomes a `PacerError`."""
+    """The file and its first video stream. What goes wrong while reading becomes a `VideoError`."""
     import av  # A tenth of a second, which conversions without a video need not pay.
 
     try:
         options = {"format_whitelist": _CONTAINERS}
         with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            if not container.streams.video:
-                raise PacerError(f"{path.name} has no video stream")
-            yield container, container.streams.video[0]
+            cover = av.stream.Disposition.attached_pic
+            if not (moving := [stream for stream in container.streams.video if not stream.disposition & cover]):
+                raise VideoError(f"{path.name} has no video stream{', only sound' if container.streams.audio else ''}")
+            if codec := moving[0].codec_context:
+                check_pixels(path.name, (codec.width, codec.height))
+                codec.options = {"max_pixels": str(MAX_PIXELS)}
+            yield container, moving[0]
     except av.FFmpegError as error:
-        raise PacerError(f"{path.name} cannot be read as a video: {error.strerror}") from error
+        if error.errno in NO_ROOM:
+            raise
+        raise VideoError(f"{path.name} cannot be read as a video: {_flaw(path) or error.strerror}") from error
+
+
+def _flaw(path: Path) -> str | None:
+    """FFmpeg calls all of these invalid data."""
+    with suppress(OSError), path.open("rb") as file:
+        if not (start := file.read(8)):
+            return "the file is empty"
+        if start[4:] == b"ftyp":
+            return "the file is cut short or damaged"
+    return None
 
 
 def quarter_turns(frame: "VideoFrame") -> int:
@@ -75,21 +94,39 @@ def quarter_turns(frame: "VideoFrame") -> int:
     return round(frame.rotation / 90) % 4
 
 
-def probe(path: Path) -> Video:
-    """Read every packet's timestamp, and decode only the first picture."""
+def displayed_wh(stream: "VideoStream", frame: "VideoFrame") -> tuple[int, int]:
+    """Turned upright, with square pixels."""
+    aspect = float(stream.sample_aspect_ratio or 1)
+    width, height = round(frame.width * max(aspect, 1)), round(frame.height / min(aspect, 1))
+    check_pixels(Path(stream.container.name).name, (width, height))
+    return (height, width) if quarter_turns(frame) % 2 else (width, height)
+
+
+def probe(path: Path, whole: bool = False) -> Video:
+    """Read every packet's timestamp, and decode only the first picture.
+
+    `whole` refuses a file that is cut short. Players show what there is of it, so work done on that stays usable.
+    """
     from av import InvalidDataError
 
     with open_video(path) as (container, stream):
-        stamps, first, last_length = [], None, 0
-        for packet in container.demux(stream):
+        stamps, first, last_length, reached = [], None, 0, 0.0
+        for packet in container.demux() if whole else container.demux(stream):
+            if whole and (stamp := packet.pts or packet.dts) and packet.time_base:
+                reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            if packet.stream.index != stream.index:
+                continue
             if first is None:
                 with suppress(InvalidDataError):
                     first = next(iter(packet.decode()), None)
             if packet.size and not packet.is_discard:
                 stamps.append(packet.dts if packet.pts is None else packet.pts)
+                check_length(path.name, len(stamps), 0)
                 last_length = packet.duration or 0
         if first is None or stream.time_base is None or None in stamps:
-            raise PacerError(f"{path.name} holds no pictures with timestamps")
+            raise VideoError(f"{path.name} holds no pictures with timestamps")
+        if whole:
+            _check_whole(path, container, stream, reached)
         ticks = np.unique(np.array(stamps))
         if container.format.name != "avi" and first.pts in ticks:
             # A recording that joins a stream midway starts with packets that make no picture.
@@ -104,7 +141,19 @@ def probe(path: Path) -> Video:
         if stated and abs((len(ticks) - 1) / stated - float(span)) <= max(float(stream.time_base), 0.001):
             fps = stated
         duration = container.duration / 1e6 if container.duration and as_it_is else len(times) / fps
+        check_length(path.name, len(times), max(duration, times[-1]))
+        return Video(displayed_wh(stream, first), times, duration, fps, origin)
 
-        aspect = float(stream.sample_aspect_ratio or 1)
-        width, height = round(first.width * max(aspect, 1)), round(first.height / min(aspect, 1))
-        return Video((height, width) if quarter_turns(first) % 2 else (width, height), times, duration, fps, origin)
+
+def _check_whole(path: Path, container: "InputContainer", stream: "VideoStream", reached: float) -> None:
+    """Compare what the file's header promises with its size, and with the second that its packets reach."""
+    promised, index = (container.duration or 0) / 1e6, stream.index_entries
+    if container.format.name.startswith("mov"):
+        cut = bool(len(index)) and index[len(index) - 1].pos + index[len(index) - 1].size > path.stat().st_size
+    elif container.format.name == "avi":
+        promised = stream.frames * float(stream.time_base or 0)
+        cut = reached < promised - _LOOSE_SECONDS
+    else:
+        cut = container.format.name.startswith("matroska") and reached < promised - _LOOSE_SECONDS
+    if cut:
+        raise VideoError(f"{path.name} is cut short: it ends after {reached:.1f} of {promised:.1f} seconds")

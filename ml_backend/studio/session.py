@@ -1,19 +1,35 @@
-"""Requests to Label Studio, with either kind of token."""
+"""Requests to Label Studio, with either kind of token, and patience while it restarts or is overloaded."""
 
+import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from functools import cache, wraps
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, ParamSpec, TypeVar
 
 import httpx
 
 from ml_backend.settings import Settings, is_loopback
 from tracks.errors import PacerError
 
+log = logging.getLogger(__name__)
+
 TIMEOUT = httpx.Timeout(120, connect=10)
 """Seconds of silence, not of the whole transfer."""
+PATIENCE = 120.0
+"""Seconds for which a request is repeated while Label Studio is away or busy. A restart takes up to a minute."""
+_PATIENCE_WITH_500 = 10.0
+"""That is usually a locked database, which passes soon, or a request that will never work."""
+_PATIENCE_AT_FIRST = 1.0
+"""Until it has answered once, the address is more likely wrong."""
+_PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0)
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def http_client(url: str) -> httpx.Client:
@@ -45,23 +61,54 @@ class StudioUnavailable(StudioError):
     """No request can succeed for now: Label Studio is down, overloaded, or refuses the token. No task is to blame."""
 
 
+class WriteFailed(StudioUnavailable):
+    """A write that was not repeated. It may have been stored all the same."""
+
+
+def insisting(work: Callable[P, T]) -> Callable[P, T]:
+    """Start a function again when a write fails. It must look at Label Studio before it writes."""
+
+    @wraps(work)
+    def insist(*arguments: P.args, **options: P.kwargs) -> T:
+        for pause in _PAUSES[1:]:
+            with suppress(WriteFailed):
+                return work(*arguments, **options)
+            time.sleep(pause)
+        try:
+            return work(*arguments, **options)
+        except WriteFailed as error:
+            # Every look succeeded, so the fault lies with what is written, and must not hold up other tasks.
+            raise error if error.status == 429 else StudioError(str(error), error.status) from None
+
+    return insist
+
+
 class Session:
     """The only holder of the token. It takes paths, never hosts, and follows no redirect. Thread-safe."""
 
-    def __init__(self, settings: Settings, timeout: httpx.Timeout | float = TIMEOUT) -> None:
-        self._timeout = timeout
+    def __init__(self, settings: Settings, hurry: float | None = None) -> None:
+        """With `hurry`, a request has that many seconds and one try."""
+        self._hurry, self._timeout = hurry, hurry or TIMEOUT
         self.url = settings.label_studio_url
+        self.trouble: str | None = None
+        """Why requests are being repeated just now."""
         self._key = settings.api_key
         # A personal access token is a JWT, which buys access tokens that last five minutes.
         self._is_personal = self._key is not None and self._key.count(".") == 2
         self._access: str | None = None
         self._refreshing = threading.Lock()
         self._http = http_client(self.url)
+        self._has_answered = False
+        self._not_before = 0.0
 
     def json(self, method: str, path: str, **options: Any) -> Any:
-        """The answer to an API call. `options` are those of `httpx.Client.build_request`."""
-        with self.stream(method, path, **options) as response:
-            response.read()
+        """The answer to an API call. `options` are those of `httpx.Client.build_request`, and `once`.
+
+        `once=True` is for a write that rests on a look just before it, which a wait would make stale.
+        """
+        response = self._patiently(method, path, stream=False, **options)
+        if method == "DELETE" and response.status_code == 404:
+            return None
         if not response.is_success:
             raise self._refusal(response)
         try:
@@ -71,25 +118,82 @@ class Session:
 
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-        """A response of any status but 401, its body unread."""
-        headers = options.pop("headers", {})
-        options["timeout"] = self._timeout
+        """A response of any status but 401, 429 and those above 500, its body unread."""
         try:
-            refused = None
-            for _ in range(2 if self._is_personal else 1):
-                authorization = self._authorization(refused)
-                signed = {**headers, "Authorization": authorization}
-                with self._http.stream(method, self.url + path, headers=signed, **options) as response:
-                    if response.status_code != 401:
-                        yield response
-                        return
-                    refused = authorization
-                    response.read()
-            raise self._refusal(response)
+            with closing(self._patiently(method, path, stream=True, **options)) as response:
+                yield response
         except httpx.RequestError as error:
-            raise StudioUnavailable(
-                f"Label Studio does not answer at {self.url} ({error}); start it, or set LABEL_STUDIO_URL"
-            ) from None
+            raise self._silence(error) from None
+
+    def _patiently(self, method: str, path: str, stream: bool, once: bool = False, **options: Any) -> httpx.Response:
+        """A POST is repeated only if it surely did not arrive, since Label Studio refuses no duplicate."""
+        started = time.monotonic()
+        self._respect_limit(once)
+        pauses = chain(_PAUSES, repeat(_PAUSES[-1]))
+        while True:
+            response = None
+            try:
+                response = self._send(method, path, stream, **options)
+                if not _passes(response.status_code):
+                    self._has_answered, self.trouble = self._has_answered or response.is_success, None
+                    return response
+                fault, arrived = self._refusal(response), response.status_code != 429
+            except httpx.RequestError as error:
+                fault, arrived = self._silence(error), not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            except StudioUnavailable as error:
+                if not _passes(error.status or 0):
+                    raise
+                fault, arrived = error, False
+            if once or (arrived and method == "POST"):
+                raise WriteFailed(str(fault), fault.status)
+            pause = max(next(pauses), self._not_before - time.monotonic())
+            if time.monotonic() + pause > started + self._patience(fault.status):
+                self.trouble = None
+                if stream and response is not None and fault.status == 500:
+                    return response
+                raise fault
+            if time.monotonic() + pause > started + _PATIENCE_AT_FIRST:
+                if self.trouble is None:
+                    log.warning("%s (trying again)", fault)
+                self.trouble = str(fault)
+            time.sleep(pause)
+
+    def _patience(self, status: int | None) -> float:
+        if self._hurry:
+            return 0
+        if not self._has_answered and status != 429:
+            return _PATIENCE_AT_FIRST
+        return min(_PATIENCE_WITH_500, PATIENCE) if status == 500 else PATIENCE
+
+    def _respect_limit(self, once: bool) -> None:
+        """One request's Retry-After holds for all."""
+        if (wait := self._not_before - time.monotonic()) > 0:
+            if once or wait > self._patience(429):
+                kind = WriteFailed if once else StudioUnavailable
+                raise kind(f"Label Studio at {self.url} answers 429, and wants no request for a while", 429)
+            time.sleep(wait)
+
+    def _send(self, method: str, path: str, stream: bool, **options: Any) -> httpx.Response:
+        headers, refused = options.pop("headers", {}), None
+        for _ in range(2 if self._is_personal else 1):
+            authorization = self._authorization(refused)
+            signed = {**headers, "Authorization": authorization}
+            request = self._http.build_request(
+                method, self.url + path, headers=signed, timeout=self._timeout, **options
+            )
+            response = self._http.send(request, stream=stream)
+            if response.status_code == 401 or _passes(response.status_code):
+                with closing(response):
+                    response.read()
+            if response.status_code != 401:
+                return response
+            refused = authorization
+        raise self._refusal(response)
+
+    def _silence(self, error: httpx.RequestError) -> StudioError:
+        return StudioUnavailable(
+            f"Label Studio does not answer at {self.url} ({error}); start it, or set LABEL_STUDIO_URL"
+        )
 
     def _authorization(self, refused: str | None) -> str:
         if self._key is None:
@@ -107,6 +211,8 @@ class Session:
 
     def _refusal(self, response: httpx.Response, about_token: bool = False) -> StudioError:
         status, reason = response.status_code, _reason(response)
+        if status in (429, 503):
+            self._not_before = max(self._not_before, time.monotonic() + _retry_after(response))
         if self._key:
             reason = reason.replace(self._key, "...")
         if status == 401 or about_token:
@@ -114,8 +220,22 @@ class Session:
         if response.is_redirect:
             target = response.url.join(response.headers.get("Location", "")).copy_with(query=None)
             return StudioUnavailable(f"{self.url} redirects to {target}; set LABEL_STUDIO_URL to the final address")
-        kind = StudioUnavailable if status == 429 or status >= 500 else StudioError
+        kind = StudioUnavailable if _passes(status) else StudioError
         return kind(f"Label Studio answers {status} to {response.request.method} {response.url.path}: {reason}", status)
+
+
+def _passes(status: int) -> bool:
+    """Whether the same request may work later."""
+    return status == 429 or status >= 500
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """Seconds, at most an hour. The header holds either a number or a date."""
+    given = response.headers.get("Retry-After", "0")
+    try:
+        return min(int(given) if given.isdigit() else parsedate_to_datetime(given).timestamp() - time.time(), 3600)
+    except ValueError:
+        return 0
 
 
 def _reason(response: httpx.Response) -> str:
