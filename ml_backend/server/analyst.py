@@ -5,15 +5,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from label_configs.roles import Roles
 from ml_backend.analysis.footage import Footage
 from ml_backend.cache import in_use
+from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Rank, Scheduler
-from ml_backend.workflows.assisting.library import Library
+from ml_backend.store.crashes import Crashes
+from ml_backend.workflows.assisting.library import Library, NotReadyError
 from ml_backend.workflows.prelabelling.delivery import Order, explain
 from tracks.errors import PacerError
 from tracks.track import Span
@@ -30,6 +34,8 @@ _MOST_WISHES = 16
 _QUIET_SECONDS = 0.5
 """Work that nobody waits for starts only this long after a press, since presses come in bursts."""
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class _Wish:
@@ -42,13 +48,14 @@ class _Wish:
 class Analyst:
     """One thread. A wish gives way to pre-labelling of the same or a higher rank, and pauses that of a lower one."""
 
-    def __init__(self, library: Library, scheduler: Scheduler) -> None:
-        self._library, self._scheduler = library, scheduler
+    def __init__(self, library: Library, scheduler: Scheduler, reports: Reports) -> None:
+        self._library, self._scheduler, self._reports = library, scheduler, reports
+        self._crashes = Crashes(library.settings)
         self._ahead = min(_AHEAD_FRAMES, library.settings.cache_bytes // _AHEAD_BYTES)
         self._changed = threading.Condition()
         self._wishes: list[_Wish] = []
         self._foreseen: deque[Hashable] = deque(maxlen=1000)
-        self._faults: dict[Footage, str] = {}
+        self._faults = WeakKeyDictionary[Footage, str]()
         self._pressed = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -92,10 +99,10 @@ class Analyst:
         """Label Studio does not tell when a task with pre-labels is opened, so prepare the next that need work."""
 
         def steps() -> Generator[None]:
-            for order in reversed(self._library.delivery.upcoming(project, roles, after, _UPCOMING_TASKS)):
-                if self._is_news((order.key, order.created)):
+            asking = partial(self._library.delivery.upcoming, project, roles, after, _UPCOMING_TASKS)
+            for order in reversed((yield from self._errand(("upcoming", project, after), asking))):
+                if not self._reports.has_failed(order) and self._is_news((order.key, order.created)):
                     self._begin(order, Rank.BACKGROUND)
-            yield
 
         if self._is_assisted(roles) and self._library.delivery.has_api:
             self._add(_Wish((project, after), Rank.BACKGROUND, steps))
@@ -111,17 +118,22 @@ class Analyst:
             return True
 
     def _begin(self, order: Order, rank: Rank) -> None:
-        def steps() -> Generator[Span]:
-            # A download must not hold up the analysis that a press waits for.
-            while (footage := self._library.footage_if_ready(order)) is None:
-                yield Span(0, 0)
+        def steps() -> Generator[Span | None]:
+            footage = yield from self._errand(("footage", order.key), partial(self._library.footage, order))
             yield from self._analyse(footage, Span(0, self._ahead - 1))
 
         self._add(_Wish(order.key, rank, steps))
 
+    def _errand(self, key: Hashable, work: Callable[[], T]) -> Generator[None, None, T]:
+        """A download, or a Label Studio that is away, must not hold up the analysis that a press waits for."""
+        while True:
+            with suppress(NotReadyError):
+                return self._library.errands.result(key, lambda _: work(), patience=0.1, keep=False)
+            yield
+
     def _analyse(self, footage: Footage, span: Span) -> Generator[Span]:
         try:
-            with in_use(footage.path):
+            with in_use(footage.path), self._crashes.watching("assist", footage.path, footage.path.stat().st_size):
                 yield from footage.analyse(span, self._library.delivery.prelabeller.detector())
         except Exception as error:
             self._faults[footage] = f"the video cannot be analysed: {explain(error)}"

@@ -68,6 +68,7 @@ def create_app(backend: Backend) -> Flask:
             tasks,
             _field(body, "params", dict, {}).get("context"),
             request.environ.get("waitress.client_disconnected", bool),
+            from_studio=request.user_agent.string.startswith("heartex/"),
         )
 
     @app.post("/webhook")
@@ -102,7 +103,10 @@ def _authenticate(settings: Settings) -> None:
 
 def _body() -> Json:
     """Only JSON that says so: a web page cannot send that to another origin."""
-    body = request.get_json()
+    try:
+        body = request.get_json()
+    except RecursionError:
+        body = None
     return body if isinstance(body, dict) else abort(400, "the request must be a JSON object")
 
 

@@ -13,20 +13,24 @@ from label_configs.roles import read_roles
 from ml_backend.server.analyst import Analyst
 from ml_backend.server.follower import Follower
 from ml_backend.server.reports import Reports
-from ml_backend.server.scheduler import Abandoned, Job, Scheduler
+from ml_backend.server.scheduler import Abandoned, Job, Rank, Scheduler
 from ml_backend.server.sifter import Sifter
 from ml_backend.server.trainer import Trainer
 from ml_backend.server.watcher import Watcher
 from ml_backend.settings import Settings
+from ml_backend.store.crashes import Crashes
+from ml_backend.store.ledger import TaskKey
 from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.assisting.assistant import Assistant
 from ml_backend.workflows.assisting.library import Library
 from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted, explain
+from ml_backend.workflows.prelabelling.notices import post_notice
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.errors import PacerError
+from tracks.faults import DiskFullError, VideoError
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,9 @@ MOST_WAITING = 16
 """Requests that may wait for pre-labels at once. Each holds one of the web server's threads."""
 _RATE_SECONDS = 3.0
 """An opened task waits this long for its frame rate, however short the wait for its pre-labels."""
+_STORING_SECONDS = 2.0
+"""Label Studio may ask again for this long after a reply, if it looked before it had stored that."""
+_MOST_EARLY = 200
 _NO_VERSION = "pacer"
 
 
@@ -46,15 +53,18 @@ class Backend:
         self._delivery = Delivery(settings, prelabeller or Prelabeller(settings))
         self._loaded = False
         self._seats = threading.Semaphore(MOST_WAITING)
-        self._reports = Reports()
+        self._reports = Reports(settings)
+        self._crashes = Crashes(settings)
+        self._early: dict[TaskKey, Job] = {}
+        """Tasks that were opened without pre-labels."""
         self._scheduler = Scheduler(self._compute, self._store)
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
         self.identities = Identities(settings, self._delivery.prelabeller)
         self.follower = Follower(self.identities)
-        self.trainer = Trainer(settings, self._scheduler, self.hint)
+        self.trainer = Trainer(settings, self.hint)
         self.sifter = Sifter(settings, self._delivery, self._scheduler, self.hint)
         library = Library(settings, self._delivery)
-        self._analyst = Analyst(library, self._scheduler)
+        self._analyst = Analyst(library, self._scheduler, self._reports)
         self._assistant = Assistant(library, self.identities, self._analyst.hurry, self._analyst.prepare)
 
     def load(self) -> None:
@@ -87,9 +97,15 @@ class Backend:
         self._watcher.look(project)
 
     def predict(
-        self, key: ProjectKey, config: str, tasks: Sequence[Json], context: object, gone: Callable[[], bool] = bool
+        self,
+        key: ProjectKey,
+        config: str,
+        tasks: Sequence[Json],
+        context: object,
+        gone: Callable[[], bool] = bool,
+        from_studio: bool = False,
     ) -> Json:
-        """The reply to /predict. `gone` tells whether the caller has hung up.
+        """The reply to /predict. `gone` tells whether the caller has hung up, and `from_studio` that it stores replies.
 
         Label Studio stores nothing for a task whose place in `results` is an empty list, and asks again later.
         """
@@ -103,23 +119,14 @@ class Backend:
                 return self._press(Order.of(project, tasks[0], roles, ""), tasks[0], pressed)
             learnt = Shelf(self.settings, key).live()
             version = self._delivery.prelabeller.version(roles, learnt)
-        except PacerError as error:
-            self._reports.project_problem(project, str(error))
-            return {"results": [], "errors": [str(error)]}
-        orders = [Order.of(project, task, roles, version, learnt) for task in tasks]
-        with ExitStack() as stack:
-            seated = self._seats.acquire(blocking=False)
-            if seated:
-                stack.callback(self._seats.release)
-            deadline = time.monotonic() + (self.settings.open_wait if seated else 0)
-            if len(orders) == 1:
-                answers = [self._open(orders[0], deadline, seated, gone)]
-                self._analyst.opened(orders[0])
-            else:
-                answers = self._batch(orders, deadline)
-        results: list[Json | list[Json]] = [prediction or [] for prediction, _ in answers]
-        errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
-        return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
+            return self._prelabels(
+                [Order.of(project, task, roles, version, learnt) for task in tasks], gone, from_studio
+            )
+        except (PacerError, OSError) as error:
+            self._reports.project_problem(project, explain(error))
+            if isinstance(error, OSError):
+                self._watcher.look_later(project)
+            return {"results": [], "errors": [explain(error)]}
 
     def status(self, project: int | None) -> Json:
         status: Json = {
@@ -127,6 +134,7 @@ class Backend:
             "label_studio_url": self.settings.label_studio_url,
             "has_api_key": self._delivery.has_api,
             "problem": self._reports.problem,
+            "waiting": self._delivery.studio.session.trouble,
         }
         if project is not None:
             checked = self._watcher.checked(project)
@@ -139,19 +147,50 @@ class Backend:
             }
         return status
 
+    def _prelabels(self, orders: Sequence[Order], gone: Callable[[], bool], from_studio: bool) -> Json:
+        # Without a key, Pacer cannot ask whether an earlier reply was stored.
+        asked_at = time.time() - (_STORING_SECONDS if from_studio and not self._delivery.has_api else 0)
+        with ExitStack() as stack:
+            seated = self._seats.acquire(blocking=False)
+            if seated:
+                stack.callback(self._seats.release)
+            deadline = time.monotonic() + (self.settings.open_wait if seated else 0)
+            if len(orders) == 1:
+                answers = [self._open(orders[0], asked_at, deadline, seated, gone)]
+                self._analyst.opened(orders[0])
+            else:
+                answers = self._batch(orders, asked_at, deadline)
+        results: list[Json | list[Json]] = [prediction or [] for prediction, _ in answers]
+        errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
+        return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
+
     def _press(self, order: Order, task: Json, results: list[Json]) -> Json:
         # An image's answer may wait a minute for SAM, which is too long to hold up other work.
         with self._analyst.giving_way() if order.roles.is_video else ExitStack():
             self._analyst.opened(order)
-            answer = self._assistant.answer(order, task, results)
+            answer = self._assistant.answer(order, task, results, self._tidings(order, task))
         # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 
+    def _tidings(self, order: Order, task: Json) -> str:
+        """For someone who opened the task without pre-labels. The editor shows a message only after a press."""
+        if (job := self._early.get(order.key)) is None:
+            return ""
+        if not (job.failure or task.get("predictions")):
+            return "" if job.dropped else f"Pre-labels are on their way ({min(job.share, 0.99):.0%})."
+        self._early.pop(order.key, None)
+        if task.get("predictions"):
+            return (
+                "Pre-labels are ready: type prelabels in a box's command field to add them."
+                if order.roles.command
+                else ""
+            )
+        return f"No pre-labels: {job.failure}."
+
     def _open(
-        self, order: Order, deadline: float, seated: bool, gone: Callable[[], bool]
+        self, order: Order, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
     ) -> tuple[Json | None, str | None]:
         """Someone's editor waits. The writer lock is held throughout, so that only the reply can store."""
-        asked_at = time.time()
         with ExitStack() as stack:
             lock = self._delivery.writer_lock(order)
             with suppress(Timeout):
@@ -163,12 +202,20 @@ class Backend:
             self._delivery.note_opened(order)
             fits = order.lacks_rate or job.order.rate == order.rate
             if job.prediction and fits and lock.is_locked and not gone():
-                return job.prediction if self._delivery.hand_over(order, asked_at) else None, None
+                if self._delivery.hand_over(order, asked_at):
+                    self._early.pop(order.key, None)
+                    return job.prediction, None
+                if not self._delivery.has_api:
+                    time.sleep(_STORING_SECONDS / 4)  # The page then reads the task with what the other reply carried.
+                return None, None
+            if self._delivery.has_api:
+                self._early[order.key] = job
+                for old in list(self._early)[:-_MOST_EARLY]:
+                    self._early.pop(old, None)
             return None, job.failure
 
-    def _batch(self, orders: Sequence[Order], deadline: float) -> list[tuple[Json | None, str | None]]:
+    def _batch(self, orders: Sequence[Order], asked_at: float, deadline: float) -> list[tuple[Json | None, str | None]]:
         """Retrieve Predictions. They go through the API; without a key, the reply takes what is ready in time."""
-        asked_at = time.time()
         jobs = [self._scheduler.add(order, trusted=True) for order in orders]
         if self._delivery.has_api:
             return [(None, None)] * len(jobs)
@@ -185,16 +232,21 @@ class Backend:
         return answers
 
     def _compute(self, job: Job) -> None:
+        def may_wait() -> bool:
+            self._scheduler.checkpoint(job, 0)
+            return job.rank == Rank.BACKGROUND
+
         try:
             if not job.trusted:
                 if (fresh := self._delivery.reread(job.order)) is None and not job.waiters:
                     return
                 job.order = fresh or job.order
-            # A request is answered from its own data even when Label Studio cannot be asked in return.
-            with suppress(StudioError) if job.trusted else ExitStack():
-                job.order = self._delivery.with_rate(job.order)
-            job.rated.set()
-            job.prediction = self._delivery.predict(job.order, partial(self._scheduler.checkpoint, job))
+            with self._crashes.watching("prelabel", job.order.key, job.order.created, wait=may_wait):
+                # A request is answered from its own data even when Label Studio cannot be asked in return.
+                with suppress(StudioError) if job.trusted else ExitStack():
+                    job.order = self._delivery.with_rate(job.order)
+                job.rated.set()
+                job.prediction = self._delivery.predict(job.order, partial(self._scheduler.checkpoint, job))
         except Abandoned:
             raise
         except Exception as error:
@@ -204,27 +256,38 @@ class Backend:
 
     def _store(self, job: Job) -> None:
         try:
-            if job.prediction:
-                if self._delivery.has_api and not self._delivery.post(job.order, job.prediction):
-                    self._scheduler.add(job.order)
-                    return
+            if not job.prediction:
+                return
+            posted = self._delivery.post(job.order, job.prediction) if self._delivery.has_api else Posted.STORED
+            if posted is Posted.CHANGED:
+                self._scheduler.add(job.order)
+            elif posted is Posted.NEEDLESS:
+                self._watcher.look(job.order.project, 1.0)  # The config may have changed unannounced.
+            else:
+                post_notice(self._delivery, job.order, None)
                 self._reports.succeeded(job.order)
-                self.follower.look(job.order.project)
+                self.follower.look(job.order.project, soon=False)
         except Exception as error:
             self._fail(job, error)
         finally:
             self._watcher.job_ended(job.order.project)
 
     def _fail(self, job: Job, error: Exception) -> None:
-        job.failure = explain(error)
-        if isinstance(error, StudioUnavailable):
-            self._reports.studio_problem(job.failure)
-            self._scheduler.clear(job.order.project)
-            self._watcher.look_later(job.order.project)
+        if job.dropped:
             return
+        job.failure = explain(error)
         if not isinstance(error, PacerError | OSError):
             log.exception("task %d met a fault in Pacer", job.order.task)
-        self._reports.failed(job.order, job.failure)
+        if isinstance(error, VideoError):
+            post_notice(self._delivery, job.order, job.failure)
+        if isinstance(error, StudioUnavailable):
+            self._reports.studio_problem(job.failure)
+        else:
+            self._reports.failed(job.order, error)
+        if isinstance(error, StudioUnavailable | DiskFullError):
+            # The tasks behind it would fare no better.
+            self._scheduler.clear(job.order.project)
+            self._watcher.look_later(job.order.project)
 
 
 def _wait(job: Job, deadline: float, gone: Callable[[], bool]) -> None:

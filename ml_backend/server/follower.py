@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 _MOST_HINTS = 1000
 _SETTLE_SECONDS = 0.3
 """Hints come in bursts."""
+_REST = 10
+"""After a round, this many times its length passes before one that only new pre-labels ask for."""
 
 
 class Follower:
@@ -25,28 +27,34 @@ class Follower:
     def __init__(self, identities: Identities) -> None:
         self._identities, self._ledger = identities, Ledger(identities.settings)
         self._hints: set[int] = set()
-        self._prompted, self._stopped = threading.Event(), threading.Event()
+        self._prompted, self._stopped, self._urgent = threading.Event(), threading.Event(), threading.Event()
         self._reported: dict[int, list[str]] = {}
         if identities.settings.api_key:
             threading.Thread(target=self._follow, daemon=True).start()
 
-    def look(self, project: int) -> None:
-        """The project may be a connected one, or its review."""
+    def look(self, project: int, soon: bool = True) -> None:
+        """The project may be a connected one, or its review. `soon` is for what a person did."""
         if len(self._hints) < _MOST_HINTS:
             self._hints.add(project)
+        if soon:
+            self._urgent.set()
         self._prompted.set()
 
     def stop(self) -> None:
         self._stopped.set()
+        self._urgent.set()
         self._prompted.set()
 
     def _follow(self) -> None:
-        sweep = time.monotonic() + SWEEP_SECONDS
+        sweep, rested = time.monotonic() + SWEEP_SECONDS, 0.0
         while True:
             self._prompted.wait(sweep - time.monotonic())
+            self._urgent.wait(min(rested, sweep) - time.monotonic())
             if self._stopped.wait(_SETTLE_SECONDS):
                 return
             self._prompted.clear()
+            self._urgent.clear()
+            began = time.monotonic()
             hints = {self._hints.pop() for _ in range(len(self._hints))}
             if everything := time.monotonic() >= sweep:
                 sweep = time.monotonic() + SWEEP_SECONDS
@@ -56,6 +64,7 @@ class Follower:
                         self._update(project)
             except Exception:
                 log.exception("identities met a fault in Pacer")
+            rested = began + (time.monotonic() - began) * (1 + _REST)
 
     def _draws_on(self, project: int, hints: set[int]) -> bool:
         stores = (store for store in PeopleStore.all(self._identities.settings) if store.project == project)

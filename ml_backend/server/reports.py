@@ -1,30 +1,44 @@
-"""What went wrong and what went right since the server started, for the log and for /status."""
+"""What went wrong and what went right, for the log and for /status, and which failed tasks are due again."""
 
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import msgspec
+
+from ml_backend.cache import digest
+from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
-from ml_backend.workflows.prelabelling.delivery import Order
+from ml_backend.studio.media import Media
+from ml_backend.studio.session import Session
+from ml_backend.workflows.prelabelling.delivery import Order, explain
+from tracks.errors import PacerError
+from tracks.faults import DiskFullError, VideoError
 
 log = logging.getLogger(__name__)
 
+FORMAT = 1
+
 _RETRY_SECONDS = (60.0, 600.0)
 """The pauses before a failed task's second and third try. After that it waits to be opened, changed or asked for."""
+_FULL_DISK_SECONDS = (4.0, 15.0, 60.0, 600.0)
+"""The same while the disk is full, but the last repeats for ever."""
+_MOST_STRANGERS = 100
+"""Projects that only a request has named, and failures of each."""
 
 
 @dataclass(frozen=True)
 class _Failure:
-    order: Order
+    work: str
+    """A digest of the order and its file."""
     cause: str
     tries: int
-    time: float
-
-    def concerns(self, order: Order) -> bool:
-        return self.order.work == order.work
+    due: float | None
+    """Seconds of the epoch. None if it is given up."""
 
 
 @dataclass
@@ -37,12 +51,17 @@ class _Project:
 
 
 class Reports:
-    """Thread-safe. A problem that lasts is logged once."""
+    """Thread-safe. A problem that lasts is logged once.
 
-    def __init__(self) -> None:
+    Only the failures of unreadable videos outlast the process. Any other may be mended by the settings of the next.
+    """
+
+    def __init__(self, settings: Settings) -> None:
         self.problem: str | None = None
         """Why Label Studio cannot be used."""
-        self._projects: defaultdict[int, _Project] = defaultdict(_Project)
+        self._folder = settings.private(f"failures-v{FORMAT}") / digest(settings.label_studio_url)
+        self._media = Media(settings, Session(settings))
+        self._projects: dict[int, _Project] = {}
         self._lock = threading.Lock()
 
     def studio_problem(self, problem: str | None) -> None:
@@ -52,43 +71,94 @@ class Reports:
 
     def project_problem(self, project: int, problem: str) -> None:
         with self._lock:
-            if problem != self._projects[project].problem:
+            if problem != (state := self._state(project)).problem:
                 log.warning("project %d gets no pre-labels: %s", project, problem)
-            self._projects[project].problem = problem
+            state.problem = problem
 
     def project_ready(self, project: int, version: str, unmatched: tuple[str, ...]) -> None:
         with self._lock:
-            state = self._projects[project]
+            if (state := self._state(project)).version is None:
+                state.failures = self._stored(project) | state.failures
             state.version, state.problem, state.unmatched = version, None, unmatched
+
+    def project_gone(self, project: int) -> None:
+        self.keep_failures(project, ())
+        with self._lock:
+            self._projects.pop(project, None)
 
     def succeeded(self, order: Order) -> None:
         with self._lock:
-            self._projects[order.project].done += 1
-            self._projects[order.project].failures.pop(order.task, None)
+            self._state(order.project).done += 1
+            self._forget(order.project, order.task)
         log.info("project %d, task %d is pre-labelled", order.project, order.task)
 
-    def failed(self, order: Order, cause: str) -> None:
+    def failed(self, order: Order, error: Exception) -> None:
+        work = self._work(order)
         with self._lock:
-            failures = self._projects[order.project].failures
-            last = failures.get(order.task)
-            tries = last.tries + 1 if last and last.concerns(order) else 1
-            failures[order.task] = _Failure(order, cause, tries, time.monotonic())
-        log.warning("project %d, task %d failed: %s", order.project, order.task, cause)
+            state = self._state(order.project)
+            last = state.failures.get(order.task)
+            tries = last.tries + 1 if last and (last.work, last.cause) == (work, explain(error)) else 1
+            failure = _Failure(work, explain(error), tries, _due(error, tries))
+            if state.version or len(state.failures) < _MOST_STRANGERS:
+                state.failures[order.task] = failure
+            if state.version and isinstance(error, VideoError):
+                with suppress(OSError):
+                    (path := self._path(order.project, order.task)).parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(msgspec.json.encode(failure))
+        log.warning("project %d, task %d failed: %s", order.project, order.task, failure.cause)
+
+    def has_failed(self, order: Order) -> bool:
+        return self._last(order) is not None
 
     def may_try(self, order: Order) -> bool:
-        with self._lock:
-            last = self._projects[order.project].failures.get(order.task)
-        if last is None or not last.concerns(order):
-            return True
-        return last.tries <= len(_RETRY_SECONDS) and time.monotonic() > last.time + _RETRY_SECONDS[last.tries - 1]
+        last = self._last(order)
+        return last is None or (last.due is not None and time.time() >= last.due) or last.work != self._work(order)
 
     def keep_failures(self, project: int, tasks: Collection[int]) -> None:
         """Forget the failures of tasks that need no pre-labels any more."""
         with self._lock:
-            state = self._projects[project]
-            state.failures = {task: failure for task, failure in state.failures.items() if task in tasks}
+            for task in [task for task in self._state(project).failures if task not in tasks]:
+                self._forget(project, task)
 
     def of(self, project: int) -> Json:
         with self._lock:
             state = self._projects.get(project, _Project())
             return vars(state) | {"failures": {task: failure.cause for task, failure in state.failures.items()}}
+
+    def _state(self, project: int) -> _Project:
+        if project not in self._projects:
+            for stranger in [key for key, each in self._projects.items() if not each.version][:-_MOST_STRANGERS]:
+                del self._projects[stranger]
+        return self._projects.setdefault(project, _Project())
+
+    def _last(self, order: Order) -> _Failure | None:
+        with self._lock:
+            return self._projects.get(order.project, _Project()).failures.get(order.task)
+
+    def _work(self, order: Order) -> str:
+        """A local file that was still being copied is another video once it is whole."""
+        with suppress(PacerError, OSError, ValueError):
+            if local := self._media.local_file(order.address):
+                return digest(order.work, local.stat().st_size, local.stat().st_mtime_ns)
+        return digest(order.work)
+
+    def _path(self, project: int, task: int) -> Path:
+        return self._folder / f"{project}-{task}.json"
+
+    def _stored(self, project: int) -> dict[int, _Failure]:
+        failures = {}
+        for path in self._folder.glob(f"{project}-*.json"):
+            with suppress(OSError, ValueError, msgspec.DecodeError):
+                failures[int(path.stem.partition("-")[2])] = msgspec.json.decode(path.read_bytes(), type=_Failure)
+        return failures
+
+    def _forget(self, project: int, task: int) -> None:
+        if self._projects[project].failures.pop(task, None):
+            with suppress(OSError):
+                self._path(project, task).unlink()
+
+
+def _due(error: Exception, tries: int) -> float | None:
+    if isinstance(error, DiskFullError):
+        return time.time() + _FULL_DISK_SECONDS[min(tries, len(_FULL_DISK_SECONDS)) - 1]
+    return time.time() + _RETRY_SECONDS[tries - 1] if tries <= len(_RETRY_SECONDS) else None

@@ -1,4 +1,4 @@
-"""Which job has the processor. A job that someone waits for pauses the others, which later go on where they were."""
+"""Which jobs have the processor. A job that someone waits for pauses the others, which later go on where they were."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from ml_backend.models.network import CORES
 from ml_backend.studio.client import Json
 from ml_backend.workflows.prelabelling.delivery import Order
 
-_MOST_STARTED = 4
-"""Jobs running or paused. Each holds a decoder and its detections."""
-_THREADS = 8
-"""The others store finished predictions."""
+AT_ONCE = min(max(CORES // 4, 1), 4)
+"""Jobs that run side by side. One decodes in a single thread, which feeds the networks on about three more cores."""
+_MOST_PAUSED = 3
+"""Each holds a decoder and its detections."""
+_STORING_THREADS = 4
 
 
 class Rank(IntEnum):
@@ -22,7 +24,7 @@ class Rank(IntEnum):
 
 
 class Abandoned(Exception):
-    """The job must make room, or the server is stopping."""
+    """The job must make room or is no longer wanted, or the server is stopping."""
 
 
 @dataclass(eq=False)
@@ -31,6 +33,7 @@ class Job:
     trusted: bool
     """Whether `order` stands as a request gave it, or is read again from Label Studio before work starts."""
     opened: bool = False
+    dropped: bool = False
     waiters: int = 0
     share: float = 0.0
     rated: threading.Event = field(default_factory=threading.Event)
@@ -55,7 +58,8 @@ class Scheduler:
         self._storing: list[Job] = []
         self._pauses: list[Rank] = []
         self._stopping = False
-        for _ in range(_THREADS):
+        self._most_started = AT_ONCE + _MOST_PAUSED
+        for _ in range(self._most_started + _STORING_THREADS):
             threading.Thread(target=self._work, daemon=True).start()
 
     def add(self, order: Order, trusted: bool = False) -> Job:
@@ -106,10 +110,10 @@ class Scheduler:
         job.share = share
         with self._changed:
             while True:
-                crowded = len(self._started) >= _MOST_STARTED and job is self._last_started()
-                if self._stopping or (crowded and any(other.rank < job.rank for other in self._queued)):
+                crowded = len(self._started) >= self._most_started and job is self._last_started()
+                if self._stopping or job.dropped or (crowded and any(other.rank < job.rank for other in self._queued)):
                     raise Abandoned
-                first = job.rank == Rank.AWAITED or job is min(self._started, key=lambda other: other.rank)
+                first = job.rank == Rank.AWAITED or job in sorted(self._started, key=lambda other: other.rank)[:AT_ONCE]
                 if first and all(job.rank < rank for rank in self._pauses):
                     return
                 self._changed.wait()
@@ -118,14 +122,27 @@ class Scheduler:
         """Those that are queued, and those under way."""
         with self._changed:
             queued = [job for job in self._queued if job.order.project == project]
-            return queued, [job for job in self._started + self._storing if job.order.project == project]
+            begun = (job for job in self._started + self._storing if not job.dropped)
+            return queued, [job for job in begun if job.order.project == project]
 
     def clear(self, project: int) -> None:
         """Drop the project's queued jobs that no request asked for."""
         with self._changed:
             for job in self.jobs(project)[0]:
                 if not job.trusted:
-                    del self._queued[job], self._jobs[job.order.work]
+                    self.drop(job)
+
+    def drop(self, job: Job) -> bool:
+        """End a job, at its next checkpoint if it has begun. False if someone waits for it, or its work is done."""
+        with self._changed:
+            if job.waiters or self._jobs.get(job.order.work) is not job:
+                return False
+            job.dropped = True
+            del self._jobs[job.order.work]
+            self._queued.pop(job, None)
+            job.finished.set()
+            self._changed.notify_all()
+            return True
 
     def stop(self, patience: float = 3.0) -> None:
         with self._changed:
@@ -138,10 +155,11 @@ class Scheduler:
         return max(self._started, key=lambda job: (job.rank, -job.share))
 
     def _next(self) -> Job | None:
-        if not self._queued or len(self._started) >= _MOST_STARTED:
+        if not self._queued or len(self._started) >= self._most_started:
             return None
         job = min(self._queued, key=lambda job: job.rank)
-        return job if job.rank == Rank.AWAITED or all(job.rank < other.rank for other in self._started) else None
+        ahead = sum(other.rank <= job.rank for other in self._started)
+        return job if job.rank == Rank.AWAITED or ahead < AT_ONCE else None
 
     def _work(self) -> None:
         while True:
@@ -159,14 +177,17 @@ class Scheduler:
                 job.share = 0.0
                 with self._changed:
                     self._started.remove(job)
-                    self._queued = {job: None} | self._queued
+                    if not job.dropped:
+                        self._queued = {job: None} | self._queued
                     self._changed.notify_all()
                 continue
             with self._changed:
                 self._started.remove(job)
+                self._changed.notify_all()
+                if job.dropped:
+                    continue
                 self._storing.append(job)
                 del self._jobs[job.order.work]
-                self._changed.notify_all()
             job.finished.set()
             self._store(job)
             with self._changed:

@@ -4,17 +4,19 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 
-from label_configs.roles import read_roles
+from label_configs.roles import Roles, read_roles
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Job, Scheduler
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import ProjectKey, Shelf
+from ml_backend.store.crashes import Crashes
+from ml_backend.store.shelf import Learnt, ProjectKey, Shelf
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.prelabelling.delivery import Delivery
+from ml_backend.workflows.prelabelling.delivery import Delivery, explain
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, connect, same_address
 from tracks.errors import PacerError
 
@@ -24,6 +26,8 @@ SWEEP_SECONDS = 60.0
 """Between two looks at a connected project when nothing prompts one: the delay that a lost webhook costs."""
 RETRY_SECONDS = 5.0
 NEW_PROJECT_SECONDS = 1.5
+SHELF_SECONDS = 1.0
+"""Between two looks at the learnt models, which a command in another process may change."""
 _MOST_QUEUED = 1000
 """Tasks of one project. The rest are read when these are done."""
 _MOST_HINTS = 1000
@@ -40,14 +44,18 @@ class Watcher:
         self._studio = delivery.studio
         self._changed = threading.Condition()
         self._stopped = threading.Event()
-        self._due: dict[int, float] = dict.fromkeys(delivery.ledger.projects(), 0.0)
+        self._due: dict[int, float] = {}
+        with suppress(OSError):  # Label Studio's next call names the project again.
+            self._due = dict.fromkeys(delivery.ledger.projects(), 0.0)
         self._looking: int | None = None
         self._versions: dict[int, str] = {}
         """Of the projects that were connected when last looked at."""
+        self._shelves: dict[int, tuple[Shelf, Learnt]] = {}
         self._cut_short: set[int] = set()
         self._unrated: queue.SimpleQueue[Job] = queue.SimpleQueue()
         if delivery.has_api:
             _start(self._watch)
+            _start(self._watch_shelves)
             _start(self._set_rates)
             if attach_url:
                 _start(lambda: self._attach_new_projects(attach_url))
@@ -70,7 +78,7 @@ class Watcher:
     def greeted(self, project: int, version: str) -> None:
         """Label Studio calls /setup on connecting, but also on every page load and whenever its backends are listed."""
         if self._delivery.has_api and self._versions.get(project) != version and self._looking != project:
-            self._delivery.ledger.add_project(project)
+            self._remember(project)
             # The first call comes just before the backend is saved.
             self.look(project, 0.3)
 
@@ -95,15 +103,18 @@ class Watcher:
                     # A call to /setup during this look went unheeded, so a known project gets one more.
                     again = 1.0 if project in self._delivery.ledger.projects() else 0
                     self._versions.pop(project, None)
-                    self._delivery.ledger.drop_project(project)
+                    self._shelves.pop(project, None)
+                    self._reports.project_gone(project)
                     self._scheduler.clear(project)
+                    self._delivery.ledger.drop_project(project)
                 self._reports.studio_problem(None)
             except StudioUnavailable as error:
                 self._reports.studio_problem(str(error))
                 again = RETRY_SECONDS
-            except PacerError as error:
-                self._reports.project_problem(project, str(error))
+            except (PacerError, OSError) as error:
+                self._reports.project_problem(project, explain(error))
                 self._scheduler.clear(project)
+                again = RETRY_SECONDS if isinstance(error, OSError) else again
             except Exception:
                 log.exception("project %d cannot be read", project)
             self._looking = None
@@ -133,46 +144,74 @@ class Watcher:
             raise
         if not backends:
             return False
+        first = backends[0]  # Label Studio asks no other.
         roles = read_roles(found["label_config"])
-        learnt = Shelf(self._settings, ProjectKey.of(found)).live()
+        shelf = Shelf(self._settings, ProjectKey.of(found))
+        learnt = shelf.live()
+        self._shelves[project] = shelf, learnt
         version = self._delivery.prelabeller.version(roles, learnt)
         # Listing made Label Studio ask each backend for its version, which tells this one under any name.
-        own_url = self._settings.backend_url or ""
-        own = [each for each in backends if each["model_version"] == version or same_address(each["url"], own_url)]
-        if not own:
+        if not (first["model_version"] == version or same_address(first["url"], self._settings.backend_url or "")):
             return False
-        if (found["model_version"] or "").startswith(VERSION_PREFIX) and found["model_version"] != own[0]["title"]:
+        if (found["model_version"] or "").startswith(VERSION_PREFIX) and found["model_version"] != first["title"]:
             # `pacer prelabel` named its version while there was no backend. The label stream must now follow this one.
-            self._studio.update_project(project, model_version=own[0]["title"])
-        self._delivery.ledger.add_project(project)
+            self._studio.update_project(project, model_version=first["title"])
+        self._remember(project)
         self._versions[project] = version
+        self._drop_outdated(project, roles, version, learnt)
         self._reports.project_ready(project, version, self._delivery.check_labels(roles, learnt))
+        self._queue(project, roles, version, learnt)
+        return True
 
+    def _remember(self, project: int) -> None:
+        with suppress(OSError):  # It only saves waiting for Label Studio's first call after a restart.
+            self._delivery.ledger.add_project(project)
+
+    def _drop_outdated(self, project: int, roles: Roles, version: str, learnt: Learnt) -> None:
+        """What a request asked for is made with the new config and models instead."""
+        queued, under_way = self._scheduler.jobs(project)
+        for job in under_way + queued:
+            outdated = (job.order.roles, job.order.version) != (roles, version)
+            if outdated and self._scheduler.drop(job) and job.trusted:
+                self._scheduler.add(replace(job.order, roles=roles, version=version, learnt=learnt), trusted=True)
+
+    def _queue(self, project: int, roles: Roles, version: str, learnt: Learnt) -> None:
         self._cut_short.discard(project)
         queued, under_way = self._scheduler.jobs(project)
         known = {job.order.work for job in queued + under_way}
-        wanted, count = set(), 0
+        wanted, count = dict[int, Hashable](), 0
         for order in self._delivery.pending(project, roles, version, learnt):
-            wanted.add(order.task)
+            wanted[order.task] = order.work
             if not self._reports.may_try(order):
                 continue
             if (count := count + 1) > _MOST_QUEUED:
                 self._cut_short.add(project)
-                return True
+                return
             if order.work not in known:
                 job = self._scheduler.add(order)
                 if order.lacks_rate:
                     self._unrated.put(job)
+        for job in queued + under_way:
+            if not (job.trusted or job.opened or wanted.get(job.order.task) == job.order.work):
+                self._scheduler.drop(job)
         self._reports.keep_failures(project, wanted)
-        return True
+
+    def _watch_shelves(self) -> None:
+        while not self._stopped.wait(SHELF_SECONDS):
+            for project, (shelf, learnt) in list(self._shelves.items()):
+                with suppress(PacerError, OSError):  # The next sweep reports it.
+                    if (live := shelf.live()) != learnt:
+                        self._shelves[project] = shelf, live
+                        self.look(project)
 
     def _set_rates(self) -> None:
         """Ahead of the tracking, so that whoever opens a task early finds its frame rate there."""
         while (job := self._unrated.get()) and not self._stopped.is_set():
             # The job itself meets the same fault, and reports it.
             with suppress(Exception):
-                if not job.rated.is_set():
-                    self._delivery.with_rate(job.order)
+                if not (job.rated.is_set() or job.dropped):
+                    with Crashes(self._settings).watching("rate", job.order.key, job.order.created):
+                        self._delivery.with_rate(job.order)
 
     def _attach_new_projects(self, url: str) -> None:
         """Label Studio announces no new project. Each is connected once, when it has a config that suits."""

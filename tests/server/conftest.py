@@ -5,6 +5,7 @@ import pytest
 import requests
 
 from label_configs.roles import shipped_config
+from ml_backend.server import scheduler
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
@@ -70,7 +71,8 @@ def beside(studio, tmp_path):
 
 
 @pytest.fixture
-def start():
+def start(monkeypatch):
+    monkeypatch.setattr(scheduler, "AT_ONCE", 1)
     servers = []
 
     def start(settings, port=0, attach=False, **changes):

@@ -34,7 +34,7 @@ class FakePrelabeller:
 
     def predict(self, path, roles, rate, progress=None, learnt=None):
         self.started.append(path.name)
-        frames = round(probe(path).duration * rate) if roles.is_video else 1
+        frames = round(probe(path, whole=True).duration * rate) if roles.is_video else 1
         while "slow" in path.name and not self.release.wait(0.01):
             progress(0.5)
             self.steps += 1

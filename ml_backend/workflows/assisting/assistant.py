@@ -32,8 +32,8 @@ class Assistant:
         self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
         self._numbering, self._recall = Numbering(), Recall()
 
-    def answer(self, order: Order, task: Json, results: list[Json]) -> list[Json]:
-        """The results to apply. The editor hides HTTP errors, so a fault becomes the status line."""
+    def answer(self, order: Order, task: Json, results: list[Json], news: str = "") -> list[Json]:
+        """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
         try:
             with blaming("the request"):
                 given = regions(results, order.roles)
@@ -50,7 +50,7 @@ class Assistant:
         for footage, span in press.worked_on:
             self._prepare(footage, span)
         changed = [result for region in press.answer.values() for result in region]
-        return changed + status_result(order.roles, " ".join(lines).strip())
+        return changed + status_result(order.roles, " ".join([*lines, news]).strip())
 
     def _try(self, press: Press, work: Callable[[], str], retry: str) -> str:
         """If the work fails, nothing of it stays in the answer."""

@@ -4,7 +4,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 from ml_backend.analysis.footage import Footage
 from ml_backend.settings import Settings
+from ml_backend.store.crashes import Crashes
 from ml_backend.workflows.prelabelling.delivery import Delivery, Order
 from tracks.clock import Clock
 from tracks.video import probe
@@ -79,22 +79,19 @@ class Library:
     def footage(self, order: Order) -> Footage:
         """Blocks for a download."""
         path = self.delivery.fetch(order)
-        return _footage(self.settings, path, path.stat().st_ino, path.stat().st_size)
+        file = path.stat()
+        return _footage(self.settings, path, file.st_size, file.st_mtime_ns)
 
     def footage_soon(self, order: Order) -> Footage:
         """Raises `NotReadyError` if it takes long."""
         return self.errands.result(("footage", order.key), lambda _: self.footage(order), keep=False)
 
-    def footage_if_ready(self, order: Order) -> Footage | None:
-        with suppress(NotReadyError):
-            return self.footage_soon(order)
-        return None
-
 
 @lru_cache(maxsize=64)
-def _footage(settings: Settings, path: Path, inode: int, size: int) -> Footage:
+def _footage(settings: Settings, path: Path, size: int, changed: int) -> Footage:
     """Probing reads the whole file."""
-    return Footage(settings, path, probe(path))
+    with Crashes(settings).watching("probe", path, size, changed):
+        return Footage(settings, path, probe(path))
 
 
 @lru_cache(maxsize=64)

@@ -1,14 +1,16 @@
 """Why is nothing showing? Follows a pre-label's way from the weights to the editor, and changes nothing."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from importlib.metadata import packages_distributions
+from pathlib import Path
 
 from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.prelabelling.delivery import Delivery
@@ -25,6 +27,7 @@ from ml_backend.workflows.setting_up.projects import (
 from tracks.errors import PacerError
 
 _MOST_NAMED = 5
+_LEAST_FREE_BYTES = 100 * 10**6
 
 
 class Level(StrEnum):
@@ -42,20 +45,25 @@ class Finding:
 def examine(settings: Settings, project: int | None) -> Iterator[Finding]:
     """A fault ends only the checks that depend on it."""
     yield from _opencv()
+    yield from _disk(settings.home)
     studio = Studio(settings)
     found = roles = connected = None
+    learnt = NOTHING_LEARNT
     try:
         yield _label_studio(studio)
         if project is not None:
             found = studio.project(project)
             roles = read_roles(found["label_config"])
             connected = next(iter(studio.backends(project)), None)
+            if (learnt := Shelf(settings, ProjectKey.of(found)).live()).models:
+                names = ", ".join(model.name for model in learnt.models)
+                yield Finding(Level.OK, f"the project's learnt models are {names}; `pacer models {project}` tells more")
     except PacerError as error:
         yield Finding(Level.FAULT, str(error))
 
     url = connected["url"] if connected and _is_pacer(connected) else backend_url(settings)
     try:
-        yield from _backend(settings, settings.backend_url or url, project if roles else None, roles)
+        yield from _backend(settings, settings.backend_url or url, project if roles else None, roles, learnt)
     except PacerError as error:
         yield Finding(Level.FAULT, str(error))
     if found and roles:
@@ -72,6 +80,12 @@ def _opencv() -> Iterator[Finding]:
         )
 
 
+def _disk(home: Path) -> Iterator[Finding]:
+    free = shutil.disk_usage(next(place for place in (home, *home.parents) if place.exists())).free
+    if free < _LEAST_FREE_BYTES:
+        yield Finding(Level.FAULT, f"the disk of PACER_HOME ({home}) has only {free // 10**6} MB free: make room")
+
+
 def _label_studio(studio: Studio) -> Finding:
     next(studio.projects(), None)  # The version is public, so asking for it would not try the token.
     release = studio.session.json("GET", "/api/version/").get("release", "of unknown version")
@@ -85,14 +99,16 @@ def _is_pacer(backend: Json) -> bool:
     return backend["title"] == BACKEND_TITLE or (backend["model_version"] or "").startswith(VERSION_PREFIX)
 
 
-def _backend(settings: Settings, url: str, project: int | None, roles: Roles | None) -> Iterator[Finding]:
+def _backend(
+    settings: Settings, url: str, project: int | None, roles: Roles | None, learnt: Learnt
+) -> Iterator[Finding]:
     status = backend_status(settings, url, project)
     if status is None:
         yield Finding(Level.FAULT, f"no Pacer answers at {url}: start `pacer serve`, or set PACER_URL to its address")
     else:
         yield Finding(Level.OK, f"Pacer answers at {url}; its models are {status['models']}")
-        if status["problem"]:
-            yield Finding(Level.FAULT, f"the backend reports: {status['problem']}")
+        if problem := status["problem"] or status["waiting"]:
+            yield Finding(Level.FAULT, f"the backend reports: {problem}")
         if not status["has_api_key"]:
             yield Finding(Level.FAULT, "the backend was started without LABEL_STUDIO_API_KEY")
         if not same_address(status["label_studio_url"], settings.label_studio_url):
@@ -115,7 +131,7 @@ def _backend(settings: Settings, url: str, project: int | None, roles: Roles | N
         return
     yield Finding(Level.OK, f"{settings.detector} and {settings.embedder} load")
     if roles:
-        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles, NOTHING_LEARNT))
+        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles, learnt))
 
 
 def _unmatched(labels: Sequence[str]) -> Iterator[Finding]:

@@ -44,12 +44,18 @@ class Service:
 def service(
     name: str, command: Sequence[str], environment: Mapping[str, str], port: int, log: Path
 ) -> Iterator[Service]:
-    """Start a server that will listen on `port`, and stop it on leaving the block."""
+    """Start a server that will listen on `port`, and stop it on leaving the block, or if this process is killed."""
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    # The system closes the pipe however this process ends, and only then does the shell get past `read`.
+    minder = subprocess.Popen(
+        ["/bin/sh", "-c", f"read _; kill {process.pid}"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     try:
         yield Service(name, process, port, log)
     finally:
+        minder.kill()
+        minder.communicate()
         process.terminate()
         try:
             with suppress(subprocess.TimeoutExpired):

@@ -1,0 +1,24 @@
+"""Telling annotators why a video has no pre-labels.
+
+The editor shows no error of a backend, and a prediction that held only a message would pass for the task's pre-labels.
+The Data Manager has a column for every key of the tasks' data, so the cause goes there.
+"""
+
+from contextlib import suppress
+
+from ml_backend.studio.session import StudioError
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order
+
+NOTICE = "pacer_problem"
+
+
+def post_notice(delivery: Delivery, order: Order, cause: str | None) -> None:
+    """Show the cause beside the task or, with None, take it away."""
+    if not delivery.has_api or order.data.get(NOTICE) == cause:
+        return
+    # Label Studio replaces a task's data whole, so this takes turns with the writing of its frame rate.
+    with suppress(StudioError, OSError), delivery.ledger.lock("rate", order.key):
+        task = delivery.studio.task(order.project, order.task)
+        if task and Order.of(order.project, task, order.roles, order.version).key == order.key:
+            data = {key: value for key, value in task["data"].items() if key != NOTICE}
+            delivery.studio.set_task_data(order.task, data | ({NOTICE: cause} if cause else {}))
