@@ -25,9 +25,9 @@ def kept_analysis(cache: Cache, path: Path, video: Video, recipe: object, scan: 
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         if found := cache.find(name):
             with np.load(found) as stored:
-                detections = Detections(stored["xyxy"], stored["scores"], stored["classes"])
+                detections = Detections(**{key: stored[key] for key in stored if key not in _ARRAYS})
                 return Analysis(video=video, detections=detections, **{key: stored[key] for key in _ARRAYS})
     analysis = scan()
     with suppress(OSError), cache.writing(name) as kept:
-        np.savez(kept, **vars(analysis.detections), **{key: getattr(analysis, key) for key in _ARRAYS})
+        np.savez(kept, **analysis.detections.columns, **{key: getattr(analysis, key) for key in _ARRAYS})
     return analysis

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -50,7 +50,7 @@ class Scanner:
                 if chosen[-1].any():
                     embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
                 frames.append(frame)
-                found.append(Detections(detections.xyxy * to_displayed, detections.scores, detections.classes))
+                found.append(replace(detections, xyxy=detections.xyxy * to_displayed))
                 steps.append(camera.step(picture, found[-1].xyxy[detections.scores > 0.25]))
         return Analysis(
             video=video,

@@ -1,7 +1,7 @@
 """What a detector is asked, and what it answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import cv2
@@ -22,6 +22,8 @@ class Query:
     confidence: float
     overlap: float
     """Of two boxes with a higher IoU than this, only the more confident stays."""
+    described: bool = False
+    """Whether the detections carry descriptors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +32,22 @@ class Detections:
     """(N, 4), in pixels of the picture passed."""
     scores: Floats
     classes: Ints
+    descriptors: Floats | None = None
+    """(N, D) all else that the detector says of each box. D depends on the detector."""
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*((part.xyxy, part.scores, part.classes) for part in parts), strict=True)))
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns})
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.xyxy[rows], self.scores[rows], self.classes[rows])
+        return type(self)(**{name: column[rows] for name, column in self.columns.items()})
 
 
 class Detector(Protocol):
@@ -55,12 +63,19 @@ class Detector(Protocol):
 
 def suppress(candidates: Detections, overlap: float) -> Detections:
     """One detection for each cluster of candidates, whatever their classes. Its box is their weighted mean, which is
-    steadier than the box of the most confident one."""
-    if not len(candidates):
-        return candidates
+    steadier than the box of the most confident one. So is its descriptor, followed by how well the cluster agrees."""
     rows = cv2.dnn.NMSBoxes(to_xywh(candidates.xyxy).tolist(), candidates.scores.tolist(), 0, overlap)
     best = candidates[np.array(rows[:_MOST], dtype=int)]
     overlaps = iou(best.xyxy[:, None], candidates.xyxy[None])
-    votes = (overlaps >= np.maximum(overlaps.max(axis=0), min(max(overlap, 0.7), 0.99))) * candidates.scores**2
-    xyxy = votes @ candidates.xyxy / np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
-    return Detections(xyxy, best.scores, best.classes)
+    votes = (
+        overlaps >= np.maximum(overlaps.max(axis=0, initial=0), min(max(overlap, 0.7), 0.99))
+    ) * candidates.scores**2
+    total = np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
+    merged = Detections(votes @ candidates.xyxy / total, best.scores, best.classes)
+    if candidates.descriptors is None:
+        return merged
+    shares, astray = votes / total, ((overlaps > 0.4) & (votes == 0)) @ candidates.scores**2
+    agreement = (np.log(total), np.log1p((votes > 0).sum(axis=1)), np.vecdot(shares, overlaps), np.log1p(astray))
+    return replace(
+        merged, descriptors=np.column_stack([shares @ candidates.descriptors, *agreement]).astype(np.float16)
+    )

@@ -1,6 +1,7 @@
 """Ultralytics YOLO as a detector."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -30,7 +31,7 @@ class YoloDetector:
             cells = Detections.joined([_candidates(*level, fit.outer[0], query) for level in levels])
             xyxy = fit.to_picture(cells.xyxy)
             real = (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) >= 1
-            found.append(suppress(Detections(xyxy, cells.scores, cells.classes)[real], query.overlap))
+            found.append(suppress(replace(cells, xyxy=xyxy)[real], query.overlap))
         return found
 
     def cells(self, picture: Picture, size: int) -> Cells:
@@ -87,4 +88,13 @@ def _candidates(distances: Floats, logits: Floats, input_width: int, query: Quer
     rows, columns = np.nonzero(best > math.log(confidence / (1 - confidence)))
     xyxy = _boxes(distances[:, rows, columns], rows, columns) * (input_width / logits.shape[-1])
     classes = np.array(query.classes)[wanted[:, rows, columns].argmax(axis=0)]
-    return Detections(xyxy, 1 / (1 + np.exp(-best[rows, columns])), classes)
+    descriptors = _descriptors(distances[:, rows, columns], logits[:, rows, columns]) if query.described else None
+    return Detections(xyxy, 1 / (1 + np.exp(-best[rows, columns])), classes, descriptors)
+
+
+def _descriptors(distances: Floats, logits: Floats) -> Floats:
+    """Each cell's logits for all classes, and how unsure it is of each side. COCO's 80 logits are a linear image of
+    the 80 features before them, so these cost no further output."""
+    sides = distances.reshape(4, len(distances) // 4, logits.shape[1])
+    peaks = 1 / np.exp(sides - sides.max(axis=1, keepdims=True)).sum(axis=1)
+    return np.vstack([logits, np.log(peaks)]).T

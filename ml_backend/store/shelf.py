@@ -15,6 +15,7 @@ from filelock import BaseFileLock, FileLock
 
 from ml_backend.settings import Settings
 from tracks.errors import PacerError
+from tracks.faults import writing_to
 
 FORMAT = 1
 
@@ -106,7 +107,7 @@ class Shelf:
         if isinstance(owner, str) and not re.fullmatch(r"\w[\w-]{0,59}", owner):
             raise PacerError(f"{owner!r} cannot name models: use up to 60 letters, digits, - and _")
         name = f"name-{owner.casefold()}" if isinstance(owner, str) else f"project-{owner.id}-{owner.created}"
-        self.folder = settings.home / f"learnt-v{FORMAT}" / name
+        self.folder = settings.private(f"learnt-v{FORMAT}") / name
         self._index = self.folder / "versions.json"
 
     def versions(self) -> list[Version]:
@@ -157,8 +158,11 @@ class Shelf:
 
 def _write(path: Path, content: bytes) -> None:
     partial = path.with_suffix(".part")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with writing_to(path.parent), partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
