@@ -98,10 +98,38 @@ def recalled(meta: Any) -> Memory:
 
 def remembering(meta: Any, memory: Memory, region_id: str, label: str | None) -> dict[str, Any]:
     """The same `meta` with another memory. A copied region keeps nothing of its original."""
-    own = _own_part(meta) or {}
-    kept = {name: each for name, each in own.items() if own["id"] == region_id and name not in vars(memory)}
+    kept = {name: each for name, each in _part_of(meta, region_id).items() if name not in vars(memory)}
     names = {"version": _VERSION, "id": region_id, "who": memory.who, "label": kept.get("label", label)}
     return {**(meta or {}), _KEY: kept | _stored(memory) | names}
+
+
+def for_tail(meta: Any, region_id: str, tail_id: str) -> dict[str, Any]:
+    """For a region that is split off this one: the shape and the readings, which go by the frame."""
+    own = _part_of(meta, region_id)
+    kept = {name: own[name] for name in ("version", "label", "shape", "fps", "readings") if name in own}
+    return {_KEY: kept | {"id": tail_id}} if kept else {}
+
+
+def with_tail_readings(meta: dict[str, Any], tail_meta: Any, tail_id: str, seconds: float) -> dict[str, Any]:
+    """The same `meta`, with another region's readings from this time on."""
+    head, tail = meta[_KEY], _part_of(tail_meta, tail_id)
+    if not (fps := head.get("fps") or tail.get("fps")):
+        return meta
+    cut, readings = int(np.ceil(seconds * fps - 1e-6)), {}
+    for name, either in {**head.get("readings", {}), **tail.get("readings", {})}.items():
+        # One that was drawn is in full view, and counts.
+        plain = either if name == Reading.CLASS else {"frames": [0], "values": [float(name != Reading.TRUNCATION)]}
+        before, after = (own.get("readings", {}).get(name, plain) for own in (head, tail))
+        frames = np.union1d([*before["frames"], *after["frames"]], [cut - 1, cut])
+        early, late = (Steps(np.array(one["frames"]), np.array(one["values"])).at(frames) for one in (before, after))
+        steps = Steps.of(frames, np.where(frames < cut, early, late))
+        readings[name] = {"frames": steps.frames.tolist(), "values": steps.values.tolist()}
+    return meta | {_KEY: head | {"fps": fps, "readings": readings}}
+
+
+def _part_of(meta: Any, region_id: str) -> Mapping[str, Any]:
+    own = _own_part(meta)
+    return own if own and own["id"] == region_id else {}
 
 
 def _stored(memory: Memory) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """The commands that need no pictures, and what keeps a press safe. No model runs."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from exporters.label_studio import results
+from exporters.label_studio_spans import all_spans
+from importers.label_studio import annotation
 from importers.label_studio_press import regions
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.server.serving import listening
@@ -13,7 +16,7 @@ from ml_backend.settings import Settings
 from tests.assist.pressing import Desk, key
 from tests.server.fakes import FakePrelabeller
 from tracks.annotation import Annotation
-from tracks.track import Keyframes, Track
+from tracks.track import Keyframes, Reading, Steps, Track
 from tracks.video import Video
 
 
@@ -83,6 +86,73 @@ def test_swap_leaves_a_read_only_track_alone(desk):
     before = copy.deepcopy(desk.sequence("b"))
     assert "P2 is read-only" in desk.press("a", "swap P2 31")
     assert desk.sequence("b") == before
+
+
+def test_merge_leaves_a_read_only_piece_alone(desk):
+    desk.draw("c", key(53, (0, 0, 10, 20), False), who="P3")
+    desk.draw("d", key(56, (0, 0, 10, 20), False), who="P3")
+    desk.of("d")["readonly"] = True
+    assert "a piece of P3 is read-only" in desk.press("c", "merge P1")
+    assert (desk.who("c"), desk.who("d")) == ("P3", "P3")
+
+
+def saved(desk):
+    return annotation(desk.results, "clip", Video.steady((100, 100), 30, 60), 30).annotation
+
+
+def with_spans(desk, *commands):
+    desk.config = shipped_config("behaviours")
+    for region, typed in commands:
+        desk.press(region, typed)
+    desk.task["drafts"] = [{"result": copy.deepcopy(desk.results)}]
+
+
+def spans(desk):
+    return sorted((one.who, one.span.first + 1, one.span.last + 1) for one in all_spans(saved(desk)))
+
+
+def test_spans_follow_a_split_and_a_merge(desk):
+    with_spans(desk, ("a", "does Walking 12 20"), ("a", "occluded 25 40"), ("a", "group P2 31 50"))
+    assert desk.press("a", "split 31").endswith("Spans that followed: 2.")
+    assert spans(desk) == [("P1", 12, 20), ("P1", 25, 30), ("P2 G1", 31, 50), ("P3", 31, 40), ("P3 G1", 31, 50)]
+    (tail,) = (track.id for track in saved(desk).tracks if track.who == "P3")
+    with_spans(desk)
+    desk.press(tail, "merge P1")
+    assert spans(desk) == [("P1", 12, 20), ("P1", 25, 30), ("P1", 31, 40), ("P1 G1", 31, 50), ("P2 G1", 31, 50)]
+
+
+def test_spans_follow_a_swap_but_not_those_of_a_later_piece(desk):
+    desk.draw("c", key(55, (0, 0, 10, 20)), key(60, (0, 0, 10, 20), False), who="P1")
+    with_spans(desk, ("a", "does Walking"), ("b", "occluded 40 45"), ("c", "occluded 56 58"))
+    desk.press("a", "swap P2 31")
+    assert spans(desk) == [("P1", 11, 30), ("P1", 40, 45), ("P1", 56, 58), ("P2", 31, 51)]
+
+
+def test_spans_are_not_taken_from_a_draft_that_lags(desk):
+    with_spans(desk, ("a", "does Walking"))
+    desk.move("b", 20, (5, 5, 10, 10))
+    assert "from frame 31 on, rename P1's to P3 yourself" in desk.press("a", "split 31")
+    assert spans(desk) == [("P1", 11, 51)]
+
+
+def test_imported_visibility_and_flag_stay_with_their_boxes(desk):
+    first, second = saved(desk).tracks
+    readings = {
+        Reading.VISIBILITY: Steps(np.array([10, 25, 40]), np.array([0.9, 0.5, 0.2])),
+        Reading.FLAG: Steps(np.array([10]), np.array([0.0])),
+    }
+    imported = replace(saved(desk), tracks=(replace(first, readings=readings), second))
+    desk.results = results(imported, read_roles(desk.config), 30).results
+
+    def read(who, *frames):
+        (track,) = (track for track in saved(desk).tracks if track.who == who)
+        return [track.readings[name].at(np.array(frames)).tolist() for name in readings]
+
+    desk.press("a", "split 36")
+    assert read("P3", 35, 45) == [[0.5, 0.2], [0, 0]]
+    desk.press("a", "swap P2 21")
+    assert read("P1", 19, 20) == [[0.9, 1], [0, 1]]
+    assert read("P2", 19, 20, 30) == [[1, 0.9, 0.5], [1, 0, 0]]
 
 
 @pytest.mark.parametrize("typed", ["trim 1 30", "split 30", "swap P2 5"])

@@ -1,12 +1,15 @@
 """The commands that need no pictures. Frames are the editor's, from 0."""
 
 import secrets
+from collections.abc import Iterable
 
 from importers.label_studio_press import Region
 from ml_backend.assist.cutting import first_shared_frame, part, straightened, with_tail
 from ml_backend.assist.retracking import Draft
 from ml_backend.workflows.assisting.press import Press
+from ml_backend.workflows.assisting.span_renaming import FOREVER, Renaming, rename_spans
 from tracks.errors import PacerError
+from tracks.meta import for_tail, with_tail_readings
 from tracks.names import target_key
 
 _MOST_NAMED = 12
@@ -24,13 +27,15 @@ def merge(press: Press, region: Region, who: str) -> str:
     name = others[0].who
     if region.who and target_key(region.who) == target_key(who):
         return f"This track is already part of {name}."
+    if any(piece.is_locked for piece in pieces):
+        raise PacerError(f"a piece of {region.who or 'this track'} is read-only, so it cannot be named {name}")
     for piece in pieces:
         for other in others:
             if (frame := first_shared_frame(piece.keys(), other.keys())) is not None:
                 raise PacerError(f"this track and {name} both show on frame {frame + 1}: trim one of them, then merge")
     for piece in pieces:
         press.put(piece, name)
-    return f"Merged: this track is now part of {name}."
+    return f"Merged: this track is now part of {name}." + rename_spans(press, Renaming(region.who, name))
 
 
 def split(press: Press, region: Region, frame: int) -> str:
@@ -38,14 +43,15 @@ def split(press: Press, region: Region, frame: int) -> str:
     head, tail = part(draft, last=frame - 1), part(draft, first=frame)
     if not head.keys or not tail.keys or frame >= _frame_count(region):
         raise PacerError(f"frame {frame + 1} splits nothing: {_extent(region, draft)}")
-    # The tail is another target, so it takes only the class, the box and its shape.
+    # The tail is another target, so it takes only the class, the box, its shape and what was imported with it.
     new_id = secrets.token_hex(5)
-    box = {key: each for key, each in (region.box or {}).items() if key not in ("meta", "parentID")} | {"id": new_id}
+    box = {key: each for key, each in (region.box or {}).items() if key != "parentID"} | {"id": new_id}
+    box["meta"] = for_tail(box.get("meta"), region.id, new_id)
     shape = [{**each, "id": new_id, "meta": {}} for each in region.results if each.get("from_name") == "shape"]
     name = press.new_name(new_id)
     press.put_track(region, head, pending=press.untracked(region, head))
     press.put_track(Region(new_id, [box, *shape], press.roles), tail, pending=press.untracked(region, tail), who=name)
-    return f"Split: from frame {frame + 1} on it is {name}."
+    return f"Split: from frame {frame + 1} on it is {name}." + rename_spans(press, _tail(press, region, name, frame))
 
 
 def swap(press: Press, region: Region, who: str, frame: int) -> str:
@@ -63,7 +69,10 @@ def swap(press: Press, region: Region, who: str, frame: int) -> str:
         pending = [at for at in press.untracked(head, draft) if at < frame]
         pending += [at for at in press.untracked(tail, draft) if at >= frame]
         press.put_track(head, draft, pending=pending)
-    return f"Swapped with {other.who} from frame {frame + 1} on."
+        box = press.answer[head.id][0]
+        box["meta"] = with_tail_readings(box["meta"], (tail.box or {}).get("meta"), tail.id, frame / press.order.rate)
+    spans = rename_spans(press, _tail(press, region, other.who, frame), _tail(press, other, region.who, frame))
+    return f"Swapped with {other.who} from frame {frame + 1} on.{spans}"
 
 
 def trim(press: Press, region: Region, first: int, last: int) -> str:
@@ -76,24 +85,36 @@ def trim(press: Press, region: Region, first: int, last: int) -> str:
 
 
 def prelabels(press: Press, region: Region) -> str:
-    """Only those of the region's class: the editor would give its class to any other."""
     if not (latest := next(filter(None, press.predictions), None)):
         return "There are no pre-labels yet. Try again in a while."
+    added, advice = add_missing(press, region, latest.values(), "prelabels")
+    return (f"Added {added} pre-labels." if added else "No pre-label of this class is missing.") + advice
+
+
+def add_missing(press: Press, region: Region, proposed: Iterable[Region], command: str) -> tuple[int, str]:
+    """Only tracks of the region's class: the editor would give its class to any other. Returns how many were added,
+    and how to get the others."""
     present = [each for regions in (press.regions, *press.drafts[:1]) for each in regions.values()]
     ids, names = {each.id for each in present}, {target_key(each.who) for each in present if each.who}
-    missing = [each for each in latest.values() if each.sequence and each.id not in ids]
+    missing = [each for each in proposed if each.sequence and each.id not in ids]
     added = [each for each in missing if each.label == region.label]
     for each in added:
         who = press.new_name(each.id) if each.who and target_key(each.who) in names else each.who
         press.put_track(each, press.draft(each), each.memory, who=who)
     others = sorted({each.label or "no class" for each in missing if each.label != region.label})
-    advice = f" For the others, type prelabels on a box of their class: {', '.join(others)}." if others else ""
-    return (f"Added {len(added)} pre-labels." if added else "No pre-label of this class is missing.") + advice
+    advice = f" For the others, type {command} on a box of their class: {', '.join(others)}." if others else ""
+    return len(added), advice
 
 
 def _pieces(press: Press, region: Region, who: str) -> list[Region]:
     others = (other for other in press.regions.values() if other is not region and other.sequence)
     return [other for other in others if other.who and target_key(other.who) == target_key(who)]
+
+
+def _tail(press: Press, region: Region, name: str | None, frame: int) -> Renaming:
+    """From this frame until the target's next piece, which keeps its name."""
+    starts = (piece.keys()[0].frame for piece in _pieces(press, region, region.who or ""))
+    return Renaming(region.who, name, frame, min((start for start in starts if start >= frame), default=FOREVER))
 
 
 def _named(press: Press, region: Region, who: str) -> list[Region]:

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from exporters.label_studio import results, score
+from exporters.label_studio_answer import status_result
 from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
 from ml_backend.analysis.keeping import kept_analysis
 from ml_backend.analysis.result import Analysis
 from ml_backend.analysis.scan import Progress, Scanner
 from ml_backend.cache import Cache, digest
+from ml_backend.learning.unwanted import Filter, Rule
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder
@@ -72,6 +74,10 @@ class Prelabeller:
             self._embedder = self._embedder or load_embedder(self._embedder_weights, self._cache)
             return self._embedder
 
+    @property
+    def embedder_digest(self) -> str:
+        return self._embedder_weights.digest
+
     def version(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> str:
         """The name of the predictions that these weights make for this config. Loads no model."""
         weights = self.weights(roles)
@@ -94,9 +100,10 @@ class Prelabeller:
         self, path: Path, roles: Roles, rate: float, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
     ) -> dict[str, Any]:
         """A Label Studio prediction, for an editor that runs at `rate` frames a second."""
-        annotation = self.annotate(path, roles, progress, learnt)
+        annotation, held = self.sift(path, roles, progress, learnt)
+        proposed = results(annotation, roles, rate, sparse_tolerance(annotation)).results
         return {
-            "result": results(annotation, roles, rate, sparse_tolerance(annotation)).results,
+            "result": _with_notice(proposed, roles, len(held)) if held else proposed,
             "score": score(annotation),
             "model_version": self.version(roles, learnt),
         }
@@ -105,19 +112,29 @@ class Prelabeller:
         self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
     ) -> Annotation:
         """The proposed tracks, with a keyframe on every frame. An image is a video of one frame."""
+        return self.sift(path, roles, progress, learnt)[0]
+
+    def sift(
+        self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
+    ) -> tuple[Annotation, dict[Track, Rule]]:
+        """The proposed tracks, and those that the filter holds back. A track has the same name either way."""
         labels = matched(self.match(roles, learnt)).labels
         if not roles.is_video:
-            return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels)
+            return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels), {}
         analysis = self.analyse(path, roles, progress, learnt)
-        return Annotation(path.stem, analysis.video, tuple(find_tracks(analysis, labels, roles.model.score_threshold)))
+        tracks = find_tracks(analysis, labels, roles.model.score_threshold)
+        held = (
+            Filter.load(learnt.filter.path, self.embedder_digest).held(tracks, analysis, path) if learnt.filter else {}
+        )
+        return Annotation(path.stem, analysis.video, tuple(track for track in tracks if track not in held)), held
 
     def analyse(
         self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
     ) -> Analysis:
         """The pass over a video, from the cache if it has been made."""
-        settings, video, query = self._settings, probe(path), self.query(roles, learnt)
+        settings, video, query = self._settings, probe(path, whole=True), self.query(roles, learnt)
         scanner = Scanner(self.detector(roles, learnt), self.embedder(), query, settings.analysis_fps)
-        models = (self.weights(roles, learnt).digest, self._embedder_weights.digest, settings.int8)
+        models = (self.weights(roles, learnt).digest, self.embedder_digest, settings.int8)
         scan = partial(scanner.scan, path, video, progress or (lambda share: None))
         return kept_analysis(Cache(settings), path, video, (models, query, scanner.fps), scan)
 
@@ -145,6 +162,17 @@ def sparse_tolerance(annotation: Annotation) -> Tolerance:
     dense = [track.keyframes for track in annotation.tracks]
     budget = _KEYFRAMES_A_SECOND * sum(map(len, dense)) / annotation.video.fps
     return next((t for t in _TOLERANCES[:-1] if sum(map(len, thin(dense, t))) <= budget), _TOLERANCES[-1])
+
+
+def _with_notice(proposed: list[dict[str, Any]], roles: Roles, held: int) -> list[dict[str, Any]]:
+    """In the status line or, where the config has none, in each track's Info panel."""
+    line = f"Held back {held} track{'s' * (held > 1)} like those that were deleted in this project."
+    if roles.command:
+        line += " To get them, select or draw a box and type held."
+    for result in () if roles.status else proposed:
+        if "meta" in result:
+            result["meta"]["text"] = [*result["meta"].get("text", ()), f"{line}\n"]
+    return proposed + status_result(roles, line)
 
 
 def _annotate_image(path: Path, detector: Detector, query: Query, labels: dict[int, str | None]) -> Annotation:

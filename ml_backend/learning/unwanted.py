@@ -1,0 +1,121 @@
+"""The filter: a few rules, each of which holds back the tracks of one label that are like those that people deleted."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ml_backend.analysis.result import Analysis
+from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, Traits, traits_of, view_of
+from tracks.arrays import Bools, Floats
+from tracks.errors import PacerError
+from tracks.track import Track
+
+FORMAT = 1
+_PLACE = (Measure.X, Measure.Y)
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One way in which unwanted tracks may differ from wanted ones."""
+
+    says: str
+    """Of the tracks that are held back."""
+    measures: tuple[Measure, ...]
+    """None for the looks."""
+    chance: float
+    """The cue counts if chance would sort the examples as well less often than this. Spectators are the usual case,
+    so little motion needs the least proof."""
+    little_motion: bool = False
+    """The first measure is low, and the last is a safeguard. For other cues the direction is learnt too."""
+    by_view: bool = False
+
+    def features(self, traits: Traits) -> Floats:
+        return traits.measures[:, self.measures] if self.measures else traits.looks
+
+
+CUES = {
+    "standing": Cue("never move much", (Measure.PEAK,), 0.025, little_motion=True),
+    "slow": Cue("move slowly", (Measure.SPEED, Measure.PEAK), 0.025, little_motion=True),
+    "staying": Cue("stay where they are", (Measure.REACH, Measure.PEAK), 0.01, little_motion=True),
+    "escort": Cue("go along with the camera", (Measure.DRIFT,), 0.01, little_motion=True),
+    "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001),
+    "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002),
+    "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_view=True),
+    "area": Cue(
+        "are in one part of a camera's view", (*_PLACE, Measure.XX, Measure.XY, Measure.YY), 0.002, by_view=True
+    ),
+    "heading": Cue("go one way in a camera's view", (Measure.HEADING_X, Measure.HEADING_Y), 0.002, by_view=True),
+    "waiting": Cue("linger in one part of a camera's view", (*_PLACE, Measure.PEAK), 0.001, by_view=True),
+    "looks": Cue("look like deleted ones", (), 0.004),
+}
+"""In order of preference: the earlier ones are likelier to hold for other footage."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Holds back a track whose features, by each row of weights, are over that row's threshold."""
+
+    cue: str
+    label: str
+    view: Floats
+    """The only view for which it holds, if its cue goes by view."""
+    weights: Floats
+    thresholds: Floats
+
+    def holds(self, traits: Traits) -> Bools:
+        cue = CUES[self.cue]
+        if (features := cue.features(traits)).shape[1] != self.weights.shape[1]:
+            return np.zeros(len(traits), dtype=bool)
+        meant = (traits.labels == self.label) & (traits.seen_from(self.view) if cue.by_view else True)
+        return meant & (features @ self.weights.T > self.thresholds).all(axis=1)
+
+    def __str__(self) -> str:
+        return f"{self.label} tracks that {CUES[self.cue].says}".strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    rules: tuple[Rule, ...] = ()
+
+    @classmethod
+    def load(cls, path: Path, embedder: str) -> Self:
+        """`embedder` is the digest of the one in use. What was learnt of another's embeddings is left out."""
+        try:
+            with np.load(path) as stored:
+                if stored["format"] != FORMAT:
+                    raise ValueError(f"it has format {stored['format']}, and this Pacer reads {FORMAT}")
+                rules = (
+                    Rule(cue, label, *(stored[f"{name}{number}"] for name in ("view", "weights", "thresholds")))
+                    for number, (cue, label) in enumerate(stored["rules"].tolist())
+                )
+                return cls(tuple(rule for rule in rules if CUES[rule.cue].measures or stored["embedder"] == embedder))
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise PacerError(f"the filter {path} cannot be read ({error}); `pacer rollback` withdraws it") from None
+
+    def stored(self, embedder: str) -> bytes:
+        arrays: dict[str, np.ndarray] = {
+            f"{name}{number}": getattr(rule, name)
+            for number, rule in enumerate(self.rules)
+            for name in ("view", "weights", "thresholds")
+        }
+        names = np.array([(rule.cue, rule.label) for rule in self.rules], dtype=str)
+        np.savez(file := io.BytesIO(), format=FORMAT, embedder=embedder, rules=names, allow_pickle=False, **arrays)
+        return file.getvalue()
+
+    def held(self, tracks: Sequence[Track], analysis: Analysis, path: Path) -> dict[Track, Rule]:
+        """Those of a video's tracks that it holds back, each with a rule that does."""
+        by_view = any(CUES[rule.cue].by_view for rule in self.rules)
+        traits = traits_of(tracks, analysis, view_of(path, analysis) if by_view else NO_VIEW)
+        found = {row: rule for rule in reversed(self.rules) for row in np.flatnonzero(rule.holds(traits))}
+        return {tracks[row]: found[row] for row in sorted(found)}
+
+    def holds(self, traits: Traits) -> Bools:
+        return np.any([np.zeros(len(traits), dtype=bool), *(rule.holds(traits) for rule in self.rules)], axis=0)
+
+    def __str__(self) -> str:
+        return "; ".join(dict.fromkeys(map(str, self.rules))) or "nothing"

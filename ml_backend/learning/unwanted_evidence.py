@@ -1,0 +1,106 @@
+"""What submitted work says of the tracks that were proposed. People merge, split, trim and redraw, so boxes decide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ml_backend.learning.unwanted_traits import Boxes
+from tracks.annotation import IGNORE, Annotation, is_label
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import areas, intersections, iou
+from tracks.track import Keyframes, Track
+from tracks.video import Video
+
+_FPS = 5.0
+_SAME_TARGET = 0.4
+"""IoU. A redrawn box is often looser or tighter than the proposed one."""
+_KEPT_SHARE, _KEPT_SECONDS = 0.3, 2.0
+"""A track is wanted if this much of it stays."""
+_LEAST_SECONDS = 0.3
+_UNLIKELY = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Tracks, each cut to the reviewed part of the video."""
+
+    tracks: list[Track]
+    wanted: Bools
+    seconds: Floats
+    """For how long each was kept if it is wanted, else for how long it was deleted."""
+
+
+def evidence(proposed: Sequence[Track], submitted: Annotation) -> Evidence:
+    """`proposed` is what the annotator was shown. Submitted tracks that none of it explains are wanted too."""
+    video, targets = submitted.video, submitted.targets
+    frames = _reviewed(submitted)
+    if not len(frames):
+        return Evidence([], np.zeros(0, dtype=bool), np.zeros(0))
+    step = video.duration / len(video.sample(_FPS))
+    ours, theirs = Boxes.of(proposed, frames), Boxes.of(targets, frames)
+    claimed, touched, explained = _matches(ours, theirs)
+    ignored = _inside(ours, Boxes.of([track for track in submitted.tracks if is_label(track.label, IGNORE)], frames))
+    shown, kept, unclear = (
+        np.bincount(ours.owners, each, len(proposed)) * step for each in (None, claimed, touched | ignored)
+    )
+    wanted = (kept > 0) & (kept >= np.minimum(_KEPT_SHARE * shown, _KEPT_SECONDS))
+    # A second box on a kept target is deleted too, and is just like the first.
+    deleted = ~wanted & (unclear < shown / 2) & (shown >= _LEAST_SECONDS)
+    deleted &= ~_after_giving_up(np.array([track.keyframes.frames[0] for track in proposed]), wanted, deleted)
+    whole, added = (np.bincount(theirs.owners, each, len(targets)) * step for each in (None, ~explained))
+
+    tracks, judged = [*proposed, *targets], np.flatnonzero(np.append(wanted | deleted, added > whole / 2))
+    return Evidence(
+        [_cut(tracks[row], frames[0], frames[-1], video) for row in judged],
+        np.append(wanted, np.ones(len(targets), dtype=bool))[judged],
+        np.append(np.where(wanted, kept, shown - kept), added)[judged],
+    )
+
+
+def missing(tracks: Sequence[Track], others: Sequence[Track], video: Video) -> list[Track]:
+    """The tracks that, for the most part, none of the others follows."""
+    frames = video.sample(_FPS)
+    ours = Boxes.of(tracks, frames)
+    balance = np.bincount(ours.owners, _matches(ours, Boxes.of(others, frames))[0] - 0.5, len(tracks))
+    return [track for track, followed in zip(tracks, balance, strict=True) if followed < 0]
+
+
+def _reviewed(submitted: Annotation) -> Ints:
+    """Some of the frames that hold a person's work. A box that merely lingers after its last keyframe is none."""
+    frames = submitted.video.sample(_FPS)
+    worked = np.zeros(len(frames), dtype=bool)
+    for track in submitted.targets:
+        worked |= track.keyframes.visible(frames) & (frames <= track.keyframes.frames[-1])
+    return frames[worked & ~submitted.excluded_frames()[frames]]
+
+
+def _matches(ours: Boxes, theirs: Boxes) -> tuple[Bools, Bools, Bools]:
+    """Which of our boxes is the nearest to one of theirs, which is near one, and which of theirs is near ours."""
+    claimed, touched, explained = (np.zeros(len(boxes.owners), dtype=bool) for boxes in (ours, ours, theirs))
+    for rows, columns in ours.beside(theirs.samples):
+        overlaps = iou(ours.xyxy[rows, None], theirs.xyxy[columns])
+        near = overlaps >= _SAME_TARGET
+        claimed[rows] = (near & (overlaps == overlaps.max(axis=0))).any(axis=1)
+        touched[rows], explained[columns] = near.any(axis=1), near.any(axis=0)
+    return claimed, touched, explained
+
+
+def _inside(boxes: Boxes, regions: Boxes) -> Bools:
+    shared = np.zeros(len(boxes.owners))
+    for rows, columns in boxes.beside(regions.samples):
+        shared[rows] = intersections(boxes.xyxy[rows, None], regions.xyxy[columns]).max(axis=1)
+    return shared > areas(boxes.xyxy) / 2
+
+
+def _after_giving_up(starts: Ints, wanted: Bools, deleted: Bools) -> Bools:
+    """One who stops halfway may delete all tracks that start later, and leave the earlier ones whole."""
+    late = starts > starts[wanted].max(initial=0)
+    usual = ((deleted & ~late).sum() + 1) / (((deleted | wanted) & ~late).sum() + 2)
+    return late & (usual ** (deleted & late).sum() < _UNLIKELY)
+
+
+def _cut(track: Track, first: int, last: int, video: Video) -> Track:
+    frames = track.keyframes.visible_frames(video.frame_count)
+    frames = frames[(frames >= first) & (frames <= last)]
+    return replace(track, keyframes=Keyframes.on_frames(frames, track.keyframes.boxes(frames)))

@@ -1,0 +1,183 @@
+"""What can tell a track that people want from one that they do not: its motion, its place and its looks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from ml_backend.analysis.result import Analysis
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import centres, iou, sizes, to_xyxy
+from tracks.pictures import decode
+from tracks.track import Track
+
+_JITTER = 0.05
+"""Body heights a second by which the box of a standing person seems to move."""
+_SAME_BOX = 0.5
+_RESTING_CAMERA = 0.01
+"""Of the picture's width, a second."""
+_VIEW_WH = (48, 27)
+_VIEW_PICTURES = 7
+_SAME_VIEW = 0.6
+"""Correlation. Two stretches of one camera's footage are over 0.8, and different views under 0.3."""
+NO_VIEW: Floats = np.zeros(_VIEW_WH[0] * _VIEW_WH[1], dtype=np.float32)
+
+
+class Measure(IntEnum):
+    """Motion is over the ground, in body heights, and on a log scale. Place is in shares of the picture."""
+
+    PEAK = 0
+    """Speed over the fastest two seconds, toward the camera too. It is high for one who stands and later walks."""
+    SPEED = 1
+    REACH = 2
+    """How far the track gets."""
+    DRIFT = 3
+    """Speed across the picture, if the camera moves. It is low for one who goes along with the camera."""
+    HEIGHT = 4
+    X = 5
+    Y = 6
+    XX = 7
+    XY = 8
+    YY = 9
+    HEADING_X = 10
+    HEADING_Y = 11
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """Parallel arrays with a row per track. What could not be measured is NaN."""
+
+    labels: np.ndarray
+    """(N,) text, empty for a track without a label."""
+    measures: Floats
+    """(N, len(Measure))"""
+    looks: Floats
+    """(N, D) the mean embedding, of unit length."""
+    views: Floats
+    """(N, V) as `view_of` gives them."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """A video in which nothing was embedded does not know the embeddings' length."""
+        length = max(part.looks.shape[1] for part in parts)
+        looks = [one.looks if one.looks.shape[1] == length else np.full((len(one), length), np.nan) for one in parts]
+        labels, measures, views = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "measures", "views")
+        )
+        return cls(labels, measures, np.concatenate(looks, dtype=np.float32), views)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(self.labels[rows], self.measures[rows], self.looks[rows], self.views[rows])
+
+    def seen_from(self, view: Floats) -> Bools:
+        return self.views @ view >= _SAME_VIEW
+
+
+class Boxes(NamedTuple):
+    """The boxes of many tracks on some frames, in order of time."""
+
+    samples: Ints
+    """Each box's place among those frames."""
+    owners: Ints
+    xyxy: Floats
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track], frames: Ints) -> Self:
+        shown = [np.flatnonzero(track.keyframes.visible(frames)) for track in tracks]
+        xywh = [track.keyframes.boxes(frames[own]) for track, own in zip(tracks, shown, strict=True)]
+        samples = np.concatenate([frames[:0], *shown])
+        owners, order = np.repeat(np.arange(len(tracks)), list(map(len, shown))), samples.argsort(kind="stable")
+        return cls(samples[order], owners[order], to_xyxy(np.concatenate([np.empty((0, 4)), *xywh]))[order])
+
+    def beside(self, samples: Ints) -> Iterator[tuple[slice, slice]]:
+        """For each sample that both have, its rows here and its rows among these rising samples."""
+        marks = np.arange(self.samples.max(initial=-1) + 2)
+        ours, theirs = (pairwise(np.searchsorted(each, marks).tolist()) for each in (self.samples, samples))
+        return ((slice(*a), slice(*b)) for a, b in zip(ours, theirs, strict=True) if a[0] < a[1] and b[0] < b[1])
+
+
+def traits_of(tracks: Sequence[Track], analysis: Analysis, view: Floats = NO_VIEW) -> Traits:
+    measures = np.array([_measures(track, analysis) for track in tracks]).reshape(-1, len(Measure))
+    labels = np.array([track.label or "" for track in tracks], dtype=str)
+    return Traits(labels, measures, _looks(tracks, analysis), np.broadcast_to(view, (len(tracks), len(view))))
+
+
+def view_of(path: Path, analysis: Analysis) -> Floats:
+    """The coarse pattern of a fixed camera's background, of unit length. A camera that moves or cuts has `NO_VIEW`."""
+    video = analysis.video
+    if analysis.cuts.any() or _camera_moves(analysis, np.arange(len(analysis.frames))):
+        return NO_VIEW
+    frames = np.linspace(0, video.frame_count - 1, _VIEW_PICTURES).astype(int)
+    large_wh = (_VIEW_WH[0] * 4, _VIEW_WH[1] * 4)
+    greys = [frame.picture(large_wh).mean(axis=2) for frame in decode(path, video, frames)]
+    background = cv2.resize(np.log(np.median(greys, axis=0) + 16), _VIEW_WH, interpolation=cv2.INTER_AREA)
+    pattern = np.tanh(10 * (background - cv2.GaussianBlur(background, (0, 0), 2))).ravel().astype(np.float32)
+    return pattern / max(float(np.linalg.norm(pattern)), 1.0)
+
+
+def _steps(analysis: Analysis, samples: Ints) -> tuple[np.ndarray, np.ndarray]:
+    """The camera's zoom and shift into each of these samples but the first. Points are complex numbers."""
+    steps = analysis.camera_steps[samples[1:]]
+    return steps[:, :2, 0] @ [1, 1j], steps[:, :2, 2] @ [1, 1j]
+
+
+def _camera_moves(analysis: Analysis, samples: Ints) -> bool:
+    (width, height), (zoom, shift) = analysis.video.size_wh, _steps(analysis, samples)
+    corners = np.array([[0], [complex(width, height)]])
+    times = analysis.video.times[analysis.frames[samples]]
+    paths = np.cumsum(np.insert((zoom - 1) * corners + shift, 0, 0, axis=1), axis=1) / width
+    return len(samples) > 1 and max(np.abs(_velocities(path, times, 1)).mean() for path in paths) > _RESTING_CAMERA
+
+
+def _velocities(path: np.ndarray, times: Floats, seconds: float) -> np.ndarray:
+    """Over each stretch of about this length, or over the whole of a shorter path."""
+    lag = int(np.clip(round(seconds / np.diff(times).mean()), 1, len(times) - 1))
+    return (path[lag:] - path[:-lag]) / (times[lag:] - times[:-lag])
+
+
+def _measures(track: Track, analysis: Analysis) -> Floats:
+    shown = np.flatnonzero(track.keyframes.visible(analysis.frames))
+    if len(shown) < 2:
+        return np.full(len(Measure), np.nan)
+    samples = np.arange(shown[0], shown[-1] + 1)
+    frames, size_wh = analysis.frames[samples], np.array(analysis.video.size_wh)
+    times, xyxy = analysis.video.times[frames], to_xyxy(track.keyframes.boxes(frames))
+    points, heights = centres(xyxy) @ [1, 1j], np.maximum(sizes(xyxy)[:, 1], 1)
+    zoom, shift = _steps(analysis, samples)
+    bodies = (heights[1:] + heights[:-1]) / 2
+    ground, picture, nearness = (
+        np.append(0, np.cumsum(steps))
+        for steps in (
+            (points[1:] - zoom * points[:-1] - shift) / bodies,
+            np.diff(points) / bodies,
+            np.log(heights[1:] / heights[:-1] / np.abs(zoom)),
+        )
+    )
+    peak = np.hypot(np.abs(_velocities(ground, times, 2)), _velocities(nearness, times, 2)).max()
+    reach = np.linalg.norm(np.ptp([ground.real, ground.imag, nearness], axis=1))
+    velocities = _velocities(ground, times, 1)
+    drift = np.abs(_velocities(picture, times, 1)).mean() if _camera_moves(analysis, samples) else np.nan
+    motion = np.log(np.array([peak, np.abs(velocities).mean(), reach, drift]) + _JITTER)
+    heading = velocities.mean() / np.exp(motion[Measure.SPEED])
+    x, y = (np.column_stack([points.real, xyxy[:, 3]]) / size_wh - 0.5)[shown - shown[0]].T
+    place = np.mean([x, y, x * x, x * y, y * y], axis=1)
+    return np.array([*motion, np.log(np.median(heights) / size_wh[1]), *place, heading.real, heading.imag])
+
+
+def _looks(tracks: Sequence[Track], analysis: Analysis) -> Floats:
+    boxes, found = Boxes.of(tracks, analysis.frames), analysis.detections[analysis.embedded]
+    sums = np.zeros((len(tracks), analysis.embeddings.shape[1]), dtype=np.float32)
+    for ours, theirs in boxes.beside(analysis.samples[analysis.embedded]):
+        overlaps = iou(boxes.xyxy[ours, None], found.xyxy[theirs])
+        nearest = overlaps >= np.maximum(overlaps.max(axis=0), _SAME_BOX)
+        sums[boxes.owners[ours]] += (nearest * found.scores[theirs]) @ analysis.embeddings[theirs]
+    lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+    return sums / np.where(lengths > 0, lengths, np.nan)

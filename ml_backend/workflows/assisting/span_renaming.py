@@ -1,0 +1,88 @@
+"""Spans refer to targets by name, so they follow when a command gives some of a track's frames another name.
+
+A request holds no spans. They are read from the editor's last saved state, if that can be told to be current.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from exporters.label_studio_answer import echoed
+from importers.label_studio_press import Region
+from ml_backend.studio.client import Json
+from ml_backend.workflows.assisting.press import Press
+from tracks.annotation import CHECK, is_label
+from tracks.names import join_names, split_names, target_key
+
+FOREVER = 10**9
+
+
+class Renaming(NamedTuple):
+    old: str | None
+    new: str | None
+    first: int = 0
+    stop: int = FOREVER
+    """The editor's frames from 0; `stop` is not included."""
+
+
+def rename_spans(press: Press, *given: Renaming) -> str:
+    """Puts the changed spans into the answer, and returns the end of the status line."""
+    renamings = [each for each in given if each.old and each.new]
+    if not (renamings and press.roles.who and any(not is_label(one.value, CHECK) for one in press.roles.span_labels)):
+        return ""
+    current = _current(press)
+    changes = [(span, pieces) for span in (current or {}).values() if (pieces := _pieces(span, renamings))]
+    if current is None or any(one.get("readonly") for span, _ in changes for one in span.results):
+        advice = " and ".join(f"{each.old}'s to {each.new}" for each in renamings)
+        start = f" from frame {renamings[0].first + 1} on" if renamings[0].first else ""
+        return f" Spans were not changed: if there are any{start}, rename {advice} yourself."
+    for span, pieces in changes:
+        for place, (who, ranges) in enumerate(pieces.items()):
+            region_id = secrets.token_hex(5) if place else span.id
+            press.answer[region_id] = [
+                _changed(one, span, region_id, who, ranges) for one in echoed(span.results, span.roles)
+            ]
+    return f" Spans that followed: {len(changes)}." if changes else ""
+
+
+def _current(press: Press) -> Mapping[str, Region] | None:
+    """The user's draft or, with none, what the editor loaded; provided that only it has the tracks of the request."""
+
+    def has(saved: Mapping[str, Region], track: Region) -> bool:
+        other = saved.get(track.id)
+        return other is not None and other.who == track.who and np.array_equal(other.stamps, track.stamps)
+
+    saved = press.drafts or [*press.annotations, *press.predictions]
+    fitting = [each for each in saved if all(has(each, track) for track in press.regions.values())]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _pieces(span: Region, renamings: Sequence[Renaming]) -> dict[str, list[Json]]:
+    """A span's ranges by the `who` that they are to have. Empty if nothing changes."""
+    names = split_names(span.who or "", {target_key(str(each.old)) for each in renamings})
+    own = [each for each in renamings if target_key(str(each.old)) in map(target_key, names)]
+    pieces: dict[str, list[Json]] = defaultdict(list)
+    for first, stop in _runs(span, own):
+        new = {target_key(str(each.old)): str(each.new) for each in own if each.first <= first < each.stop}
+        renamed = list(dict.fromkeys(new.get(target_key(name), name) for name in names))
+        ranges = pieces[join_names(names if set(renamed) == set(names) else renamed)]
+        start = ranges.pop()["start"] if ranges and ranges[-1]["end"] == first else first + 1
+        ranges.append({"start": start, "end": stop})
+    return {} if set(pieces) <= {join_names(names)} else pieces
+
+
+def _runs(span: Region, renamings: Sequence[Renaming]) -> Iterator[tuple[int, int]]:
+    for one in next((one["value"].get("ranges") for one in span.results if "timelinelabels" in one["value"]), 0) or ():
+        start, stop = sorted((int(one["start"]), int(one["end"])))
+        cuts = {at for each in renamings for at in (each.first, each.stop) if start <= at < stop}
+        yield from pairwise(sorted({start - 1, stop, *cuts}))
+
+
+def _changed(result: Json, span: Region, region_id: str, who: str, ranges: list[Json]) -> Json:
+    value = result["value"] | {"ranges": ranges} | ({"text": [who]} if result["from_name"] == span.roles.who else {})
+    # Nested under its old track, it would belong to both.
+    return {key: each for key, each in result.items() if key != "parentID"} | {"id": region_id, "value": value}

@@ -1,0 +1,152 @@
+"""The tracks that people kept and deleted in a project's latest tasks. Each task is read once for each change."""
+
+import shutil
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from importers.label_studio import annotation, timing
+from importers.label_studio_press import Region, regions
+from importers.sources import blaming
+from label_configs.roles import read_roles
+from ml_backend.cache import digest, in_use
+from ml_backend.learning.unwanted_evidence import Evidence, evidence, missing
+from ml_backend.learning.unwanted_fitting import Examples
+from ml_backend.learning.unwanted_traits import Traits, traits_of, view_of
+from ml_backend.settings import Settings
+from ml_backend.store.people import PeopleStore
+from ml_backend.store.shelf import Kind, ProjectKey, Shelf
+from ml_backend.studio.client import Json
+from ml_backend.studio.session import StudioUnavailable
+from ml_backend.workflows.identifying.sightings import submitted_work
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
+from ml_backend.workflows.setting_up.projects import is_pacers
+from tracks.annotation import Annotation
+from tracks.errors import PacerError
+from tracks.video import Video, probe
+
+FORMAT = 1
+_MOST_TRACKS = 3000
+_FOLDER = "examples"
+
+
+def parsed(results: Sequence[Json], order: Order, video: Video) -> Annotation:
+    return annotation(results, "", video, timing(results, order.rate).rate or order.rate).annotation
+
+
+def drop_examples(settings: Settings, project: Json) -> None:
+    """They hold embeddings. When they are made again, those of forgotten people are left out."""
+    shelf = Shelf(settings, ProjectKey.of(project))
+    with shelf.learning(Kind.FILTER), suppress(FileNotFoundError):
+        shutil.rmtree(shelf.folder / _FOLDER)
+
+
+class ExampleReader:
+    """Hold the shelf's lock for learning a filter."""
+
+    def __init__(self, settings: Settings, delivery: Delivery, project: Json) -> None:
+        shelf = Shelf(settings, ProjectKey.of(project))
+        self._delivery, self._project, self._roles = delivery, project["id"], read_roles(project["label_config"])
+        self._folder, self._learnt = shelf.folder / _FOLDER, shelf.live()
+        self._people = PeopleStore.of(settings, project["id"], project["created_at"])
+        self.faults: list[str] = []
+
+    def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
+        """From these briefly listed tasks, the newest first. None while nobody has deleted a track: until then no
+        model is loaded and no video analysed."""
+        recipe = (FORMAT, self._delivery.prelabeller.embedder_digest, self._roles.labels)
+        files = {task["id"]: self._folder / digest(task, recipe) for task in tasks}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for stale in set(self._folder.iterdir()) - set(files.values()):
+            stale.unlink()
+        found = {number: part for number, file in files.items() if (part := _load(file)) is not None}
+        for place, (number, file) in enumerate([*files.items()] * 2):
+            # An empty file marks a task without deletions. It is read again once another task has some.
+            in_earnest = any(not part.wanted.all() for part in found.values())
+            if number not in found and (in_earnest or not file.exists()):
+                show(min(place, len(files)), len(files))
+                if (part := self._try(number, file, in_earnest)) is not None:
+                    found[number] = part
+        parts = [found[number] for number in files if len(found.get(number, ()))]
+        if all(part.wanted.all() for part in parts):
+            return None
+        return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MOST_TRACKS) + 1])
+
+    def _try(self, number: int, file: Path, in_earnest: bool) -> Examples | None:
+        """A task that cannot be read counts as empty this time, and is tried again the next."""
+        try:
+            with blaming(f"task {number}"):
+                part = self._examples(number, in_earnest)
+        except StudioUnavailable:
+            raise
+        except (PacerError, OSError) as error:
+            self.faults.append(explain(error))
+            return _NONE
+        with file.open("wb") as opened:
+            if part is not None:
+                np.savez_compressed(opened, **vars(part.traits), wanted=part.wanted, seconds=part.seconds, task=number)
+        return part
+
+    def _examples(self, number: int, in_earnest: bool) -> Examples | None:
+        task = self._delivery.studio.task(self._project, number, full=True)
+        work, predictions = task and submitted_work(task), list(filter(is_pacers, task["predictions"] if task else ()))
+        # Where Pacer proposed nothing, the video has not been analysed either.
+        if not (task and work and predictions):
+            return _NONE
+        order, prelabeller = Order.of(self._project, task, self._roles, ""), self._delivery.prelabeller
+        if not (shown := self._shown(work, predictions)) and not in_earnest:
+            return None
+        with in_use(self._delivery.fetch(order)) as path:
+            video = probe(path)
+            submitted = parsed(work["result"] or [], order, video)
+            judged = evidence(parsed(shown, order, video).targets, submitted)
+            if judged.wanted.all() and not in_earnest:
+                return None
+            analysis = prelabeller.analyse(path, self._roles, learnt=self._learnt)
+            labels = prelabeller.match(self._roles, self._learnt).labels.values()
+            # People who are proposed without a label get one from whoever draws them.
+            tracks = [track if track.label in labels else replace(track, label=None) for track in judged.tracks]
+            traits = traits_of(tracks, analysis, view_of(path, analysis))
+        traits.looks[self._forgotten(number, submitted, judged)] = np.nan
+        return Examples(traits, judged.wanted, judged.seconds, np.full(len(tracks), number))
+
+    def _shown(self, work: Json, predictions: Sequence[Json]) -> list[Json]:
+        """The pre-labels that the annotator started from; none if no proposed keyframe stands in the work. Of several
+        that fit, the one that Label Studio names, else the shortest: what a filter held back, nobody deleted."""
+        saved = regions(work["result"], self._roles)
+
+        def fit(prediction: Json) -> tuple[bool, bool, int]:
+            proposed = regions(prediction["result"], self._roles)
+            standing = any(_stands(region, saved.get(region.id)) for region in proposed.values())
+            return standing, prediction["id"] == work.get("parent_prediction"), -len(proposed)
+
+        best = max(predictions, key=fit)
+        return best["result"] if fit(best)[0] else []
+
+    def _forgotten(self, number: int, submitted: Annotation, judged: Evidence) -> list[int]:
+        clip = self._people.clips().get(number) if self._people.exists() else None
+        ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
+        if not (theirs := [track for track in submitted.tracks if track.id in ids]):
+            return []
+        others = missing(judged.tracks, theirs, submitted.video)
+        return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
+
+
+def _stands(proposed: Region, saved: Region | None) -> bool:
+    return bool(saved and proposed.sequence and np.isin(proposed.stamps, saved.stamps).any())
+
+
+_NONE = Examples(Traits(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
+
+
+def _load(file: Path) -> Examples | None:
+    try:
+        with np.load(file) as stored:
+            traits = Traits(*(stored[name] for name in ("labels", "measures", "looks", "views")))
+            return Examples(traits, stored["wanted"], stored["seconds"], np.full(len(traits), stored["task"]))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None

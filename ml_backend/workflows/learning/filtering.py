@@ -1,0 +1,129 @@
+"""Learning which tracks a project does not want, and telling what the filter holds back."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from label_configs.roles import read_roles
+from ml_backend.cache import digest, in_use
+from ml_backend.learning.unwanted import Filter
+from ml_backend.learning.unwanted_fitting import LEAST_KEPT, Examples, Tried, learn
+from ml_backend.settings import Settings
+from ml_backend.store.shelf import Kind, ProjectKey, Shelf, State, Trial
+from ml_backend.studio.client import Json, Studio, where
+from ml_backend.workflows.learning.filter_examples import ExampleReader
+from ml_backend.workflows.learning.versions import verdict
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from tracks.errors import PacerError
+
+_MOST_TASKS = 200
+_STAMP = "id,created_at,updated_at,total_annotations"
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What a new filter must do. Each adoption pre-labels all untouched tasks again."""
+
+    caution: float
+    tracks: int
+    """That it judges better than the live one."""
+    gain: float
+    """The unwanted boxes that it removes beyond the live one, as a share of all boxes."""
+
+
+ASKED, UNASKED = Bar(1, 1, 0.0), Bar(20, 5, 0.05)
+
+
+@dataclass
+class Outcome:
+    lines: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    adopted: bool = False
+
+
+def latest_work(studio: Studio, project: int) -> list[Json]:
+    """One request, however large the project. It changes whenever there is something new to learn from."""
+    submitted = {"conjunction": "and", "items": [where("total_annotations", "greater", 0)]}
+    query = json.dumps({"filters": submitted, "ordering": ["-tasks:updated_at"]})
+    params = {"project": project, "page_size": _MOST_TASKS, "query": query, "review": 1, "include": _STAMP}
+    return studio.session.json("GET", "/api/tasks/", params=params)["tasks"]
+
+
+def is_paused(shelf: Shelf) -> bool:
+    """After a rollback the same work would only give the same filter again, so a person must ask for the next."""
+    states = [each.state for each in shelf.versions() if each.kind == Kind.FILTER and each.state != State.REJECTED]
+    return states[-1:] == [State.WITHDRAWN]
+
+
+def filter_project(
+    settings: Settings,
+    project: int,
+    bar: Bar = ASKED,
+    show: Callable[[float, int], None] = lambda done, total: None,
+    prelabeller: Prelabeller | None = None,
+) -> Outcome:
+    delivery = Delivery(settings, prelabeller or Prelabeller(settings))
+    found, embedder = _video_project(delivery.studio, project), delivery.prelabeller.embedder_digest
+    shelf = Shelf(settings, ProjectKey.of(found))
+    with shelf.learning(Kind.FILTER):
+        reader, model = ExampleReader(settings, delivery, found), shelf.live().filter
+        examples = reader.read(tasks := latest_work(delivery.studio, project), show)
+        live, outcome = Filter.load(model.path, embedder) if model else Filter(), Outcome(faults=reader.faults)
+        if examples is None:
+            outcome.lines.append(f"Nothing to learn: no pre-label was deleted in the {len(tasks)} submitted tasks.")
+        else:
+            outcome.lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
+            tried = learn(examples, live, bar.caution)
+            trial = _trial(examples, live, tried, bar)
+            if trial.better and (bar is ASKED or not is_paused(shelf)):
+                version = shelf.offer(Kind.FILTER, tried.filter.stored(embedder), trial, digest(tasks))
+                outcome.adopted = True
+                outcome.lines.append(f"Adopted {version.name}: {verdict(version)}.")
+                outcome.lines.append(f"It holds back {tried.filter}. `pacer rollback {project}` undoes this.")
+                return outcome
+            outcome.lines.append(
+                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {LEAST_KEPT:.0%} of"
+                " the others."
+            )
+        if model:
+            outcome.lines.append(f"{model.name} stays, and holds back {live}.")
+        return outcome
+
+
+def held_back(settings: Settings, project: int, task: int, prelabeller: Prelabeller | None = None) -> list[str]:
+    """A line for each track that the live filter keeps out of a task's pre-labels."""
+    delivery = Delivery(settings, prelabeller or Prelabeller(settings))
+    found = _video_project(delivery.studio, project)
+    if not (stored := delivery.studio.task(project, task)):
+        raise PacerError(f"project {project} has no task {task}")
+    order = Order.of(project, stored, read_roles(found["label_config"]), "")
+    with in_use(delivery.fetch(order)) as path:
+        shown, held = delivery.prelabeller.sift(path, order.roles, learnt=Shelf(settings, ProjectKey.of(found)).live())
+    spans = (shown.video.times[track.keyframes.frames[[0, -1]]] for track in held)
+    return [
+        f"{track.who}, {first:.1f} to {last:.1f} s: {rule}"
+        for (track, rule), (first, last) in zip(held.items(), spans, strict=True)
+    ]
+
+
+def _video_project(studio: Studio, project: int) -> Json:
+    found = studio.brief(project)
+    if not read_roles(found["label_config"]).is_video:
+        raise PacerError(f"project {project} has images, and the filter learns only from tracks in videos")
+    return found
+
+
+def _trial(examples: Examples, live: Filter, tried: Tried, bar: Bar) -> Trial:
+    before, after = live.holds(examples.traits), tried.held
+    data = f"{len(examples)} tracks, each left out of training"
+    if examples.kept(before) < LEAST_KEPT:
+        freed = (before & ~after & examples.wanted).sum()
+        # Only what people took the trouble to bring back can show this, so less of it is needed.
+        return Trial(
+            "wanted boxes kept", data, examples.kept(before), examples.kept(after), bool(freed >= bar.tracks // 2)
+        )
+    caught = after & ~before & ~examples.wanted
+    better = caught.sum() >= bar.tracks and examples.seconds[caught].sum() > bar.gain * examples.seconds.sum()
+    data += f", keeping {examples.kept(after):.1%} of the wanted boxes"
+    return Trial("unwanted boxes removed", data, examples.removed(before), examples.removed(after), bool(better))

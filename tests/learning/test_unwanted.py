@@ -1,0 +1,171 @@
+"""Learning from kept and deleted tracks, on made-up detections."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ml_backend.analysis.result import Analysis
+from ml_backend.learning.unwanted import Filter
+from ml_backend.learning.unwanted_evidence import evidence
+from ml_backend.learning.unwanted_fitting import Examples, learn
+from ml_backend.learning.unwanted_traits import NO_VIEW, traits_of, view_of
+from ml_backend.tracking.tracker import find_tracks
+from ml_backend.workflows.setting_up.demo_clip import street_photo
+from tests.clips import write_video
+from tests.tracking.test_tracker import LABELS, analyse, walker
+from tracks.annotation import Annotation, Behaviour
+from tracks.errors import PacerError
+from tracks.track import Keyframes, Span, Track
+from tracks.video import Video, probe
+
+VIDEO = Video.steady((1000, 1000), 10, 100)
+HERE, THERE = np.eye(len(NO_VIEW))[:2]
+
+
+def box(name, x, first=0, last=99, width=50, label="Person", enabled=False):
+    xywh = np.array([[x, 100, width, 100.0]] * 2)
+    return Track(name, Keyframes(np.array([first, last]), xywh, np.array([True, enabled]), np.zeros(2)), label)
+
+
+A, B, C = box("a", 0), box("b", 200), box("c", 400)
+
+
+@pytest.mark.parametrize(
+    ("proposed", "submitted", "wanted", "deleted"),
+    [
+        ([], [], "", ""),
+        ([A, B], [], "", ""),
+        ([A, B], [A], "a", "b"),
+        ([], [A], "a", ""),
+        pytest.param([A, B], [box("x", 5, width=60)], "a", "b", id="redrawn"),
+        pytest.param([A, B], [box("x", 0, 0, 49), box("y", 0, 50)], "a", "b", id="split"),
+        pytest.param([box("a", 0, 0, 49), box("b", 0, 50)], [A], "ab", "", id="merged"),
+        pytest.param([A, B], [A, box("b", 200, 70)], "ab", "", id="trimmed"),
+        pytest.param([A], [A, C], "ac", "", id="brought back"),
+        pytest.param([A, box("b", 8)], [A], "a", "", id="second box"),
+        pytest.param([A, B, box("c", 400, 60)], [box("a", 0, 0, 49, enabled=True)], "a", "b", id="first half"),
+        pytest.param([A, B, C], [A, box("i", 150, width=150, label="Ignore")], "a", "c", id="ignored"),
+        pytest.param(
+            [A, B, C, *(box("d", 500 + 60 * n, 60) for n in range(4))], [A, B, C], "abc", "", id="gave up halfway"
+        ),
+    ],
+)
+def test_what_work_says(proposed, submitted, wanted, deleted):
+    said = evidence(proposed, Annotation("", VIDEO, tuple(submitted)))
+    ids = np.array([track.id for track in said.tracks], dtype=str)
+    assert ("".join(ids[said.wanted]), "".join(ids[~said.wanted])) == (wanted, deleted)
+
+
+def test_excluded_frames_say_nothing():
+    submitted = Annotation("", VIDEO, (A,), behaviours=(Behaviour("Excluded", Span(50, 99)),))
+    assert evidence([A, box("b", 200, 60)], submitted).wanted.tolist() == [True]
+
+
+def traits(targets, view=NO_VIEW, **options):
+    """In the order given, for which each target has a row of the picture to itself."""
+    analysis = analyse(targets, **options)
+    tracks = sorted(find_tracks(analysis, LABELS), key=lambda track: track.keyframes.xywh[0, 1])
+    assert len(tracks) == len(targets)
+    return traits_of(tracks, analysis, view)
+
+
+def crowd(*speeds, start=lambda row: 100 + 250 * (row % 3), **options):
+    return [walker(start(row), speed, y=60 + 600 * row / len(speeds), **options) for row, speed in enumerate(speeds)]
+
+
+def examples(seen, wanted):
+    return Examples(seen, np.array(wanted, dtype=bool), np.full(len(seen), 6.0), np.zeros(len(seen), dtype=int))
+
+
+SPEEDS = np.array([60, 0, 70, 50, 1, 80, 65, 55, 0, 75])
+
+
+@pytest.fixture(scope="module")
+def spectators():
+    return examples(traits(crowd(*SPEEDS)), SPEEDS > 10)
+
+
+@pytest.fixture(scope="module")
+def standing(spectators):
+    return learn(spectators, Filter()).filter
+
+
+def test_three_deleted_spectators_are_enough(spectators):
+    tried = learn(spectators, Filter())
+    assert str(tried.filter) == "Person tracks that never move much"
+    assert tried.held.tolist() == (SPEEDS < 10).tolist()
+    assert not learn(spectators, Filter(), caution=20).filter.rules
+
+
+def test_motion_is_over_the_ground_and_in_body_heights(standing):
+    assert standing.holds(traits(crowd(0, 60), pan=lambda t: -10 * t)).tolist() == [True, False]
+    assert standing.holds(traits(crowd(0, 60, start=lambda row: 600), pan=lambda t: -60 * t)).tolist() == [True, False]
+    assert not standing.holds(traits(crowd(12, size=(8, 20)), noise=0.2)).any()
+
+
+def test_one_who_stands_and_later_walks_is_proposed(standing):
+    def late(t):
+        return walker(300, 60)(max(t - 28, 0))
+
+    assert not standing.holds(traits([late], seconds=30)).any()
+
+
+def test_a_rule_is_for_its_own_label(standing):
+    assert not standing.holds(traits(crowd(0, kind=2))).any()
+
+
+def test_a_place_counts_only_in_its_own_view():
+    def sides(view):
+        return traits(crowd(*[10] * 14, start=lambda row: 100 + 800 * (row % 2) + 60 * (row % 5)), view)
+
+    made = learn(examples(sides(HERE), [True, False] * 7), Filter()).filter
+    assert made.holds(sides(HERE)).tolist() == [False, True] * 7
+    assert not made.holds(sides(THERE)).any()
+    assert not learn(examples(sides(NO_VIEW), [True, False] * 7), Filter()).filter.rules
+
+
+def dressed(seed):
+    """Every other person wears a uniform."""
+    looks = np.random.default_rng(seed).normal(size=(20, 64)) + np.outer(np.arange(20) % 2, np.ones(64)) * 1.5
+    return replace(traits(crowd(*[60] * 10))[np.arange(20) // 2], looks=looks / np.linalg.norm(looks, axis=1)[:, None])
+
+
+def test_looks_count_only_with_their_own_embedder(tmp_path, standing):
+    made = learn(examples(dressed(0), [True, False] * 10), standing).filter
+    (path := tmp_path / "filter.npz").write_bytes(made.stored("osnet"))
+    held = Filter.load(path, "osnet").holds(dressed(1))
+    assert held[1::2].sum() >= 8
+    assert not held[::2].any()
+    assert str(Filter.load(path, "dino")) == str(standing)
+
+
+def test_a_damaged_filter_is_named(tmp_path):
+    (path := tmp_path / "filter1.npz").write_bytes(Filter().stored("osnet")[:50])
+    with pytest.raises(PacerError, match=r"filter1\.npz cannot be read"):
+        Filter.load(path, "osnet")
+
+
+def test_random_deletion_seldom_gives_a_rule():
+    random = np.random.default_rng(0)
+    seen = traits(crowd(*random.uniform(0, 80, 12)), HERE)
+    assert sum(bool(learn(examples(seen, random.random(12) > 0.25), Filter()).filter.rules) for _ in range(40)) <= 1
+
+
+def test_a_live_rule_stays_unless_people_bring_its_tracks_back(spectators, standing):
+    assert learn(spectators[spectators.wanted], standing).filter.rules == standing.rules
+    assert not learn(replace(spectators, wanted=np.ones(len(SPEEDS), dtype=bool)), standing).filter.rules
+
+
+def test_a_view_is_known_again_in_other_light_and_with_other_people(tmp_path):
+    def view(name, top, light=1.0, pan=0):
+        pictures = [(street_photo()[top : top + 400 : 4, ::5] * light).astype(np.uint8)] * 10
+        pictures = [np.where(np.arange(162)[:, None] // 16 == n, 0, one) for n, one in enumerate(pictures)]
+        path = write_video(tmp_path / name, pictures[:: 1 if light == 1 else -1], fps=5)
+        steps = np.tile([[1.0, 0, pan], [0, 1, 0], [0, 0, 1]], (10, 1, 1))
+        return view_of(path, Analysis(probe(path), np.arange(10), steps, np.zeros(10, dtype=bool), *[None] * 4))
+
+    seen = traits(crowd(0), view("morning.mp4", 200))
+    assert seen.seen_from(view("evening.mp4", 200, light=0.6)).all()
+    assert not seen.seen_from(view("turned.mp4", 280)).any()
+    assert not seen.seen_from(view("panning.mp4", 200, pan=3)).any()
