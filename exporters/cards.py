@@ -3,9 +3,10 @@
 import base64
 import io
 from collections.abc import Sequence
-from html import escape
 
 from PIL import Image
+
+from exporters import charts
 
 _LEFT, _RIGHT, _AXIS = 40, 860, 70
 
@@ -41,7 +42,7 @@ def timeline(marks: Sequence[tuple[float, str, str, bool]]) -> str:
         if (row := next((row for row, edge in enumerate(free) if x >= edge), None)) is not None:
             free[row] = x + 62
             for y, text in ((_AXIS - 14 - 17 * row, above), (_AXIS + 24 + 17 * row, below)):
-                parts.append(f'<text x="{x}" y="{y}">{escape(text)}</text>')
+                parts.append(f'<text x="{x}" y="{y}">{charts.text(text)}</text>')
     style = 'font-family="sans-serif" font-size="13" text-anchor="middle" style="background:#fff"'
     drawing = f'<svg xmlns="http://www.w3.org/2000/svg" width="900" height="140" {style}>{"".join(parts)}</svg>'
     return _address("image/svg+xml", drawing.encode())
@@ -55,7 +56,7 @@ def clock_text(seconds: float) -> str:
 
 def _text(text: str) -> str:
     """The editor would take `$word` for a key of the task."""
-    return escape(text).replace("$", "&#36;")
+    return charts.text(text).replace("$", "&#36;")
 
 
 def _address(kind: str, content: bytes) -> str:

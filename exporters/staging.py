@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tracks.errors import PacerError
+from tracks.faults import writing_to
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def staged(folder: Path) -> Iterator[Path]:
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not nearest.is_dir():
         raise PacerError(f"{nearest} is a file, where a folder is needed")
-    with TemporaryDirectory(prefix=".pacer-", dir=nearest) as scratch:
+    with writing_to(folder), TemporaryDirectory(prefix=".pacer-", dir=nearest) as scratch:
         yield Path(scratch)
         moves = {path: folder / path.relative_to(scratch) for path in sorted(Path(scratch).rglob("*"))}
         for source, target in moves.items():

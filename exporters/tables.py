@@ -3,22 +3,24 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from tracks.arrays import Floats
+from tracks.errors import one_line
+from tracks.formulas import guarded
 
 _ROWS_AT_ONCE = 500
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it. None is an empty cell."""
+    """A row is one line, and text that a spreadsheet would run gets an apostrophe. None is an empty cell."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    for row in rows:
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and cell[:1] in tuple("=+-@\t\r") else cell for cell in row)
+    for row in chain([header], rows):
+        writer.writerow(guarded(one_line(cell)) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()
 
 

@@ -1,6 +1,5 @@
 """Reading users' files within limits, from a folder or a zip alike. Nothing is ever unpacked to disk."""
 
-import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from tracks.errors import PacerError
-from tracks.limits import MAX_FILE_BYTES, MAX_ZIP_ENTRIES
+from tracks.limits import MAX_BOXES, MAX_FILE_BYTES, MAX_ZIP_ENTRIES
 
 
 def read_bytes(path: Path) -> bytes:
@@ -30,7 +29,15 @@ class Files:
     read: Callable[[PurePosixPath], bytes]
 
     def text(self, path: PurePosixPath) -> str:
-        return self.read(path).decode("utf-8-sig", errors="replace")
+        text = self.read(path).decode("utf-8-sig", errors="replace")
+        if count_lines(text) > MAX_BOXES:
+            raise PacerError(f"it has more than the limit of {MAX_BOXES:,} lines")
+        return text
+
+
+def count_lines(text: str) -> int:
+    """As `str.splitlines` ends them. A list of empty lines would take many times the memory of the text."""
+    return sum(text.count(end) for end in "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029" if end in text) - text.count("\r\n")
 
 
 @contextmanager
@@ -60,7 +67,9 @@ def open_files(path: Path, suffixes: tuple[str, ...]) -> Iterator[Files]:
             raise PacerError(f"the text in {path.name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20:,} MB")
 
         def read(file: PurePosixPath) -> bytes:
-            # Asking for the stated size keeps an entry that understates it from filling the memory.
+            # Asking for the stated size keeps an entry that understates it from filling the memory, but only for these.
+            if entries[file].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise PacerError(f"{path.name} is not packed in the usual way (Deflate); unpack it and give the folder")
             with _zip_faults(path), archive.open(entries[file]) as entry:
                 return entry.read(entries[file].file_size + 1)
 
@@ -71,5 +80,5 @@ def open_files(path: Path, suffixes: tuple[str, ...]) -> Iterator[Files]:
 def _zip_faults(path: Path) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise PacerError(f"{path.name} cannot be read as a zip: {error}") from error

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from importers.label_studio_keyframes import usable_rows
+from importers.label_studio_keyframes import FRAME, usable_rows
 from importers.sources import blaming
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
+from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, Key, checksums, frames_that_differ, from_digest, stamps
+from tracks.limits import MAX_FRAMES, MAX_PRESS_KEYFRAMES, MAX_PRESS_REGIONS
 from tracks.meta import Memory, recalled
 from tracks.rotation import turned
 
@@ -58,7 +60,7 @@ class Region:
     @property
     def frame_count(self) -> int:
         """The video's, in the editor. 0 if the region does not say."""
-        return int((self.box and self.box["value"].get("framesCount")) or 0)
+        return min(int((self.box and self.box["value"].get("framesCount")) or 0), MAX_FRAMES)
 
     @cached_property
     def stamps(self) -> Ints:
@@ -95,7 +97,10 @@ class Region:
     @cached_property
     def _rows(self) -> tuple[Floats, Ints]:
         with blaming(f"region {self.id}"):
-            return usable_rows(self.sequence)
+            table, rows = usable_rows(self.sequence)
+            if np.abs(table[:, FRAME]).max(initial=0) > MAX_FRAMES:
+                raise PacerError(f"a keyframe is past the limit of {MAX_FRAMES:,} frames")
+            return table, rows
 
 
 def regions(results: Sequence[Json] | None, roles: Roles) -> dict[str, Region]:
@@ -106,6 +111,8 @@ def regions(results: Sequence[Json] | None, roles: Roles) -> dict[str, Region]:
             if (name := str(result.get("id"))) not in found:
                 found[name] = Region(name, [], roles)
             found[name].results.append(result)
+    if len(found) > MAX_PRESS_REGIONS or sum(len(one.sequence) for one in found.values()) > MAX_PRESS_KEYFRAMES:
+        raise PacerError(f"it is past the limit of {MAX_PRESS_REGIONS:,} regions or {MAX_PRESS_KEYFRAMES:,} keyframes")
     return found
 
 

@@ -4,18 +4,22 @@ import csv
 import datetime
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from importers.files import read_bytes
+from importers.files import count_lines, read_bytes
 from tracks.errors import PacerError
+from tracks.formulas import unguarded
+from tracks.limits import MAX_FILE_BYTES
 from tracks.roster import plain
 
 MAX_BYTES = 100 << 20
 MAX_CELLS = 20_000_000
+MAX_ROWS = 2_000_000
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
@@ -33,6 +37,12 @@ class Sheet:
     rows: list[list[str]]
     """Each as long as the header."""
     lines: list[int]
+    summaries: list[tuple[int, list[str]]]
+    """The line and cells of each row that is left out as it starts with a word like Total."""
+
+    def with_rows(self, more: list[tuple[int, list[str]]]) -> "Sheet":
+        both = sorted([*zip(self.lines, self.rows, strict=True), *more])
+        return replace(self, rows=[row for _, row in both], lines=[line for line, _ in both])
 
     def column(self, index: int | None) -> list[str]:
         return ["" if index is None else row[index] for row in self.rows]
@@ -48,7 +58,7 @@ def read_sheets(path: Path, known: Known) -> list[Sheet]:
     content = read_bytes(path)
     grids = _workbook(content) if path.suffix.lower() in _WORKBOOKS else [("", _csv(content, known))]
     sheets = [sheet for title, grid in grids if (sheet := _sheet(title, grid, known))]
-    return sheets if len(sheets) > 1 else [Sheet("", one.header, one.rows, one.lines) for one in sheets]
+    return sheets if len(sheets) > 1 else [replace(one, title="") for one in sheets]
 
 
 def words(header: str) -> str:
@@ -60,6 +70,8 @@ def _csv(content: bytes, known: Known) -> list[list[str]]:
     from bs4 import UnicodeDammit
 
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if count_lines(text) > MAX_ROWS or max(map(text.count, _SEPARATORS)) > MAX_CELLS:
+        raise PacerError(f"it has more than the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
 
     def rows(separator: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -77,13 +89,17 @@ def _workbook(content: bytes) -> Iterator[tuple[str, list[list[str]]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as parts:
+                if sum(part.file_size for part in parts.filelist) > MAX_FILE_BYTES:
+                    raise PacerError(f"it unpacks to more than the limit of {MAX_FILE_BYTES >> 20:,} MB")
+        book, cells = CalamineWorkbook.from_filelike(io.BytesIO(content)), 0
         for title in book.sheet_names:
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-            if sheet.total_height * sheet.total_width > MAX_CELLS:
-                raise PacerError(f"sheet {title!r} has more than the limit of {MAX_CELLS:,} cells")
+            if (cells := cells + (sheet.total_height + 1) * (sheet.total_width + 1)) > MAX_CELLS:
+                raise PacerError(f"with sheet {title!r} it has more than the limit of {MAX_CELLS:,} cells")
             yield title, [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise PacerError(f"it cannot be read as a spreadsheet ({error})") from error
 
 
@@ -98,8 +114,9 @@ def _known(row: Iterable[str], known: Known) -> int:
     return sum(bool(known(cell)) for cell in islice(row, 500) if 0 < len(cell) < 60)
 
 
-def _is_summary(row: Sequence[str]) -> bool:
-    return next(filter(None, row)).lower().rstrip(":") in ("total", "sum", "summe", "average", "mean")
+def summary_word(row: Sequence[str]) -> str | None:
+    word = next(filter(None, row)).lower().rstrip(":")
+    return word if word in ("total", "sum", "summe", "average", "mean") else None
 
 
 def _joined(upper: Sequence[str], lower: Sequence[str], known: Known) -> list[str] | None:
@@ -115,7 +132,7 @@ def _joined(upper: Sequence[str], lower: Sequence[str], known: Known) -> list[st
 
 
 def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
-    cleaned = ([" ".join(cell.split()) for cell in row] for row in grid)
+    cleaned = ([unguarded(" ".join(cell.split())) for cell in row] for row in grid)
     filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
     fits = [(_known(row, known), sum(map(bool, row))) for _, row in filled[:_TITLE_ROWS]]
     if not fits or not max(fits)[0]:
@@ -130,10 +147,15 @@ def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
         raise PacerError(f"it has more than the limit of {MAX_CELLS:,} cells")
     # Printed results repeat their header on each page, and have headings and footers of one cell.
     least = 2 if fits[place][1] > 3 else 1
-    body = [(line, row) for line, row in filled[place + 1 :] if row != header and not _is_summary(row)]
+    body = [(line, row) for line, row in filled[place + 1 :] if row != header]
+    summaries = [(line, _padded(row, len(header))) for line, row in body if summary_word(row)]
+    body = [(line, row) for line, row in body if not summary_word(row)]
     body = [(line, row) for line, row in body if sum(map(bool, row)) >= least or re.fullmatch(r"\w?\d+", max(row))]
     for line, row in body:
         if any(row[len(header) :]):
             raise PacerError(f"line {line} has more cells than the header; put quotes around a cell with a separator")
-    rows = [(row + [""] * len(header))[: len(header)] for _, row in body]
-    return Sheet(title, header, rows, [line for line, _ in body])
+    return Sheet(title, header, [_padded(row, len(header)) for _, row in body], [line for line, _ in body], summaries)
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return (row + [""] * width)[:width]

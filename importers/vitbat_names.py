@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from tracks.annotation import SPAN_LABELS, is_label
 from tracks.errors import PacerError
+from tracks.formulas import unguarded
 from tracks.track import Shape
 from tracks.vitbat import NAMES_COLUMNS, Named
 
@@ -48,5 +49,4 @@ def _entry(kind: str, number: str, name: str) -> tuple[tuple[Named, int], str]:
         raise PacerError(f"a shape is one of {', '.join(Shape)}")
     if kind in (Named.BEHAVIOUR, Named.GROUP_BEHAVIOUR) and is_label(name, *SPAN_LABELS):
         raise PacerError(f"{name} has a meaning of its own on Pacer's timeline; give the behaviour another name")
-    # An apostrophe keeps a spreadsheet from running a name as a formula.
-    return (Named(kind), int(whole[1])), re.sub(r"^'(?=[-=+@])", "", name)
+    return (Named(kind), int(whole[1])), unguarded(name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from label_configs.roles import parse_xml, read_roles
+from label_configs.roles import label_tag, parse_xml, read_roles
 from tracks.annotation import SPAN_LABELS, is_label
 from tracks.errors import PacerError
 
@@ -16,7 +16,7 @@ def with_behaviours(config: str, behaviours: Sequence[str]) -> str:
         raise PacerError(f"{reserved[0]} has a meaning of its own on the timeline; give the behaviour another name")
     root, timeline = _with_timeline(config)
     kept = [label for label in timeline if is_label(label.get("value"), *SPAN_LABELS)]
-    timeline[:] = [*(Element("Label", value=name) for name in dict.fromkeys(behaviours)), *kept]
+    timeline[:] = [*map(label_tag, dict.fromkeys(behaviours)), *kept]
     return _text(root)
 
 
@@ -28,7 +28,7 @@ def missing_span_labels(config: str, labels: Iterable[str]) -> list[str]:
 def with_span_labels(config: str, labels: Sequence[str]) -> str:
     """With these labels added, and the tags that spans need."""
     root, timeline = _with_timeline(config)
-    timeline.extend(Element("Label", value=label) for label in labels)
+    timeline.extend(map(label_tag, labels))
     return _text(root)
 
 

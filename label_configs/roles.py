@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from html import escape
 from importlib.resources import files
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -16,6 +17,13 @@ from tracks.errors import PacerError
 
 EDITOR_DEFAULT_RATE = 24.0
 """What the editor uses when a config or a task gives no rate, or one that is no number."""
+
+MAX_CONFIG_BYTES = 5 << 20
+MAX_DEPTH = 100
+MAX_TAGS = 100_000
+"""A Taxonomy of 10,000 runners has a tenth of this."""
+MAX_LABELS = 5_000
+"""Of one tag. Each is compared with every class of the detector."""
 
 _UNNAMED_DATA = "$undefined$"
 """The data key under which Label Studio files an upload while the project has no config."""
@@ -109,11 +117,26 @@ def shipped_config(name: str) -> str:
     return configs[name].read_text(encoding="utf-8")
 
 
+def label_tag(value: str) -> Element:
+    """On a label's button the editor would put the task's data in place of `$word`, but not in its `html`."""
+    return Element("Label", {"value": value} | ({"html": escape(value)} if "$" in value else {}))
+
+
 def parse_xml(config: str | bytes) -> Element:
+    if len(config) > MAX_CONFIG_BYTES:
+        raise PacerError(f"the label config is larger than the limit of {MAX_CONFIG_BYTES >> 20} MB")
     try:
-        return fromstring(config, forbid_dtd=True)
-    except (ParseError, DefusedXmlException) as error:
+        root = fromstring(config, forbid_dtd=True)
+    except DefusedXmlException as error:
+        raise PacerError("the label config cannot be read: it may have no DOCTYPE and declare no entity") from error
+    except (ParseError, ValueError, LookupError) as error:  # The last two are for an encoding that it cannot have.
         raise PacerError(f"the label config cannot be read: {error}") from error
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for tag in level for child in tag]
+    if level or sum(1 for _ in root.iter()) > MAX_TAGS:
+        raise PacerError(f"the label config has more than the limit of {MAX_TAGS:,} tags, or nests over {MAX_DEPTH}")
+    return root
 
 
 @lru_cache(maxsize=64)
@@ -128,7 +151,8 @@ def read_roles(config: str) -> Roles:
     texts = {_attribute(tag, "name") for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")}
     action = next((tag for tag in _controls(root, name, "labels") if _is_true(tag, "smartOnly")), None)
     # On the video itself, a status line would become a region.
-    notes = [tag for text in _tags(root, "text") for tag in _controls(root, _attribute(text, "name") or "", "textarea")]
+    areas = _by_target(root, "textarea")
+    notes = (tag for text in _tags(root, "text") for tag in areas.pop(_attribute(text, "name") or "", ()))
     status = next((tag for tag in notes if _attribute(tag, "name") == "status"), None)
     return Roles(
         is_video=media.tag.lower() == "video",
@@ -161,8 +185,9 @@ def read_roles(config: str) -> Roles:
 def _media_and_box(root: Element) -> tuple[Element, Element | None]:
     videos = _tags(root, "video")
     for candidates, kinds in ((videos, ["videorectangle"]), (_tags(root, "image"), ["rectanglelabels", "rectangle"])):
+        controls = _by_target(root, *kinds)
         for media in candidates:
-            if boxes := _controls(root, _attribute(media, "name") or "", *kinds):
+            if boxes := controls.get(_attribute(media, "name") or ""):
                 return media, min(boxes, key=lambda tag: _is_true(tag, "model_skip"))
     if videos:
         return videos[0], None
@@ -174,7 +199,15 @@ def _tags(root: Element, *kinds: str) -> list[Element]:
 
 
 def _controls(root: Element, media: str, *kinds: str) -> list[Element]:
-    return [tag for tag in _tags(root, *kinds) if media in (_attribute(tag, "toName") or "").split(",")]
+    return _by_target(root, *kinds).get(media, [])
+
+
+def _by_target(root: Element, *kinds: str) -> dict[str, list[Element]]:
+    controls: dict[str, list[Element]] = {}
+    for tag in _tags(root, *kinds):
+        for name in set((_attribute(tag, "toName") or "").split(",")):
+            controls.setdefault(name, []).append(tag)
+    return controls
 
 
 def _attribute(tag: Element | None, name: str) -> str | None:
@@ -190,12 +223,15 @@ def _is_true(tag: Element | None, name: str) -> bool:
 def _number(value: Any) -> float | None:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
 
 
 def _labels(control: Element | None) -> tuple[Label, ...]:
+    tags = [] if control is None else _tags(control, "label")
+    if len(tags) > MAX_LABELS:
+        raise PacerError(f"a tag of the label config has more than the limit of {MAX_LABELS:,} labels")
     return tuple(
         Label(
             value=_attribute(tag, "alias") or text,
@@ -205,7 +241,7 @@ def _labels(control: Element | None) -> tuple[Label, ...]:
             ),
             small=_is_true(tag, "small") or text.casefold() == "point",
         )
-        for tag in ([] if control is None else _tags(control, "label"))
+        for tag in tags
         if (text := _attribute(tag, "value"))
     )
 

@@ -31,6 +31,8 @@ class Settings:
     detector_size: int = 0
     """Pixels on the longer side of the detector's input; 0 for the size it was trained at. Doubling it finds targets
     half as large, in four times the time."""
+    training_steps: int = 500
+    """Steps of training a detector. Time grows in proportion."""
     backend_url: str | None = None
     """Where Label Studio reaches Pacer, if not at the address on which it listens."""
     cache_bytes: int = 20 * 10**9
@@ -65,6 +67,7 @@ class Settings:
             int8=given.get("PACER_INT8", "true").lower() not in ("false", "0", "no", "off"),
             analysis_fps=_number(given, "PACER_ANALYSIS_FPS", cls.analysis_fps, 1, 240),
             detector_size=round(_number(given, "PACER_DETECTOR_SIZE", cls.detector_size, 128, 4096)),
+            training_steps=round(_number(given, "PACER_TRAINING_STEPS", cls.training_steps, 1, 100_000)),
             backend_url=http_url("PACER_URL", given["PACER_URL"]) if "PACER_URL" in given else None,
             cache_bytes=round(_number(given, "PACER_CACHE_GB", cls.cache_bytes / 1e9, 0.001, 1e6) * 1e9),
             open_wait=_number(given, "PACER_OPEN_WAIT", cls.open_wait, 0, 80),

@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from tracks.arrays import Floats, Ints
+from tracks.errors import PacerError
+from tracks.limits import MAX_FRAMES
 from tracks.track import Keyframes, Span
 from tracks.video import Video
 
@@ -32,7 +34,9 @@ class Clock:
     @cached_property
     def frame_count(self) -> int:
         """How many frames the editor offers."""
-        return max(math.floor(self.video.duration * self.rate + 0.5), 1)
+        if (count := self.video.duration * self.rate) > MAX_FRAMES:
+            raise PacerError(f"at {self.rate:g} frames a second the editor has more than the limit of {MAX_FRAMES:,}")
+        return max(math.floor(count + 0.5), 1)
 
     @cached_property
     def shown(self) -> Ints:

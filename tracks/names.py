@@ -42,7 +42,9 @@ def folder_names(names: Iterable[tuple[str, object]]) -> list[str]:
 
 
 def _safe(name: str) -> str:
-    plain = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|,%]', "_", name).encode(errors="replace")[:_MAX_NAME_BYTES]
+    plain = re.sub(r'[\x00-\x1f\x7f-\x9f\u2028-\u202e/\\:*?"<>|,%]', "_", name).encode(errors="replace")[
+        :_MAX_NAME_BYTES
+    ]
     return plain.decode(errors="ignore").replace("?", "_").strip(". ") or "video"
 
 

@@ -8,17 +8,22 @@ from PIL import Image, ImageOps
 
 from tracks.arrays import Floats, Picture
 from tracks.errors import PacerError
+from tracks.limits import check_pixels
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "AVIF")
+"""Pillow goes by a file's content, and would hand PostScript to another program."""
+Image.MAX_IMAGE_PIXELS = None  # Its own limit is below a phone's largest photos. `read_picture` applies Pacer's.
 
 
 def read_picture(path: Path) -> Picture:
     """Upright, as a browser shows it."""
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_FORMATS) as image:
+            check_pixels(path.name, image.size)
             return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
     # Once ultralytics is imported, opening what is no image makes it look for a HEIF plug-in.
-    except (OSError, ImportError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, ImportError, SyntaxError, ValueError) as error:
         raise PacerError(
             f"{path.name} {'cannot be read as an image' if path.exists() else 'does not exist'}"
         ) from error

@@ -1,13 +1,14 @@
 """What the commands that read and write annotations share."""
 
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracks.errors import PacerError
+from tracks.errors import PacerError, one_line
 
 if TYPE_CHECKING:
     from importers.sources import Hints
@@ -58,9 +59,9 @@ def parse_origin(source: str | None, project: int | None) -> "Origin":
     return Origin(PROJECT, str(project)) if source is None else Origin.of(source)
 
 
-def print_notes(notes: list[str]) -> None:
+def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        typer.echo(f"note: {note}", err=True)
+        typer.echo(f"note: {one_line(note)}", err=True)
 
 
 def report(converted: "Converted") -> None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ml_backend.cli.conversion import print_notes
 from ml_backend.cli.prelabel import Project
-from ml_backend.cli.results_table import Columns, Distances, Splits, Times, pairs, print_csv, print_notes, read_runners
+from ml_backend.cli.results_table import Columns, Distances, Splits, Times, pairs, print_csv, read_runners
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:

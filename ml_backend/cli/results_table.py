@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ml_backend.cli.conversion import print_notes
+
 if TYPE_CHECKING:
     from tracks.roster import Runner
 
@@ -18,7 +20,7 @@ Splits = Annotated[
 ]
 Distances = Annotated[list[str] | None, typer.Option("--distance", metavar="[RACE=]KM", help="Where the finish is.")]
 Times = Annotated[
-    list[str] | None, typer.Option("--times", metavar="HOW", help="total, legs, clock, minutes or min.sec.")
+    list[str] | None, typer.Option("--times", metavar="HOW", help="total, legs, clock, gun, net, minutes or min.sec.")
 ]
 
 
@@ -44,11 +46,6 @@ def read_runners(
     results = read_results(paths, Options(roles, Layout(split_km, finish_km, times or ()), timed))
     print_notes(results.notes)
     return results.runners
-
-
-def print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        typer.echo(f"note: {note}", err=True)
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import os
 import re
 import socket
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ _STUDIO_ROUTE = re.compile(
 _METADATA_SERVICES = frozenset(map(ipaddress.ip_address, ["fd00:ec2::254", "100.100.100.200"]))
 """Clouds whose metadata service is not on a link-local address."""
 _MOST_REDIRECTS = 10
+_LONGEST_NAME = 255
 
 
 class _Missing(PacerError):
@@ -35,7 +37,7 @@ def media_name(address: str) -> str:
     """The file's name, without the query, which may hold a signature."""
     parts = urlsplit(address)
     path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
-    return " ".join(PurePosixPath(path).name.split()) or "the media"
+    return " ".join(PurePosixPath(path).name.split())[-_LONGEST_NAME:] or "the media"
 
 
 def check_url(url: httpx.URL) -> None:
@@ -43,7 +45,7 @@ def check_url(url: httpx.URL) -> None:
     if url.scheme not in ("http", "https") or not url.host:
         raise PacerError("a media address must be an upload, a local file, a cloud URI or an HTTP(S) URL")
     try:
-        found = socket.getaddrinfo(unquote(url.host).partition("%")[0], None, type=socket.SOCK_STREAM)
+        found = socket.getaddrinfo(unquote(url.host).partition("%")[0].rstrip("."), None, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError):
         return  # A proxy may know the name. If not, connecting fails.
     for *_, place in found:
@@ -103,13 +105,14 @@ class Media:
         if root is None or route is None or not route.startswith("/data/local-files"):
             return None
         relative = PurePosixPath(parse_qs(urlsplit(route).query).get("d", [""])[0].lstrip("/"))
-        path = (root / relative).resolve()
-        if path.is_relative_to(root) and path.is_file():
+        # Unlike those of Path, these raise nothing for a loop of links or a name that is too long.
+        path = Path(os.path.realpath(root / relative))
+        if path.is_relative_to(root) and os.path.isfile(path):  # noqa: PTH113
             return path
         # Label Studio may see more under its own root: another disk, or a link that it chooses to follow.
         if self._settings.api_key and ".." not in relative.parts:
             return None
-        raise PacerError(f"{str(relative)!r} is no file inside LOCAL_FILES_DOCUMENT_ROOT ({root})")
+        raise PacerError(f"{str(relative)[:_LONGEST_NAME]!r} is no file inside LOCAL_FILES_DOCUMENT_ROOT ({root})")
 
     def _sources(self, address: str, task: int) -> list[str]:
         """Paths in Label Studio, and URLs, to try in turn."""
@@ -128,7 +131,11 @@ class Media:
         while size is None or file.tell() < size:
             start = file.tell()
             with self._open(source, name, start) as response:
-                if not start and response.headers.get("Content-Encoding", "identity") == "identity":
+                encoding = response.headers.get("Content-Encoding", "identity")
+                # One piece of these can unpack to more than the memory holds, before its size is known.
+                if re.search("br|zstd|(gzip|deflate).*(gzip|deflate)", encoding.lower()):
+                    raise PacerError(f"{name} is sent compressed as {encoding[:40]}; serve it as it is")
+                if not start and encoding == "identity":
                     size = int(response.headers.get("Content-Length", 0)) or None
                 try:
                     for chunk in response.iter_bytes():
