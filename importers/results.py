@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from importers.sheets import Sheet, read_sheets, words
+from importers.sheets import Sheet, read_sheets, summary_word, words
 from importers.sources import blaming
-from importers.splits import Layout, read_splits, split_km
+from importers.splits import GUN, NET, Layout, read_splits, split_km
+from importers.starts import FIRST_HOUR, read_starts
 from importers.times import duration, number, time_of_day
 from tracks.errors import PacerError
 from tracks.roster import Runner, identity_key, plain
@@ -45,10 +46,10 @@ _ROLES = {
     "wave": ["(start )?wave|welle|startgruppe|start ?(block|group)", "corral"],
     "start": [f"((wave|gun) )?start( ?{_TIME})?( of day| tod)?"],
     "finish": [
-        _timed("chip|net|nett|netto|neto|real|reel"),
+        _timed(NET),
         f"({_END} )?{_END}( {_TIME})?{_UNIT}|laufzeit|({_END} )?{_TIME} {_END}{_UNIT}",
         f"({_TIME}|result|ziel|zielzeit|endzeit|eindtijd|meta|arrivee){_UNIT}",
-        _timed("gun|gross|brutt?o|clock"),
+        _timed(GUN),
     ],
 }
 """The names that a column may have for each role, the likeliest first."""
@@ -131,12 +132,33 @@ def _columns(sheet: Sheet, given: Mapping[str, str]) -> dict[str, int]:
     return columns
 
 
+def _named_like_summaries(sheet: Sheet, columns: Mapping[str, int]) -> list[tuple[int, list[str]]]:
+    """Sum and Mean are names too. A runner has a bib that is nobody else's or, without bibs, both parts of a name."""
+    names = [columns[role] for role in ("name", "first", "last") if role in columns]
+
+    def entry(row: list[str]) -> tuple[str, str]:
+        return _bib(row[columns["bib"]]), row[columns["race"]] if "race" in columns else ""
+
+    def is_runner(line: int, row: list[str]) -> bool:
+        if row.index(next(filter(None, row))) not in names:
+            return False
+        if "bib" not in columns:
+            return sum(bool(re.search(r"[^\W\d]", row[index])) for index in names) > 1
+        bib, is_below = entry(row)[0], line > max(sheet.lines, default=0)
+        is_count = is_below and bib == str(len(sheet.rows)) and summary_word(row) not in ("sum", "mean")
+        return bool(bib) and not (is_count or re.search("[.,]", bib) or entry(row) in taken)
+
+    taken = set(map(entry, sheet.rows)) if sheet.summaries and "bib" in columns else set()
+    return [(line, row) for line, row in sheet.summaries if is_runner(line, row)]
+
+
 def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int, Runner]]:
-    columns = _columns(sheet, options.columns)
+    columns = _columns(sheet if sheet.rows else sheet.with_rows(sheet.summaries), options.columns)
+    sheet = sheet.with_rows(_named_like_summaries(sheet, columns))
     cells = {role: sheet.column(columns.get(role)) for role in _ROLES}
     spellings: dict[str, str] = {}
     races = [spellings.setdefault(race.casefold(), race) or sheet.title for race in cells["race"]]
-    starts = np.array([time_of_day(cell) for cell in cells["start"]], dtype=float)
+    starts = read_starts(cells["start"])
     splits = read_splits(sheet, columns, races, starts, options.layout, notes) if options.timed else None
     runners = []
     for row, line in enumerate(sheet.lines):
@@ -167,6 +189,7 @@ def _with_identities(found: list[tuple[int, Runner]]) -> list[Runner]:
     for _, runner in found:
         races.setdefault(identity_key(runner.bib), set()).add(runner.race)
     first_start = min((runner.start for _, runner in found if runner.start is not None), default=0.0)
+    first_start *= first_start >= FIRST_HOUR  # Else they count from the gun already.
     made: dict[str, tuple[int, Runner]] = {}
     namesakes = Counter[str]()
     for place, (line, runner) in enumerate(found, 1):

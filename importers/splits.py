@@ -12,12 +12,16 @@ from itertools import pairwise
 import numpy as np
 
 from importers.sheets import Sheet, words
+from importers.starts import are_elapsed, count_from_gun
 from importers.times import HALF_KM, MARATHON_KM, MILE_KM, distance, duration
 from tracks.arrays import Floats
 from tracks.errors import PacerError
 from tracks.roster import plain
 
-TIMES = ("total", "legs", "clock", "minutes", "min.sec")
+TIMES = ("total", "legs", "clock", "gun", "net", "minutes", "min.sec")
+
+NET, GUN = "chip|net|nett|netto|neto|real|reel", "gun|gross|brutt?o|clock"
+"""Words for a time from the runner's own start, and for one from the gun."""
 
 _PACE = (130, 3000)
 """Seconds a kilometre, of a field's median. The range is narrow enough to tell seconds, minutes, hours and days."""
@@ -51,6 +55,8 @@ class _Column:
     values: Floats
     """As written; NaN where missing."""
     parts: Floats
+    late: float | Floats = 0.0
+    """The seconds in them before each runner crossed the start."""
 
     def seconds(self, km: float | Floats, starts: Floats, clock: bool) -> Floats | None:
         """In the unit that gives a human pace over this distance. None if no unit does."""
@@ -69,7 +75,7 @@ class _Column:
                 if not fitting:
                     return None
                 seconds[self.parts == parts] *= fitting[0]
-        return None if np.nanmedian(seconds / km) > _PACE[1] else seconds
+        return None if np.nanmedian(seconds / km) > _PACE[1] else seconds - self.late
 
 
 def split_km(name: str) -> float | None:
@@ -79,7 +85,7 @@ def split_km(name: str) -> float | None:
 def read_splits(
     sheet: Sheet, roles: Mapping[str, int], races: Sequence[str], starts: Floats, layout: Layout, notes: list[str]
 ) -> list[Splits]:
-    """For each row. `starts` are seconds since midnight, NaN where unknown."""
+    """For each row. `starts` are seconds since midnight or since the gun, NaN where unknown."""
     if unknown := set(layout.times) - set(TIMES):
         raise PacerError(f"--times takes {', '.join(TIMES)}, not {min(unknown)!r}")
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Medians of columns that are blank.
@@ -98,14 +104,32 @@ def read_splits(
             km, seconds = _from_paces(sheet, unplaced, layout, notes)
         else:
             km, seconds = np.empty(0), np.empty((len(sheet.rows), 0))
+        late = np.nan_to_num(starts) * (are_elapsed(starts) and not clock)
+        from_gun = bool(len(km) and late.any()) and _from_gun(sheet.header[roles["start"]], km, seconds, late, layout)
+        seconds = seconds - late[:, None] * from_gun
         ends = np.full((len(sheet.rows), 2), np.nan)
         if "finish" in roles:
             finish = _column(sheet, roles["finish"], layout)
+            if re.search(rf"\b({NET}|{GUN})", words(finish.name)):
+                from_gun = bool(re.search(rf"\b({GUN})", words(finish.name)))
+            elif late.any() and not len(km):
+                from_gun = _from_gun(sheet.header[roles["start"]], km, seconds, late, layout)
             for race in dict.fromkeys(races):
                 rows = np.array(races) == race
-                own = _Column(finish.name, finish.values[rows], finish.parts[rows])
+                own = _Column(finish.name, finish.values[rows], finish.parts[rows], late[rows] * from_gun)
                 ends[rows] = _finish(own, race, km, seconds[rows], starts[rows], clock, layout)
     return [_rising([*km, end[0]], [*row, end[1]]) for row, end in zip(seconds.tolist(), ends.tolist(), strict=True)]
+
+
+def _from_gun(start_name: str, km: Floats, seconds: Floats, late: Floats, layout: Layout) -> bool:
+    if len(said := {"gun", "net"} & set(layout.times)) == 1:
+        return "gun" in said
+    if (from_gun := count_from_gun(km, seconds, late)) is None:
+        raise PacerError(
+            f"column {start_name!r} holds times since the gun, and the other times may count from the gun or from each"
+            " runner's own start; give --times gun or --times net"
+        )
+    return from_gun
 
 
 def _looks_timed(sheet: Sheet, index: int) -> bool:

@@ -191,3 +191,39 @@ def test_a_row_for_each_split_is_not_taken_for_several_races(tmp_path):
     with pytest.raises(PacerError, match="a row for each 'Distance'"):
         read_results([tmp_path / "long.csv"], Options())
     assert len(read_results([tmp_path / "long.csv"], Options({"race": "Distance"})).runners) == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("name,bib,10k\nAda,1,50:00\nBo,2,50:00\nSum,3,50:00\nMean,4,50:00", ["Ada", "Bo", "Sum", "Mean"]),
+        ("name,bib,10k\nMean,7,50:00", ["Mean"]),
+        ("last,first,10k\nSum,Wei,50:00\nAsh,Ada,50:00\nMean,,50:00", ["Wei Sum", "Ada Ash"]),
+        ("name,bib,10k\nAda,7,50:00\nBo,8,50:00\nTotal,2,1:40:00\nMean,7.5,50:00\nSum,,1:40:00", ["Ada", "Bo"]),
+        ("bib,name,10k\n7,Ada,50:00\nMean,1,50:00", ["Ada"]),
+    ],
+)
+def test_a_runner_may_be_called_like_a_summary(timeline, content, names):
+    assert [name for _, name, _ in timeline(content)] == names
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "start,5k,10k\n0:00:00,25:00,50:00\n0:08:00,38:00,1:08:00\n0:12:00,47:00,1:22:00",
+        "start,5k,10k\n0:00:00,25:00,50:00\n0:08:00,30:00,1:00:00\n0:12:00,35:00,1:10:00",
+        "start,5k,10k\n0:00,25:00,50:00\n8:00,38:00,1:08:00\n12:00,47:00,1:22:00",
+        "start,5k,gun time\n0:00:00,25:00,50:00\n0:40:00,30:00,1:40:00\n0:50:00,35:00,2:00:00",
+        "race,start,gun time\n10K,0:00:00,50:00\n10K,0:08:00,1:08:00\n10K,0:12:00,1:22:00",
+        "race,start,chip time\n10K,0:00:00,50:00\n10K,0:08:00,1:00:00\n10K,0:12:00,1:10:00",
+    ],
+)
+def test_the_wait_for_the_start_line_is_no_part_of_a_runners_time(timeline, content):
+    assert [row[2] for row in timeline(content)] == ["2400.0", "2880.0", "3360.0"]
+
+
+@pytest.mark.parametrize("content", ["start,5k,10k\n0:00:20,25:20,50:20", "race,start,time\n10K,0:00:20,50:20"])
+def test_times_that_may_hold_that_wait_need_an_option(timeline, content):
+    with pytest.raises(PacerError, match=r"'start'.*--times gun or --times net"):
+        timeline(content)
+    assert [timeline(content, 10, "--times", how)[0][2] for how in ("gun", "net")] == ["3000.0", "3020.0"]
