@@ -18,6 +18,7 @@ from tracks.limits import check_numbers
 from tracks.meta import recorded_name, recorded_video
 from tracks.names import folder_names, video_name
 from tracks.problems import span_problems
+from tracks.track import Span
 from tracks.video import Video, probe
 
 _FULL_KEYS = ("data", "annotations", "completions", "predictions")
@@ -109,11 +110,12 @@ def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder
             if not file and (finder.always or not (recorded or hints.size_wh)):
                 file = finder.find(task)
             notes, known = [], probe(file) if file else recorded or hints.known_video(task.name)
-            video, rate = _video_and_rate(task, results, known, hints, roles, notes)
+            video, rate, count = _video_and_rate(task, results, known, hints, roles, notes)
+            offered = Clock(video, rate).span_to_decoded(Span(0, count - 1)).last + 1 if count else None
             # A video that stands in for a task without an address also gives the sequence its name.
             name = folder_names([(file.stem, task.id)])[0] if file and not task.address else task.name
             parsed = annotation(results, name, video, rate)
-        result.sources.append(Source(parsed.annotation, task.address, file))
+        result.sources.append(Source(parsed.annotation, task.address, file, offered))
         result.notes.extend(f"{name}: {note}" for note in notes + parsed.notes)
         problems = span_problems(parsed.annotation, Clock(video, rate))
         result.notes.extend(f"task {task.id} ({name}): {problem}" for problem in problems)
@@ -240,7 +242,8 @@ def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] 
 
 def _video_and_rate(
     task: Task, results: Sequence[Json], video: Video | None, hints: Hints, roles: Roles | None, notes: list[str]
-) -> tuple[Video, float]:
+) -> tuple[Video, float, int | None]:
+    """Also the editor's count of frames, if anything tells it."""
     data = task.stored.get("data") or {}
     likely = roles.editor_rate(data) if roles else _stated_rate(data)
     saved = timing(results, likely)
@@ -248,13 +251,14 @@ def _video_and_rate(
     if rate is None:
         rate = video.fps if video else hints.fps or EDITOR_DEFAULT_RATE
         notes.append(f"nothing in it shows the editor's frame rate, so {rate:g} is assumed")
+    stated = saved.frame_count and max(saved.frame_count, saved.last_frame)
     if video:
         _check_same_video(saved, video)
         # Some containers end before their last pictures. What was labelled on those still counts.
         reached = min(max(saved.frame_count or 0, saved.last_frame) / rate, video.times[-1] + 1 / video.fps)
         video = replace(video, size_wh=hints.size_wh or video.size_wh, duration=max(video.duration, float(reached)))
         check_numbers(video.size_wh, rate, max(round(video.duration * rate), 1))
-        return video, rate
+        return video, rate, stated or Clock(video, rate).frame_count
 
     if not hints.size_wh:
         raise PacerError("Label Studio does not record the picture's size; give --video FILE or --size WxH")
@@ -264,7 +268,7 @@ def _video_and_rate(
     frame_count = max(round(count * fps / rate), 1)
     check_numbers(hints.size_wh, rate, count)
     check_numbers(hints.size_wh, fps, frame_count)
-    return replace(Video.steady(hints.size_wh, fps, frame_count), duration=count / rate), rate
+    return replace(Video.steady(hints.size_wh, fps, frame_count), duration=count / rate), rate, stated
 
 
 def _stated_rate(data: Json) -> float | None:

@@ -82,6 +82,8 @@ class Source:
     address: str | None = None
     """Of its video, if it came from a task."""
     video_file: Path | None = None
+    frames_offered: int | None = None
+    """How many of the video's frames the editor let its author see, if it came from a task that tells."""
 
 
 @dataclass(frozen=True)

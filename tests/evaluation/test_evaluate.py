@@ -138,3 +138,34 @@ def test_exported_results_are_read_beside_their_table_of_identities(pacer, evalu
     pacer("export mot tasks.json -o results --size 100x100 --results")
     assert Path("results/identities.csv").exists()
     assert evaluate("tasks.json results")["HOTA"] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("clip.txt", "50,1,5,5,9,9,1,-1,-1,-1\n51,1,5,5,9,9,1,-1,-1,-1\n", r"clip\.txt: line 2: frame 51 is past the"),
+        ("groundtruth.txt", "5,5,9,9\n" * 52, r"groundtruth\.txt: frame 52 is past the last, 50"),
+    ],
+)
+def test_a_result_past_the_end_of_a_task_is_refused(evaluate, name, content, message):
+    save(task(still("a")))
+    Path(name).write_text(content)
+    with pytest.raises(PacerError, match=message):
+        evaluate(f"tasks.json {name} --size 100x100")
+
+
+def test_frames_that_the_truths_editor_did_not_offer_are_not_scored(pacer, evaluate):
+    longer = still("a", 1, 60, frames=60)
+    assert evaluate(predicted([still("a", 1, 50)], [longer]))["FP"] == 0
+    pacer("export mot tasks.json -o results --size 100x100 --results")
+    Path("results/clip.txt").write_text(Path("results/clip.txt").read_text() + "60,1,5,5,9,9,1,-1,-1,-1\n")
+    info = Path("results/clip/seqinfo.ini")
+    info.write_text(info.read_text().replace("seqLength=50", "seqLength=60"))
+    assert evaluate("tasks.json results")["FP"] == 0
+
+
+def test_a_truth_of_unknown_length_does_not_forgive_later_boxes(evaluate):
+    (box,) = still("a")
+    save(task([box | {"value": {"sequence": box["value"]["sequence"]}}]))
+    Path("clip.txt").write_text("9,1,5,5,9,9,1,-1,-1,-1\n")
+    assert evaluate("tasks.json clip.txt --size 100x100")["FP"] == 1

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from importers.label_studio_tasks import Choice
-from importers.sources import UNKNOWN_FPS, UNKNOWN_WH, Hints, Read
+from importers.sources import UNKNOWN_FPS, UNKNOWN_WH, Hints, Read, Source
 from label_configs.classes import PERSON, is_person
 from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.reading import Origin
 from tracks import metrics, tallies
-from tracks.annotation import Annotation
+from tracks.annotation import EXCLUDED, Annotation, Behaviour
 from tracks.comparison import compare
 from tracks.errors import PacerError, naming
+from tracks.track import Span
 from tracks.video import Video
 
 Figures = dict[str, Any]
@@ -45,8 +46,11 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
     notes = list(dict.fromkeys(true.notes + found.notes))
     if result.choice.only_predictions:
         notes.append("the result is the newest prediction of each task")
-    pairs = _paired([one.annotation for one in true.sources], [one.annotation for one in found.sources], notes)
-    return figures([score(*pair) for pair in pairs]), notes
+    pairs = _paired(true.sources, found.sources, notes)
+    overlong = [(one.annotation, other.annotation) for one, other in pairs if _outlasts(other.annotation, one, truth)]
+    if overlong and not result.origin.holds_tasks:
+        _refuse_overlong(settings, result, hints, *overlong[0])
+    return figures([score(one.annotation, _within(other.annotation, one, notes)) for one, other in pairs]), notes
 
 
 def score(truth: Annotation, result: Annotation) -> Scored:
@@ -82,17 +86,47 @@ def _read_both(settings: Settings, truth: Side, result: Side, hints: Hints) -> t
     return (other, read) if truth_last else (read, other)
 
 
-def _paired(
-    truths: Sequence[Annotation], results: Sequence[Annotation], notes: list[str]
-) -> list[tuple[Annotation, Annotation]]:
+def _frames_used(annotation: Annotation) -> int:
+    spans = (span for track in annotation.tracks for span in track.keyframes.spans(annotation.video.frame_count))
+    return max((span.last + 1 for span in spans), default=0)
+
+
+def _outlasts(result: Annotation, source: Source, truth: Side) -> bool:
+    """A truth that does not state its length merely ends with its last box."""
+    video = source.annotation.video
+    stated = source.frames_offered if truth.origin.holds_tasks else video.fps != UNKNOWN_FPS
+    return bool(stated) and result.video.frame_count > video.frame_count and _frames_used(result) > video.frame_count
+
+
+def _refuse_overlong(settings: Settings, side: Side, hints: Hints, truth: Annotation, result: Annotation) -> None:
+    """A reader that is told the length may name the line."""
+    with naming(truth.name):
+        _check_same_frames(truth.video, result.video)
+    lengths = {result.name: truth.video}
+    side.origin.read(settings, replace(hints, numbers_only=True, known_video=lengths.get), side.choice)
+    raise PacerError(f"{side.origin.place}: frame {_frames_used(result)} is past the last, {truth.video.frame_count}")
+
+
+def _within(result: Annotation, truth: Source, notes: list[str]) -> Annotation:
+    """Without the frames that the truth's author never saw: there, a missing box says nothing."""
+    offered = truth.frames_offered
+    if not offered or result.video.frame_count <= offered or _frames_used(result) <= offered:
+        return result
+    notes.append(f"{truth.annotation.name}: the truth ends on frame {offered}, so later frames are not scored")
+    rest = Behaviour(EXCLUDED, Span(offered, result.video.frame_count - 1))
+    return replace(result, behaviours=(*result.behaviours, rest))
+
+
+def _paired(truths: Sequence[Source], results: Sequence[Source], notes: list[str]) -> list[tuple[Source, Source]]:
     """By name, unless there is one of each."""
     if len(truths) == len(results) == 1:
         return [(truths[0], results[0])]
-    true, found = ({one.name.casefold(): one for one in side} for side in (truths, results))
+    true, found = ({one.annotation.name.casefold(): one for one in side} for side in (truths, results))
     if not true.keys() & found.keys():
-        raise PacerError(f"no sequence is in both: the truth has {truths[0].name}, and the result {results[0].name}")
+        names = truths[0].annotation.name, results[0].annotation.name
+        raise PacerError("no sequence is in both: the truth has {}, and the result {}".format(*names))
     for own, other, lacking in ((true, found, "result"), (found, true, "truth")):
-        if alone := [one.name for key, one in own.items() if key not in other]:
+        if alone := [one.annotation.name for key, one in own.items() if key not in other]:
             notes.append(f"not scored, as the {lacking} lacks them: {', '.join(alone)}")
     return [(one, found[key]) for key, one in true.items() if key in found]
 
