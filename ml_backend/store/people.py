@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,7 @@ from filelock import BaseFileLock, FileLock
 
 from ml_backend.cache import digest
 from ml_backend.settings import Settings
+from ml_backend.store.database import transaction
 from tracks.arrays import Floats
 from tracks.cameras import CameraRow, Recording
 from tracks.roster import Runner
@@ -63,6 +64,8 @@ class Clip:
     """The submitted one that counts."""
     prediction: int | None = None
     """Pacer's newest."""
+    version: str | None = None
+    """The prediction's. A new version keeps the id."""
     targets: list[Seen] = field(default_factory=list)
     serial: int = 0
     """Of the last target's key."""
@@ -195,11 +198,7 @@ class PeopleStore:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        if not self.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch(0o600)
-        with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-            database.executescript(_SCHEMA)
+        with transaction(self.path, _SCHEMA) as database:
             yield database
             if database.total_changes:
                 (revision,) = database.execute("PRAGMA user_version").fetchone()
@@ -208,7 +207,7 @@ class PeopleStore:
 
 def _folder(settings: Settings) -> Path:
     """Not named after Label Studio's address, which may change while its projects stay."""
-    return settings.home / f"people-v{FORMAT}"
+    return settings.private(f"people-v{FORMAT}")
 
 
 def _replace_pictures(database: sqlite3.Connection, pictures: dict[str, Sequence[bytes]]) -> None:

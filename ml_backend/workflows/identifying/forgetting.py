@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from exporters.suggestions import without_person
+from ml_backend.cache import Cache
 from ml_backend.identity.naming import any_order, fingerprint
 from ml_backend.store.people import PeopleStore, photo_owner
 from ml_backend.workflows.identifying.dashboard import appearances, known_identity
 from ml_backend.workflows.identifying.identities import Identities, Project
 from ml_backend.workflows.identifying.people import People
-from ml_backend.workflows.identifying.sightings import is_pacers, lasting_key
+from ml_backend.workflows.identifying.sightings import lasting_key
+from ml_backend.workflows.learning.filter_examples import drop_examples
+from ml_backend.workflows.setting_up.projects import is_pacers
 from tracks.roster import is_placeholder
 
 
@@ -40,6 +43,10 @@ def forget(identities: Identities, project: Project, text: str) -> Forgotten:
 
         remaining = _clear_studio(identities, project.store, is_them, title, keys)
         _clear_store(people, identity, keys)
+        drop_examples(identities.settings, identities.studio.brief(project.id))
+        # They hold everyone's embeddings, and are made again when needed.
+        for analysis in Cache(identities.settings).folder.glob("*.analysis"):
+            analysis.unlink(missing_ok=True)
         identities.update(project)
     for store in PeopleStore.all(identities.settings) if not is_placeholder(identity) else ():
         if project.id in store.notes().ever_shared and identities.exists(store.project):

@@ -155,7 +155,7 @@ class Identities:
                 ]
                 proposal = Proposal(name.identity, lines)
             proposals |= dict.fromkeys(target.regions, proposal)
-        if (written := digest(clip.prediction, proposals)) == clip.written:
+        if (written := digest(clip.prediction, clip.version, proposals)) == clip.written:
             return
         # Remembered first: a name that reached an editor unremembered would pass for a person's.
         for region, (identity, _) in proposals.items():
@@ -163,7 +163,10 @@ class Identities:
                 clip.filled[region].append(fingerprint(identity))
         people.register.store.save_clips([clip])
         with suppress(StopIteration):
-            stored = next(one for one in self.studio.predictions(clip.task) if one["id"] == clip.prediction)
+            made = clip.prediction, clip.version
+            stored = next(
+                one for one in self.studio.predictions(clip.task) if (one["id"], one["model_version"]) == made
+            )
             if (results := with_proposals(stored["result"], proposals)) != stored["result"]:
                 self.studio.update_prediction(stored, results)
             clip.written = written

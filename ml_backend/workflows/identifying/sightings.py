@@ -21,7 +21,7 @@ from ml_backend.store.people import Answer, Clip, PeopleStore, Seen
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.setting_up.projects import VERSION_PREFIX
+from ml_backend.workflows.setting_up.projects import is_pacers
 from tracks.annotation import is_target
 from tracks.cameras import Recording
 from tracks.errors import PacerError
@@ -43,10 +43,6 @@ def is_person(label: str | None, roles: Roles) -> bool:
     """A track without a label is a person whose kind Pacer would not guess."""
     known = next((each for each in roles.labels if each.value == label), Label(label or "", label or ""))
     return label is None or bool(match_classes([known], [PERSON]).labels)
-
-
-def is_pacers(prediction: Json) -> bool:
-    return str(prediction.get("model_version")).startswith(VERSION_PREFIX)
 
 
 def lasting_key(task: Json) -> str:
@@ -121,14 +117,15 @@ class TaskReader:
         address = self._roles.media_address(task["data"])
         own = [prediction for prediction in task["predictions"] if is_pacers(prediction)]
         prediction: Json = max(own, key=lambda one: one["id"], default={})
-        work = _submitted(task)
+        work = submitted_work(task)
         results = (work or ({} if task["annotations"] else prediction)).get("result") or []
         # Another prediction, or another video, uses the same region ids for other people.
-        same = address == clip.address and (work or clip.prediction == prediction.get("id"))
+        made = prediction.get("id"), prediction.get("model_version")
+        same = address == clip.address and (work or (clip.prediction, clip.version) == made)
         earlier = {region: target for target in clip.targets if same for region in target.regions}
         pictures: dict[str, Sequence[bytes]] = {target.key: () for target in clip.targets}
         is_edited = work is not None and work["id"] == clip.annotation
-        clip = replace(clip, address=address, prediction=prediction.get("id"), targets=[])
+        clip = replace(clip, address=address, prediction=made[0], version=made[1], targets=[])
         clip.annotation = work["id"] if work else None
 
         with in_use(self._media.fetch(address, task["id"], task.get("created_at"))) as path:
@@ -190,7 +187,7 @@ def _stamp(task: Json) -> str:
     return digest([task[field] for field in _STAMP.split(",")])
 
 
-def _submitted(task: Json) -> Json | None:
+def submitted_work(task: Json) -> Json | None:
     """The annotation marked ground truth, else the newest."""
     works = [work for work in task["annotations"] if not work.get("was_cancelled")]
     return max(works, key=lambda work: (bool(work.get("ground_truth")), work["updated_at"]), default=None)
@@ -198,7 +195,7 @@ def _submitted(task: Json) -> Json | None:
 
 def _answer(task: Json) -> str | None:
     """A typed name wins over a chosen one."""
-    values = [result.get("value") or {} for result in (_submitted(task) or {}).get("result") or []]
+    values = [result.get("value") or {} for result in (submitted_work(task) or {}).get("result") or []]
     if written := [text.strip() for value in values for text in value.get("text", ()) if text.strip()]:
         return written[-1]
     chosen = next((choice for value in values for choice in value.get("choices", ())), None)
