@@ -1,0 +1,3 @@
+from tests.identity.conftest import pacer, table
+
+__all__ = ["pacer", "table"]
