@@ -32,7 +32,7 @@ _WORKER_CORES = 2
 _WORKER_BYTES = 10**9
 _WORKERS_A_GPU = 4
 """Several are needed to decode enough for it, and each holds its own copy of the models there."""
-_THREAD_LIMITS = ("PACER_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_THREAD_LIMITS = ("PACER_CORES", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Seat:
     @property
     def environment(self) -> dict[str, str]:
         """Otherwise each library starts a thread for every core of the machine."""
-        return dict.fromkeys(_THREAD_LIMITS, str(self.cores))
+        return dict.fromkeys(_THREAD_LIMITS, str(self.cores)) | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def seats(cores: int, memory: float, gpus: int, videos: int) -> list[Seat]:
