@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import SubElement, indent, tostring
+from xml.etree.ElementTree import indent, tostring
 
 import httpx
 
 from exporters.label_studio import rate_data
 from label_configs.assistance import lacking, with_assistance
 from label_configs.behaviours import with_behaviours
-from label_configs.roles import Roles, parse_xml, read_roles, shipped_config
+from label_configs.roles import Roles, label_tag, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.session import StudioError, http_client
@@ -57,8 +57,7 @@ def choose_config(
     given = [label.capitalize() for label in labels]
     kept = [tag for tag in control if tag.get("value") in {POINT, IGNORE} - {*given}]
     control[:] = []
-    for label in dict.fromkeys(labels):
-        SubElement(control, "Label", value=label)
+    control.extend(map(label_tag, dict.fromkeys(labels)))
     control.extend(kept)
     indent(root)
     return tostring(root, encoding="unicode")
