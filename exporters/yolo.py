@@ -10,7 +10,7 @@ import numpy as np
 from exporters.losses import Loss, losses
 from exporters.pictures import Pictures, save_jpeg
 from tracks.annotation import EXCLUDED, IGNORE, POINT, Annotation, is_label
-from tracks.arrays import Floats, Picture
+from tracks.arrays import Bools, Floats, Picture
 from tracks.boxes import centres, sizes, to_xyxy
 from tracks.errors import PacerError, naming
 from tracks.rows import Rows, by_frame
@@ -70,15 +70,19 @@ def _yaml_text(text: str) -> str:
     return f'"{"".join(plain)}"'
 
 
+def training_boxes(rows: Rows) -> tuple[Floats, Bools, Bools]:
+    """Each row's xyxy within the picture, the rows to learn, and those that are neither target nor background."""
+    xyxy = np.clip(to_xyxy(rows.upright_xywh()), 0, np.tile(rows.annotation.video.size_wh, 2))
+    ignored = (rows.spread([is_label(track.label, IGNORE) for track in rows.tracks]) > 0) | rows.marked(EXCLUDED)
+    return xyxy, rows.counted() & (sizes(xyxy) >= 1).all(axis=1), ignored
+
+
 def _write_sequence(annotation: Annotation, folder: Path, part: str, classes: dict[str, int], options: Options) -> None:
     video, rows = annotation.video, Rows.of(annotation)
     frames = video.sample(options.fps or video.fps)
     frames = frames[~annotation.excluded_frames()[frames]]
     size = np.tile(video.size_wh, 2)
-    xyxy = np.clip(to_xyxy(rows.upright_xywh()), 0, size)
-    inside = (sizes(xyxy) >= 1).all(axis=1)
-    counted = rows.counted() & inside
-    ignored = (rows.spread([is_label(track.label, IGNORE) for track in rows.tracks]) > 0) | rows.marked(EXCLUDED)
+    xyxy, counted, ignored = training_boxes(rows)
     numbers = rows.spread([classes.get(track.label or UNLABELLED, -1) for track in rows.tracks])
     shares, on_frame = np.hstack([centres(xyxy), sizes(xyxy)]) / size, by_frame(rows.frames)
 

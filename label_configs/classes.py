@@ -21,10 +21,11 @@ _SYNONYMS = (
     ("couch", "sofa"),
     ("tv", "television"),
 )
-_KINDS_OF_PEOPLE = frozenset(
-    ["man", "men", "woman", "women", "male", "female", "boy", "girl", "child", "children", "kid", "adult"]
-)
+_GENDERS = frozenset(["man", "men", "woman", "women", "male", "female", "boy", "girl"])
+_KINDS_OF_PEOPLE = _GENDERS | {"child", "children", "kid", "adult"}
 """Labels that ask for people, though a detector cannot tell which of them fits."""
+_TAUGHT = "label:"
+"""Begins the name of a class that was trained for one label. The rest is that label's value, letter for letter."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,11 @@ def match_classes(labels: Sequence[Label], class_names: Sequence[str]) -> ClassM
     """
     free = [label for label in labels if not label.predicted_values]
     matched: dict[int, str | None] = {}
-    for index, name in enumerate(map(_plain, class_names)):
+    for index, exact in enumerate(class_names):
+        name = _plain(exact)
         fitting = (
-            [label for label in labels if name in map(_plain, label.predicted_values)]
+            [label for label in labels if exact == _TAUGHT + label.value][:1]
+            or [label for label in labels if name in map(_plain, label.predicted_values)]
             or [label for label in free if name in (_plain(label.text), _plain(label.value))]
             or [label for label in free if name in _meanings(label.text)]
         )
@@ -74,3 +77,18 @@ def match_classes(labels: Sequence[Label], class_names: Sequence[str]) -> ClassM
             matched[index] = None
     unmatched = (label for label in labels if label.value not in matched.values())
     return ClassMatch(matched, tuple(label.text for label in unmatched if not is_label(label.value, POINT, IGNORE)))
+
+
+def classes_to_train(labels: Sequence[Label], class_names: Sequence[str]) -> dict[str, str]:
+    """The class that each label's boxes teach, by the label's value: the one that gives it already, or a new one.
+
+    Labels of gender teach only to find people, so that a trained detector guesses none either.
+    """
+    matched = match_classes(labels, class_names).labels
+    given = {label: class_names[index] for index, label in reversed(matched.items())}
+    people = next((class_names[index] for index in matched if is_person(class_names[index])), None)
+    return {
+        label.value: given.get(label.value) or (_plain(label.text) in _GENDERS and people) or _TAUGHT + label.value
+        for label in labels
+        if not is_label(label.value, POINT, IGNORE)
+    }

@@ -1,22 +1,116 @@
 """Label Studio's Start Training button."""
 
+import logging
+import subprocess
+import threading
 from collections.abc import Callable
 
-from ml_backend.server.scheduler import Scheduler
+from label_configs.roles import read_roles
 from ml_backend.settings import Settings
-from ml_backend.studio.client import Json
+from ml_backend.store.shelf import ProjectKey, Shelf
+from ml_backend.studio.client import Json, Studio
+from ml_backend.workflows.learning.training_process import start_training
+from ml_backend.workflows.learning.training_status import Outcome, Status, read_status
+from ml_backend.workflows.prelabelling.delivery import explain
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.setting_up.projects import same_address
+from tracks.errors import PacerError
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 100
+"""Projects. Anyone who can reach the server can ask."""
+_LOOK_SECONDS = 0.5
 
 
 class Trainer:
-    def __init__(self, settings: Settings, scheduler: Scheduler, changed: Callable[[int], None]) -> None:
+    """One training at a time, each in a process of its own. Asking again meanwhile leads to one more look."""
+
+    def __init__(self, settings: Settings, changed: Callable[[int], None]) -> None:
         """`changed` is told a project whose models may have changed."""
-        self._changed = changed
+        self._settings, self._changed = settings, changed
+        self._news = threading.Condition()
+        self._waiting: dict[int, None] = {}
+        self._current: int | None = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
 
     def asked(self, project: int) -> None:
-        self._changed(project)
+        with self._news:
+            if len(self._waiting) < _MOST_WAITING:
+                self._waiting[project] = None
+                self._news.notify()
 
     def status(self, project: int) -> Json | None:
-        return None
+        """Also of a training that `pacer train` runs."""
+        with self._news:
+            expected = project in self._waiting or project == self._current
+        status = read_status(self._settings, project)
+        if expected and not (status and status.outcome == Outcome.RUNNING):
+            return {"outcome": Outcome.RUNNING, "text": "Waiting for its turn", "share": 0.0, "notes": ()}
+        return status and {"outcome": status.outcome, "text": status.text, "share": status.share, "notes": status.notes}
 
     def stop(self) -> None:
-        pass
+        self._stopped.set()
+        with self._news:
+            self._news.notify()
+        self._thread.join(3 * _LOOK_SECONDS)
+
+    def _work(self) -> None:
+        while True:
+            with self._news:
+                self._current = None
+                self._news.wait_for(lambda: self._waiting or self._stopped.is_set())
+                if self._stopped.is_set():
+                    return
+                self._current = project = next(iter(self._waiting))
+                del self._waiting[project]
+            try:
+                self._check_connected(project)
+                self._train(project)
+            except Exception as error:
+                log.warning("project %d is not trained: %s", project, explain(error))
+
+    def _check_connected(self, project: int) -> None:
+        """The request carries no credentials, so it counts only for what Label Studio confirms."""
+        if self._settings.api_key is None:
+            raise PacerError("reading its work needs LABEL_STUDIO_API_KEY")
+        studio = Studio(self._settings)
+        found, backends = studio.project(project), studio.backends(project)
+        if not any(same_address(backend["url"], self._settings.backend_url or "") for backend in backends):
+            learnt = Shelf(self._settings, ProjectKey.of(found)).live()
+            version = Prelabeller(self._settings).version(read_roles(found["label_config"]), learnt)
+            if all(backend["model_version"] != version for backend in backends):
+                raise PacerError("it is not connected to this backend")
+
+    def _train(self, project: int) -> None:
+        with start_training(self._settings, project) as process:
+            try:
+                self._follow(project, process)
+            finally:
+                process.kill()
+        if self._stopped.is_set():
+            return
+        status = read_status(self._settings, project)
+        if status is None or (process.returncode and status.outcome != Outcome.FAILED):
+            running = status and status.outcome == Outcome.RUNNING
+            raise PacerError("`pacer train` is at it" if running else f"its process ended with {process.returncode}")
+        _log_end(status)
+        self._changed(project)
+
+    def _follow(self, project: int, process: subprocess.Popen[bytes]) -> None:
+        logged = None
+        while not self._stopped.wait(_LOOK_SECONDS) and process.poll() is None:
+            status = read_status(self._settings, project)
+            running = status and status.outcome == Outcome.RUNNING
+            if status and running and logged != (logged := (status.message, int(status.share * 5))):
+                log.info("project %d, training: %s", project, status.text)
+
+
+def _log_end(status: Status) -> None:
+    if status.outcome == Outcome.FAILED:
+        log.warning("project %d, training failed: %s", status.project.id, status.message)
+        return
+    for line in (status.message, *status.notes):
+        log.info("project %d, training: %s", status.project.id, line)

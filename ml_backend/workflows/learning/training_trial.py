@@ -1,0 +1,45 @@
+"""Scoring a detector on held-out pictures, as it runs for pre-labels."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ml_backend.models.detections import Detections, Detector, Query
+from ml_backend.models.training_tiles import Example, Marks
+from tracks.arrays import Floats
+from tracks.boxes import areas, intersections, iou
+from tracks.stills import from_jpeg
+
+MEASURE = "F1 at IoU 0.5 to 0.9"
+_OVERLAPS = np.linspace(0.5, 0.9, 5)
+
+
+def scores(
+    detector: Detector,
+    query: Query,
+    classes: Mapping[int, int],
+    examples: Sequence[Example],
+    progress: Callable[[float], None],
+) -> Floats:
+    """(classes,) from 0 to 1. `classes` gives the examples' class for those of the detector's that have one."""
+    tallies = np.zeros((len(examples[0].marks.complete), 2))
+    for place, example in enumerate(examples if classes else ()):
+        progress(place / len(examples))
+        (found,) = detector.detect([from_jpeg(example.jpeg)], query)
+        kinds = np.array([classes.get(index, -1) for index in found.classes.tolist()], dtype=int)
+        for kind in np.flatnonzero(example.marks.complete):
+            tallies[kind] += _tally(found[kinds == kind], example.marks, kind)
+    return 2 * tallies[:, 0] / np.maximum(tallies[:, 1], 1)
+
+
+def _tally(found: Detections, marks: Marks, kind: int) -> tuple[float, int]:
+    """The hits, as a mean over the overlaps, and the boxes on both sides. A miss in an ignored region is no box."""
+    true = marks.xyxy[marks.classes == kind]
+    overlaps = iou(found.xyxy[:, None], true[None])
+    rows, columns = linear_sum_assignment(overlaps * (overlaps >= _OVERLAPS[0]), maximize=True)
+    matched = np.zeros(len(found))
+    matched[rows] = overlaps[rows, columns]
+    ignored = intersections(found.xyxy[:, None], marks.ignored_xyxy[None]).sum(axis=1) > areas(found.xyxy) / 2
+    counted = int((~ignored | (matched >= _OVERLAPS[0])).sum())
+    return float((matched[:, None] >= _OVERLAPS).mean(axis=1).sum()), counted + len(true)
