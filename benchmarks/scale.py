@@ -1,9 +1,11 @@
-"""A project of many tiny tasks, through the commands and a real Label Studio: each step's time and peak memory.
+"""A project, through the commands and a real Label Studio: each step's time and peak memory, and the storage.
 
-    python -m benchmarks.scale DATA 3264
+    python -m benchmarks.scale DATA 3264               # many tiny tasks
+    python -m benchmarks.scale DATA 4 --seconds 95     # the largest sequence, looped at 720p and 30 frames a second
 
-A task is two frames of the first sequence in DATA/mot, 320 pixels wide. No two files are alike, so no cache helps.
-The benchmark starts a Label Studio of its own, in a temporary folder.
+A tiny task is two frames of the first sequence in DATA/mot, and the detector looks at them 160 pixels wide, so that the
+time is mostly that of handling tasks. No two files are alike, so no cache helps. The benchmark starts a Label
+Studio of its own, in a temporary folder.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.footage import looped
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.prelabelling.delivery import Delivery
@@ -31,9 +34,13 @@ from tracks.pictures import decode
 from tracks.video import probe
 
 
-def write_clips(source, folder, count):
-    pictures = [frame.picture((320, 176)) for frame in islice(decode(source, probe(source)), 2)]
-    video = write_video(folder / "clip.mp4", pictures, fps=6).read_bytes()
+def write_clips(data, folder, count, seconds):
+    sources = sorted(data.glob("mot/*/video.mp4"))
+    if seconds:
+        video = looped(max(sources, key=lambda path: probe(path).size_wh), folder / "clip.mp4", seconds).read_bytes()
+    else:
+        pictures = [frame.picture((320, 176)) for frame in islice(decode(sources[0], probe(sources[0])), 2)]
+        video = write_video(folder / "clip.mp4", pictures, fps=6).read_bytes()
     clips = [folder / f"clip{number:05}.mp4" for number in range(count)]
     for number, clip in enumerate(clips):
         clip.write_bytes(video + b"\0\0\0\x0cfree" + number.to_bytes(4))  # A box that players skip.
@@ -51,7 +58,7 @@ class Meter:
         self._start, self._peak = self._now(), 0
 
     def _now(self):
-        requests = len(re.findall(rb'HTTP/1\.1" \d', self._log.read_bytes()))
+        requests = len(re.findall(rb'HTTP/1\.1" \d', self._log.read_bytes())) / 2  # It logs each twice.
         running = sum(sum(each.cpu_times()[:4]) for each in psutil.Process().children() if each != self._server)
         return time.monotonic(), sum(os.times()[:4]) + running, sum(self._server.cpu_times()[:2]), requests
 
@@ -98,21 +105,28 @@ def measure(clips, work, server):
     counts = Counter(task["total_predictions"] for task in studio.tasks(project, full=False))
     assert counts == {1: len(clips)} and listed == len(list(work.glob("mot/*/gt/gt.txt"))) == len(clips)
     database = megabytes(work / "studio/label_studio.sqlite3") - database
-    files = sum(1 for path in settings.home.glob("ledger*/**/*") if path.is_file())
-    print(f"Label Studio's database grew by {database:.1f} MB. The ledger has {files} files.")
+    kept = (path for path in settings.home.glob("cache/files-*/*") if path.suffix != ".mp4")
+    sizes = {
+        "video": megabytes(*clips),
+        "Label Studio's database": database,
+        "Pacer's cache, without the video": megabytes(*kept),
+    }
+    sizes["export"] = megabytes(work / "mot")
+    print("MB a task:", "; ".join(f"{name} {size / len(clips):.3f}" for name, size in sizes.items()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("count", type=int, help="of tasks")
+    parser.add_argument("--seconds", type=int, help="of each video")
     parser.add_argument("--local-files", action="store_true", help="serve the videos from disk, with no upload")
     parser.add_argument("--studio", type=Path, help="a Label Studio data folder to copy, which saves building one")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder).resolve()
         (videos := work / "media/videos").mkdir(parents=True)
-        clips = write_clips(min(options.data.glob("mot/*/video.mp4")), videos, options.count)
+        clips = write_clips(options.data, videos, options.count, options.seconds)
         if options.studio:
             shutil.copytree(options.studio, work / "studio")
         # Only the converted models are taken from the user's own home.
@@ -126,6 +140,7 @@ def main():
                 LABEL_STUDIO_API_KEY=local.login.token,
                 LOCAL_FILES_DOCUMENT_ROOT=str(work / "media") if options.local_files else "",
                 PACER_HOME=str(work / "home"),
+                PACER_DETECTOR_SIZE="" if options.seconds else "160",
                 PACER_URL=f"127.0.0.1:{free_port()}",
             )
             measure(clips, work, local.server)

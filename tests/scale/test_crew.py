@@ -1,6 +1,6 @@
 """`pacer prelabel` with real weights, in worker processes and on a real Ray cluster of two nodes."""
 
-import os
+import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -12,6 +12,7 @@ import pytest
 from filelock import FileLock
 
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
 from ml_backend.workflows.prelabelling import crew
@@ -129,7 +130,7 @@ def test_a_cluster_gives_the_same_tracks_and_a_killed_node_loses_and_doubles_not
     assert not any(studio.token.encode() in path.read_bytes() for path in files)
 
 
-def test_a_video_that_kills_its_actor_is_given_up_and_a_shared_disk_is_used(
+def test_a_video_that_kills_its_actor_is_given_up_and_nodes_use_shared_videos_and_published_weights(
     studio, project, environment, clips, deadly, cluster
 ):
     address, head, _ = cluster
@@ -137,20 +138,27 @@ def test_a_video_that_kills_its_actor_is_given_up_and_a_shared_disk_is_used(
     studio.upload(project, deadly)
     (clip.parent / "shared.mp4").write_bytes(clip.read_bytes())
     studio.api("POST", f"/api/projects/{project}/import", json=[{"video": "/data/local-files/?d=shared.mp4"}])
-    sharing = environment | {"LOCAL_FILES_DOCUMENT_ROOT": str(clip.parent)}
+    sharing = environment | {"LOCAL_FILES_DOCUMENT_ROOT": str(clip.parent), "PACER_EMBEDDER": "osnet_x0_25"}
+    own = Weights(environment["PACER_EMBEDDER"], Path(environment["PACER_HOME"], "models"))
+    own.folder.mkdir(exist_ok=True)
+    shutil.copy(own.file(), own.folder / "osnet_x0_25.pt")
+    for home in (own.folder.parent, head.home):  # This saves converting it under its published name.
+        for made in list(home.glob(f"cache/models/{own.digest}-*/")):
+            name = made.name.replace(own.digest, Weights("osnet_x0_25", own.folder).digest)
+            shutil.copytree(made, made.with_name(name))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(pacer, sharing, "prelabel", project, "--ray", address, status=1)
         assert kill_its_workers(head.process, running) == 3
     assert "3 workers died on" in running.result() and "1 of 2 tasks failed" in running.result()
     assert results(studio, project) == [[], [result]] and not head.received("*shared.mp4")
+    assert (head.home / "models/osnet_x0_25.pt").read_bytes() == own.file().read_bytes()
 
 
 def test_another_version_on_a_node_is_named(studio, project, environment, clips, cluster, tmp_path):
     (about := tmp_path / "label_studio_pacer-0.0.7.dist-info").mkdir()
     (about / "METADATA").write_text("Name: label-studio-pacer\nVersion: 0.0.7\n")
     studio.upload(project, next(iter(clips)))
-    older = environment | {"PYTHONPATH": os.fspath(tmp_path)}
-    older["PYTHONSAFEPATH"] = "1"
+    older = environment | {"PYTHONPATH": str(tmp_path), "PYTHONSAFEPATH": "1"}
     output = pacer(older, "prelabel", project, "--ray", cluster[0], status=1)
     assert "(127.0.0.1) has Pacer " in output and "this machine has 0.0.7+" in output
     assert results(studio, project) == [[]]

@@ -20,7 +20,7 @@ def versioned(monkeypatch):
     plain = FakePrelabeller.predict
 
     def predict(self, path, roles, rate, progress, learnt):
-        made, version = plain(self, path, roles, rate, progress), self.version(roles, learnt)
+        made, version = plain(self, path, roles, rate, progress, learnt), self.version(roles, learnt)
         return made | {"model_version": version, "result": [made["result"][0] | {"id": version}]}
 
     monkeypatch.setattr(FakePrelabeller, "version", lambda self, roles, learnt: f"pacer-fake-{len(learnt.models)}")

@@ -107,7 +107,14 @@ class _Actor:
         return Job(settings, self._shared(path) or self._send(path), roles, rate, Learnt(**models))
 
     def _weights(self, weights: Weights) -> str:
-        return weights.name if weights.is_transformers else str(self._send(weights.file()))
+        """Under a name that gives the same digest, which learnt models are tied to."""
+        if weights.is_transformers:
+            return weights.name
+        there = self._send(file := weights.file())
+        if Weights(str(file), weights.folder).digest == weights.digest:
+            return str(there)
+        ray.get(self.handle.install.remote(weights.name, there))
+        return weights.name
 
     def _shared(self, path: Path) -> Path | None:
         if not (root := self.settings.local_files_root) or not path.is_relative_to(root):

@@ -1,6 +1,8 @@
 """A worker on a cluster's node, which may share no disk with the command."""
 
 import hashlib
+import os
+import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -59,6 +61,12 @@ class NodeWorker:
             return None
         self._receiving.close()
         return self.hold(name)
+
+    def install(self, name: str, received: Path) -> None:
+        """Put published weights where their name finds them, which saves the node the download."""
+        if not (path := self._own.home / "models" / f"{name.removesuffix('.pt')}.pt").is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(received, path.with_suffix(f".{os.getpid()}.part")).replace(path)
 
     def run(self, job: Job) -> Json | Failure:
         settings = replace(job.settings, home=self._own.home, cache_bytes=self._own.cache_bytes)

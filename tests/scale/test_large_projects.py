@@ -1,0 +1,105 @@
+"""Paging, bounded work, and sharing a machine out."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from label_configs.roles import shipped_config
+from ml_backend.settings import Settings
+from ml_backend.store.ledger import Ledger
+from ml_backend.studio.client import Studio
+from ml_backend.workflows.exchanging.reading import tasks_of_project
+from ml_backend.workflows.prelabelling import backlog
+from ml_backend.workflows.prelabelling.backlog import prelabel_project
+from ml_backend.workflows.prelabelling.cluster import checked_address
+from ml_backend.workflows.prelabelling.crew import Seat, seats, without_secrets
+from ml_backend.workflows.prelabelling.node import NodeWorker
+from ml_backend.workflows.setting_up import projects
+from ml_backend.workflows.setting_up.processes import free_port
+from tests.clips import numbered_clip
+from tests.server.fakes import FakePrelabeller, frames_of, until
+from tracks.errors import PacerError
+
+
+def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pages(
+    studio, beside, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(projects, "_BATCH_FILES", 8)
+    monkeypatch.setattr(backlog, "_PAGE", 7)
+    monkeypatch.setattr("ml_backend.studio.client._IMPORT_TASKS", 10)
+    lengths, fake = range(2, 23), FakePrelabeller()
+    files = [numbered_clip(tmp_path / f"slow{length}.mp4", length) for length in lengths]
+    project = projects.create_project(beside, "Pages", shipped_config("video"), files)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(prelabel_project, beside, project, lambda *_: None, fake)
+        try:
+            until(lambda: len(fake.started) == 2 and fake.steps > 100)
+            assert len(list(beside.home.glob("cache/files-*/*.mp4"))) <= 5
+        finally:
+            fake.release.set()
+    assert (running.result().done, len(fake.started)) == (21, 21)
+    assert [[*map(frames_of, task["predictions"])] for task in studio.tasks(project)] == [[n] for n in lengths]
+    assert [task.name for task in tasks_of_project(beside, project).tasks] == [file.stem for file in files]
+    assert not list(beside.home.glob("ledger*/*/locks/*"))
+    Studio(beside).delete_project(project)
+
+
+def test_locks_that_leave_no_file_still_exclude(tmp_path):
+    ledger, inside = Ledger(Settings(tmp_path)), []
+
+    def enter(_):
+        with ledger.lock("write", 1).acquire(poll_interval=0):
+            inside.append(1)
+            time.sleep(0.0005)
+            return len(inside) * inside.pop()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(enter, range(200))) == {1}
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "gpus", "videos", "expected"),
+    [
+        (1, 0, 0, 9, [Seat(1)]),
+        (3, 999, 0, 9, [Seat(3)]),
+        (7, 999, 0, 9, [Seat(2), Seat(2), Seat(3)]),
+        (64, 999, 0, 2, [Seat(32)] * 2),
+        (64, 1, 0, 9, [Seat(64)]),
+        (32, 999, 2, 99, [Seat(4, 0.25)] * 8),
+        (6, 999, 1, 99, [Seat(2, 0.33)] * 3),
+        (4, 999, 4, 99, [Seat(1, 1)] * 4),
+    ],
+)
+def test_a_machine_is_shared_out_whole(cores, gigabytes, gpus, videos, expected):
+    assert seats(cores, gigabytes * 1e9, gpus, videos) == expected
+
+
+def test_workers_get_no_secret(tmp_path):
+    settings = Settings(tmp_path, api_key="token", basic_auth=("user", "password"), analysis_fps=3)
+    assert without_secrets(settings) == Settings(tmp_path, analysis_fps=3)
+
+
+def test_a_node_keeps_only_whole_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("PACER_HOME", str(tmp_path))
+    node = NodeWorker()
+    node.receive("broken.mp4", b"half", first=True)
+    for number, chunk in enumerate([b"one", b"two", b""]):
+        path = node.receive("whole.mp4", chunk, first=not number)
+    assert path.read_bytes() == b"onetwo" and list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("address", ["", "local", "http://127.0.0.1:8265", "127.0.0.1:port"])
+def test_what_is_no_address_of_a_cluster_is_refused(address):
+    with pytest.raises(PacerError, match="--ray takes auto"):
+        checked_address(address)
+
+
+def test_a_missing_cluster_and_a_missing_ray_are_named(beside, monkeypatch):
+    with pytest.raises(PacerError, match="no Ray cluster answers"):
+        prelabel_project(beside, 1, print, ray=f"127.0.0.1:{free_port()}")
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.delitem(sys.modules, "ml_backend.workflows.prelabelling.cluster")
+    with pytest.raises(PacerError, match="needs Ray: install"):
+        prelabel_project(beside, 1, print, ray="auto")
