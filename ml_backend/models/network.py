@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
-import tempfile
 import threading
+import zlib
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -15,11 +16,23 @@ import numpy as np
 from filelock import FileLock
 
 from tracks.arrays import Floats, Picture
+from tracks.errors import PacerError
+from tracks.faults import DiskFullError, writing_to
 
 _FORMAT = 1
 """Part of each converted model's folder name. Raise it when the graphs change."""
+_CHECKSUM = "checksum"
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+def _cores() -> int:
+    if not (given := os.environ.get("PACER_CORES", "").strip()):
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not given.isdecimal() or int(given) < 1:
+        raise PacerError(f"PACER_CORES must be a whole number of at least 1, not {given!r}")
+    return int(given)
+
+
+CORES = _cores()
 WORKERS = min(CORES, 8)
 """How many pictures the CPU works on at once. Small networks run faster side by side than spread over cores."""
 
@@ -92,15 +105,14 @@ class OpenVinoNetwork:
 
         # OpenVINO sets up its NumPy bindings on first use, and deadlocks if two threads get there at once.
         openvino.Tensor(np.zeros(1, openvino.Type.u8.to_dtype()), shared_memory=True)
-        self._core = openvino.Core()
+        self._core, self._folder = openvino.Core(), folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            try:
-                self._read(folder)
-            except (OSError, RuntimeError, ValueError):  # Not converted yet, or damaged.
+            if not _is_intact(folder):
                 _convert(build(), folder)
-                self._read(folder)
-        self._core.set_property({"CACHE_DIR": str(folder / "compiled")})
+            names, self.size = json.loads((folder / "about.json").read_text(encoding="utf-8"))
+            self.names = tuple(names)
+            self._model = self._core.read_model(folder / "model.xml")
         self._compiled = lru_cache(maxsize=8)(self._compile)
         self._compiling = threading.Lock()
 
@@ -111,11 +123,6 @@ class OpenVinoNetwork:
         outputs = [request.infer(picture[None], share_inputs=True).to_tuple() for picture in pictures]
         idle.append(request)
         return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*outputs, strict=True)]
-
-    def _read(self, folder: Path) -> None:
-        names, self.size = json.loads((folder / "about.json").read_text(encoding="utf-8"))
-        self.names = tuple(names)
-        self._model = self._core.read_model(folder / "model.xml")
 
     def _compile(self, height: int, width: int) -> tuple[Any, list[Any]]:
         """The model fixed to one size, which runs much faster than a resizable one, and its idle requests."""
@@ -128,19 +135,49 @@ class OpenVinoNetwork:
         steps.input().tensor().set_element_type(Type.u8).set_layout(Layout("NHWC"))
         steps.input().model().set_layout(Layout("NCHW"))
         steps.input().preprocess().convert_element_type(Type.f32).scale(255.0)
-        options = {"NUM_STREAMS": WORKERS, "INFERENCE_NUM_THREADS": CORES, "ENABLE_CPU_PINNING": False}
-        return self._core.compile_model(steps.build(), "CPU", options), []
+        options: dict[str, Any] = {"NUM_STREAMS": WORKERS, "INFERENCE_NUM_THREADS": CORES, "ENABLE_CPU_PINNING": False}
+        kept = self._folder / "compiled" / f"{width}x{height}"
+        with ExitStack() as stack:
+            with suppress(OSError):  # Keeping the result only saves time.
+                stack.enter_context(FileLock(f"{kept}.lock"))
+                if not _is_intact(kept):
+                    shutil.rmtree(kept, ignore_errors=True)
+                kept.mkdir(exist_ok=True)
+                options["CACHE_DIR"] = str(kept)
+            compiled = self._core.compile_model(steps.build(), "CPU", options)
+            with suppress(OSError):
+                if not compiled.get_property("LOADED_FROM_CACHE"):
+                    (kept / _CHECKSUM).write_bytes(_checksum(kept))
+        return compiled, []
+
+
+def _is_intact(folder: Path) -> bool:
+    """OpenVINO runs damaged weights without a word."""
+    try:
+        return (folder / _CHECKSUM).read_bytes() == _checksum(folder)
+    except OSError:
+        return False
+
+
+def _checksum(folder: Path) -> bytes:
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name != _CHECKSUM)
+    return repr([(path.name, zlib.crc32(path.read_bytes())) for path in files]).encode()
 
 
 def _convert(graph: Graph, folder: Path) -> None:
+    """The checksum comes last, so a conversion that was cut short is made again."""
     import openvino
 
     from ml_backend.models.conversion import to_openvino
 
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        partial = Path(scratch) / "model"
-        partial.mkdir()
-        openvino.save_model(to_openvino(graph), partial / "model.xml", compress_to_fp16=False)
-        (partial / "about.json").write_text(json.dumps([graph.names, graph.size]), encoding="utf-8")
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
+    model = to_openvino(graph)
+    shutil.rmtree(folder, ignore_errors=True)
+    with writing_to(folder.parent):
+        folder.mkdir(exist_ok=True)
+        try:
+            openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
+        except RuntimeError as error:
+            # This is all that it says of a write that failed.
+            raise DiskFullError(folder.parent) if "iostream" in str(error) else error from None
+        (folder / "about.json").write_text(json.dumps([graph.names, graph.size]), encoding="utf-8")
+        (folder / _CHECKSUM).write_bytes(_checksum(folder))
