@@ -1,6 +1,7 @@
 """Faults that decide whether trying again can help."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,11 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class VideoError(PacerError):
     """The file itself is to blame, so trying again gives the same."""
+
+
+def file_name(path: Path) -> str:
+    """For a message: without the digits that the cache, and before it an upload, put in front."""
+    return re.sub(r"^[0-9a-f]{16}-([0-9a-f]{8}-)?", "", path.name)
 
 
 class DiskFullError(OSError):

@@ -11,7 +11,7 @@ from av import InvalidDataError, VideoFrame
 from av.video.reformatter import VideoReformatter
 
 from tracks.arrays import Bools, Ints, Picture
-from tracks.faults import VideoError
+from tracks.faults import VideoError, file_name
 from tracks.video import BROWSER_CONTAINERS, Video, open_video, quarter_turns
 
 
@@ -45,7 +45,7 @@ def decode(path: Path, video: Video, frames: Ints | None = None) -> Generator[De
         while waiting and waiting[0] <= index:
             shown = frame if waiting[0] == index else held or frame
             if shown is None or index - waiting[0] > max(video.fps, 1):
-                raise VideoError(f"{path.name} is damaged: frames {waiting[0] + 1} to {index} cannot be decoded")
+                raise VideoError(f"{file_name(path)} is damaged: frames {waiting[0] + 1} to {index} cannot be decoded")
             yield Decoded(waiting.popleft(), shown, reformatter)
         if not waiting:
             return

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tracks.arrays import Floats, Ints
-from tracks.faults import NO_ROOM, VideoError
+from tracks.errors import PacerError
+from tracks.faults import NO_ROOM, VideoError, file_name
 from tracks.limits import MAX_PIXELS, check_length, check_pixels
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Video:
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
-    """The file and its first video stream. What goes wrong while reading becomes a `VideoError`."""
+    """The file and its first video stream. What goes wrong while reading becomes a `PacerError`."""
     import av  # A tenth of a second, which conversions without a video need not pay.
 
     try:
@@ -68,7 +69,9 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
         with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
             cover = av.stream.Disposition.attached_pic
             if not (moving := [stream for stream in container.streams.video if not stream.disposition & cover]):
-                raise VideoError(f"{path.name} has no video stream{', only sound' if container.streams.audio else ''}")
+                raise VideoError(
+                    f"{file_name(path)} has no video stream{', only sound' if container.streams.audio else ''}"
+                )
             if codec := moving[0].codec_context:
                 check_pixels(path.name, (codec.width, codec.height))
                 codec.options = {"max_pixels": str(MAX_PIXELS)}
@@ -76,7 +79,10 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
     except av.FFmpegError as error:
         if error.errno in NO_ROOM:
             raise
-        raise VideoError(f"{path.name} cannot be read as a video: {_flaw(path) or error.strerror}") from error
+        if isinstance(error, FileNotFoundError | PermissionError | MemoryError):
+            raise PacerError(f"{file_name(path)} cannot be read as a video: {error.strerror}") from error
+        flaw = _flaw(path) if isinstance(error, av.InvalidDataError | av.EOFError) else None
+        raise VideoError(f"{file_name(path)} cannot be read as a video: {flaw or error.strerror}") from error
 
 
 def _flaw(path: Path) -> str | None:
@@ -124,7 +130,7 @@ def probe(path: Path, whole: bool = False) -> Video:
                 check_length(path.name, len(stamps), 0)
                 last_length = packet.duration or 0
         if first is None or stream.time_base is None or None in stamps:
-            raise VideoError(f"{path.name} holds no pictures with timestamps")
+            raise VideoError(f"{file_name(path)} holds no pictures with timestamps")
         if whole:
             _check_whole(path, container, stream, reached)
         ticks = np.unique(np.array(stamps))
@@ -156,4 +162,4 @@ def _check_whole(path: Path, container: "InputContainer", stream: "VideoStream",
     else:
         cut = container.format.name.startswith("matroska") and reached < promised - _LOOSE_SECONDS
     if cut:
-        raise VideoError(f"{path.name} is cut short: it ends after {reached:.1f} of {promised:.1f} seconds")
+        raise VideoError(f"{file_name(path)} is cut short: it ends after {reached:.1f} of {promised:.1f} seconds")

@@ -45,6 +45,10 @@ class _Wish:
     """Does the work, and can be stopped between two steps and started anew."""
 
 
+def _work_on(footage: Footage) -> tuple[object, ...]:
+    return "assist", footage.path, footage.video.frame_count
+
+
 class Analyst:
     """One thread. A wish gives way to pre-labelling of the same or a higher rank, and pauses that of a lower one."""
 
@@ -101,7 +105,7 @@ class Analyst:
         def steps() -> Generator[None]:
             asking = partial(self._library.delivery.upcoming, project, roles, after, _UPCOMING_TASKS)
             for order in reversed((yield from self._errand(("upcoming", project, after), asking))):
-                if not self._reports.has_failed(order) and self._is_news((order.key, order.created)):
+                if self._is_news((order.key, order.created)):
                     self._begin(order, Rank.BACKGROUND)
 
         if self._is_assisted(roles) and self._library.delivery.has_api:
@@ -119,8 +123,12 @@ class Analyst:
 
     def _begin(self, order: Order, rank: Rank) -> None:
         def steps() -> Generator[Span | None]:
+            # Work that nobody asked for is not worth a second try, nor a second crash.
+            if self._reports.has_failed(order) or self._crashes.deaths("prelabel", order.key, order.created):
+                return
             footage = yield from self._errand(("footage", order.key), partial(self._library.footage, order))
-            yield from self._analyse(footage, Span(0, self._ahead - 1))
+            if not self._crashes.deaths(*_work_on(footage)):
+                yield from self._analyse(footage, Span(0, self._ahead - 1))
 
         self._add(_Wish(order.key, rank, steps))
 
@@ -133,7 +141,7 @@ class Analyst:
 
     def _analyse(self, footage: Footage, span: Span) -> Generator[Span]:
         try:
-            with in_use(footage.path), self._crashes.watching("assist", footage.path, footage.path.stat().st_size):
+            with in_use(footage.path), self._crashes.watching(*_work_on(footage)):
                 yield from footage.analyse(span, self._library.delivery.prelabeller.detector())
         except Exception as error:
             self._faults[footage] = f"the video cannot be analysed: {explain(error)}"

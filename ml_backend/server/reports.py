@@ -36,6 +36,7 @@ class _Failure:
     work: str
     """A digest of the order and its file."""
     cause: str
+    full_disk: bool
     tries: int
     due: float | None
     """Seconds of the epoch. None if it is given up."""
@@ -93,12 +94,12 @@ class Reports:
         log.info("project %d, task %d is pre-labelled", order.project, order.task)
 
     def failed(self, order: Order, error: Exception) -> None:
-        work = self._work(order)
+        work, full = self._work(order), isinstance(error, DiskFullError)
         with self._lock:
             state = self._state(order.project)
             last = state.failures.get(order.task)
-            tries = last.tries + 1 if last and (last.work, last.cause) == (work, explain(error)) else 1
-            failure = _Failure(work, explain(error), tries, _due(error, tries))
+            tries = last.tries + 1 if last and (last.work, last.full_disk) == (work, full) else 1
+            failure = _Failure(work, explain(error), full, tries, _due(full, tries))
             if state.version or len(state.failures) < _MOST_STRANGERS:
                 state.failures[order.task] = failure
             if state.version and isinstance(error, VideoError):
@@ -158,7 +159,7 @@ class Reports:
                 self._path(project, task).unlink()
 
 
-def _due(error: Exception, tries: int) -> float | None:
-    if isinstance(error, DiskFullError):
+def _due(full_disk: bool, tries: int) -> float | None:
+    if full_disk:
         return time.time() + _FULL_DISK_SECONDS[min(tries, len(_FULL_DISK_SECONDS)) - 1]
     return time.time() + _RETRY_SECONDS[tries - 1] if tries <= len(_RETRY_SECONDS) else None

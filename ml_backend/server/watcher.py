@@ -206,11 +206,13 @@ class Watcher:
 
     def _set_rates(self) -> None:
         """Ahead of the tracking, so that whoever opens a task early finds its frame rate there."""
+        crashes = Crashes(self._settings)
         while (job := self._unrated.get()) and not self._stopped.is_set():
             # The job itself meets the same fault, and reports it.
             with suppress(Exception):
-                if not (job.rated.is_set() or job.dropped):
-                    with Crashes(self._settings).watching("rate", job.order.key, job.order.created):
+                work = "rate", job.order.key, job.order.created
+                if not (job.rated.is_set() or job.dropped or crashes.deaths(*work)):
+                    with crashes.watching(*work):
                         self._delivery.with_rate(job.order)
 
     def _attach_new_projects(self, url: str) -> None:

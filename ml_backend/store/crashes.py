@@ -30,7 +30,11 @@ class Crashes:
     """Work holds a locked file, its mark, and deletes it afterwards. A mark that nobody holds tells of a death."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folder = settings.home / "cache" / "crashes"
+        self._folder = settings.private("cache/crashes")
+
+    def deaths(self, *work: object) -> list[Path]:
+        """The marks that this work has left since it last succeeded."""
+        return [mark for mark in self._folder.glob(f"{digest(*work)}-*") if mark not in _own and _is_dead(mark)]
 
     @contextmanager
     def watching(self, *work: object, wait: Callable[[], bool] = bool) -> Iterator[None]:
@@ -39,21 +43,19 @@ class Crashes:
         Work that was there at a death takes turns with other such work while `wait()` is true, so that videos that
         only ran beside the culprit are cleared.
         """
-        name = digest(*work)
-        dead = [mark for mark in self._folder.glob(f"{name}-*") if mark not in _own and _is_dead(mark)]
-        if len(dead) >= MOST_DEATHS:
+        if len(dead := self.deaths(*work)) >= MOST_DEATHS:
             raise VideoError(
                 f"Pacer died {len(dead)} times while reading this video, and now leaves it alone;"
                 f" convert it and import it anew, or delete {self._folder} and open its task to try again"
             )
-        mark = self._folder / f"{name}-{secrets.token_hex(8)}"
+        mark = self._folder / f"{digest(*work)}-{secrets.token_hex(8)}"
         with ExitStack() as stack:
             while dead and not _enter(stack, FileLock(self._folder / "turn", timeout=0.2)) and wait():
                 pass
             _own.add(mark)
             stack.callback(_own.discard, mark)
             with suppress(OSError):  # On a full disk the work goes on unwatched.
-                self._folder.mkdir(parents=True, exist_ok=True)
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 fcntl.flock(stack.enter_context(mark.open("wb")), fcntl.LOCK_EX)
                 stack.callback(mark.unlink, missing_ok=True)
             yield

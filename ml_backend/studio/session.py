@@ -213,8 +213,9 @@ class Session:
         status, reason = response.status_code, _reason(response)
         if status in (429, 503):
             self._not_before = max(self._not_before, time.monotonic() + _retry_after(response))
-        if self._key:
-            reason = reason.replace(self._key, "...")
+        for secret in filter(None, (self._key, response.request.headers.get("Authorization", "").partition(" ")[2])):
+            reason = reason.replace(secret, "...")
+        reason = reason[:400]
         if status == 401 or about_token:
             return StudioUnavailable(f"Label Studio at {self.url} refuses LABEL_STUDIO_API_KEY: {reason}", status)
         if response.is_redirect:
@@ -241,7 +242,7 @@ def _retry_after(response: httpx.Response) -> float:
 def _reason(response: httpx.Response) -> str:
     try:
         body = response.json()
-        return " ".join(_words(body.get("validation_errors") or body.get("detail") or body).split())[:400]
+        return " ".join(_words(body.get("validation_errors") or body.get("detail") or body).split())
     except (ValueError, AttributeError):
         return response.reason_phrase
 

@@ -48,7 +48,8 @@ class Server:
         return self.call(f"/status?project={project}").json()["project"]
 
     def wait_until_idle(self, project):
-        until(lambda: (state := self.state(project))["checked"] and not state["queued"] and not state["running"])
+        """Its state then."""
+        return until(lambda: (now := self.state(project))["checked"] and not (now["queued"] or now["running"]) and now)
 
 
 @pytest.fixture

@@ -11,9 +11,10 @@ VERSION = "pacer-fake-1"
 
 
 class FakePrelabeller:
-    """A video with `slow` in its name goes on until `release` is set."""
+    """A video with `slow` in its name goes on until `release` is set. `meanwhile` is called in it, and ends it."""
 
-    def __init__(self):
+    def __init__(self, meanwhile=None):
+        self.meanwhile = meanwhile
         self.release = threading.Event()
         self.started = []
         self.finished = []
@@ -27,7 +28,7 @@ class FakePrelabeller:
         return SimpleNamespace(size=320)
 
     def version(self, roles, learnt=None):
-        return VERSION
+        return f"pacer-{learnt.models[0].name}" if learnt and learnt.models else VERSION
 
     def match(self, roles, learnt=None):
         return match_classes(roles.labels, ["person", "car"])
@@ -38,12 +39,16 @@ class FakePrelabeller:
         while "slow" in path.name and not self.release.wait(0.01):
             progress(0.5)
             self.steps += 1
+            if self.meanwhile:
+                self.meanwhile()
+                self.meanwhile = None
+                self.release.set()
         progress(1.0)
         self.finished.append(path.name)
         box = {"frame": 1, "enabled": True, "x": 10, "y": 10, "width": 20, "height": 20, "rotation": 0}
         value = {"labels": ["Person"], "framesCount": frames, "sequence": [box]}
         region = {"id": "p1", "from_name": roles.box, "to_name": roles.media, "type": roles.box_type, "value": value}
-        return {"result": [region], "score": 0.5, "model_version": VERSION}
+        return {"result": [region], "score": 0.5, "model_version": self.version(roles, learnt)}
 
 
 def frames_of(prediction):

@@ -13,6 +13,7 @@ from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
+from ml_backend.workflows.learning.training_status import Outcome, read_status
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.local_studio import VERSION
@@ -70,6 +71,7 @@ def examine(settings: Settings, project: int | None) -> Iterator[Finding]:
         yield from _connection(studio, found, connected, url)
         yield from _project_settings(found, connected)
         yield from _tasks(studio, found["id"])
+        yield from _training(settings, found)
 
 
 def _opencv() -> Iterator[Finding]:
@@ -186,6 +188,12 @@ def _project_settings(project: Json, connected: Json | None) -> Iterator[Finding
         yield Finding(Level.FAULT, f"the project takes its pre-labels from {project['model_version']!r}: {mend}")
     if missing := lacking(project["label_config"]):
         yield Finding(Level.NOTE, f"the label config has no tags for {', '.join(missing)}: {mend}")
+
+
+def _training(settings: Settings, project: Json) -> Iterator[Finding]:
+    status = read_status(settings, project["id"])
+    if status and status.project == ProjectKey.of(project):
+        yield Finding(Level.FAULT if status.outcome == Outcome.FAILED else Level.NOTE, f"training: {status.text}")
 
 
 def _tasks(studio: Studio, project: int) -> Iterator[Finding]:

@@ -1,0 +1,130 @@
+"""Real processes die without warning."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ml_backend.store.crashes import MOST_DEATHS, Crashes
+from tests.faults.programs import Program
+from tests.faults.proxy import DROP, HALF
+from tests.faults.work import add_peoples_work, counts, peoples_work
+from tests.server.fakes import until
+
+DYING = """
+import os, signal
+from tracks import pictures
+
+numbered = pictures._numbered
+
+def dying(path, *more):
+    for index, frame in numbered(path, *more):
+        if index > 10 and os.environ["FATAL"] and os.environ["FATAL"] in path.name:
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield index, frame
+
+pictures._numbered = dying
+"""
+"""Run at Python's start: the process gets SIGKILL in the middle of each video with $FATAL in its name."""
+
+
+@pytest.fixture
+def program(own_home, studio, proxy, project, tmp_path):
+    (tmp_path / "home/cache").mkdir(parents=True)
+    (tmp_path / "home/cache/models").symlink_to(Path(own_home["PACER_HOME"], "cache/models"))
+    (tmp_path / "sitecustomize.py").write_text(DYING)
+    own = {"PACER_HOME": str(tmp_path / "home"), "LABEL_STUDIO_URL": proxy.url, "PYTHONPATH": str(tmp_path)}
+    # With more cores the command would decode in workers, whose deaths it survives.
+    return Program(own_home | studio.environment | own | {"PACER_CORES": "2", "FATAL": ""}, project)
+
+
+@pytest.mark.parametrize("way", ["serve", "prelabel"])
+def test_kills_in_mid_download_video_and_write_lose_and_double_nothing(
+    studio, proxy, program, project, shared, clip, way
+):
+    studio.upload(project, shared / "data/mot/TUD-Campus/video.mp4", fps=25)
+    add_peoples_work(studio, project, clip())
+    before, cache = peoples_work(studio, project), program.settings.home / "cache"
+
+    def kill_in_mid_download():
+        until(lambda: any(path.stat().st_size for path in cache.glob("files-*/*.part")))
+        program.kill()
+
+    proxy.fail("GET /data/upload", HALF, then=kill_in_mid_download)
+    proxy.fail("POST /api/predictions", DROP, then=program.kill)
+    proxy.fail("POST /api/predictions", DROP, then=program.kill, stored=True)
+    for fatal, stored in (("", 0), ("video", 0), ("", 0), ("", 1)):
+        program.environment["FATAL"] = fatal
+        with program.running(way):
+            assert program.process.wait(240) == -9, program.output
+        assert counts(studio, project)[0] == stored
+    with program.running(way):
+        assert program.settle()
+
+    (prediction,) = studio.tasks(project)[0]["predictions"]
+    assert sum(result["type"] == "videorectangle" for result in prediction["result"]) >= 5
+    assert counts(studio, project) == [1, 0, 0] and peoples_work(studio, project) == before
+    assert not [*cache.glob("files-*/*.part"), *cache.glob("crashes/*-*")]
+
+
+def test_a_video_that_kills_the_process_is_given_up_and_blames_no_other(studio, program, project, clip):
+    fatal = studio.upload(project, clip("fatal.mp4"), fps=30)
+    studio.upload(project, clip(fps=10), fps=10)
+    program.environment["FATAL"] = "fatal"
+    for way, survives in [
+        ("prelabel", False),
+        ("serve", False),
+        ("prelabel", False),
+        ("serve", True),
+        ("prelabel", True),
+    ]:
+        with program.running(way):
+            assert program.settle() == survives, program.output
+        assert not survives or re.search(f"ask {fatal}.*: Pacer died 3 times while reading this video", program.output)
+    assert counts(studio, project) == [0, 1]
+
+
+def test_an_orderly_exit_in_mid_video_is_no_death(alone):
+    script = f"""
+import pathlib, threading, time
+from ml_backend.settings import Settings
+from ml_backend.store.crashes import Crashes
+
+def work():
+    with Crashes(Settings(pathlib.Path({str(alone.home)!r}))).watching("video"):
+        begun.release()
+        time.sleep(60)
+
+begun = threading.Semaphore(0)
+for _ in range({MOST_DEATHS}):
+    threading.Thread(target=work, daemon=True).start()
+    begun.acquire()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    with Crashes(alone).watching("video"):
+        assert len(list(alone.home.glob("cache/crashes/*-*"))) == 1
+
+
+def test_a_killed_demo_takes_its_servers_along(tmp_path):
+    script = f"""
+import os, pathlib, time
+from ml_backend.workflows.setting_up.processes import service
+
+with service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path({str(tmp_path / "log")!r})) as server:
+    print(server.process.pid, flush=True)
+    time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as demo:
+        server = psutil.Process(int(demo.stdout.readline()))
+        demo.kill()
+    until(lambda: has_ended(server), 20)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
