@@ -38,7 +38,7 @@ def glimpses(
         for start in (part * number for number in range(count)):
             # This lands on a keyframe. One that lies in this part is taken at once.
             container.seek(origin + round((start + max(part - gap, 0) / 2) / tick), stream=stream)
-            pair = []
+            pair: list[tuple[float, Picture]] = []
             for frame in container.decode(stream):
                 second = ((frame.pts or 0) - origin) * tick
                 if second >= (pair[0][0] + gap if pair else start) - 0.5 / video.fps:

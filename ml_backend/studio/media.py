@@ -194,8 +194,6 @@ def _check_status(response: httpx.Response, name: str, start: int, from_studio: 
     if response.is_success:
         raise PacerError(f"the download of {name} broke off")
     message = f"{'Label Studio' if from_studio else response.url.host} answers {status} for {name}"
-    if from_studio and status in (429, 502, 503, 504):
-        raise StudioUnavailable(message, status)
     if from_studio and "/data/local-files" in response.url.path:
         message += "; it serves local files with LOCAL_FILES_SERVING_ENABLED=true and a Local Storage for their folder"
     raise _Missing(message)

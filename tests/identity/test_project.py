@@ -11,11 +11,13 @@ import pytest
 from exporters.label_studio import task
 from exporters.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.cache import Cache
 from ml_backend.identity import appearance
 from ml_backend.settings import Settings
 from ml_backend.store.people import PeopleStore
 from ml_backend.workflows.assisting.asking import Question, candidates, find
 from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.prelabelling.superseding import overwrite
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
@@ -136,6 +138,16 @@ def test_the_gallery_follows_submissions_corrections_deletions_and_a_new_embedde
     assert race.names(1) == ["L2R1", "L2R2", "L2R3"]
 
 
+def test_a_prediction_that_a_new_version_overwrites_gets_its_names_again(race, identities):
+    (plain,) = identities.studio.predictions(race.tasks[1])
+    race.submit(0, r0="Ada")
+    identities.follow(race.id)
+    overwrite(identities.studio, [plain], plain | {"model_version": f"{VERSION_PREFIX}next"})
+    assert race.names(1) == []
+    identities.follow(race.id)
+    assert race.names(1)[0] == "Ada"
+
+
 def test_a_gallery_is_shared_only_when_asked(new_race):
     one, other = new_race(1), new_race()
     one.submit(0, r0="Ada")
@@ -204,7 +216,10 @@ def test_a_forgotten_person_leaves_no_trace_and_does_not_come_back(race, timed, 
     assert (rows["3531"]["km_8"], rows["3531"]["seen"], rows["9000"]["seen"]) == ("00:32:00", 2, 0)
     assert "Ada" in json.dumps(race.studio.tasks(review))
 
+    with Cache(identities.settings).writing("a.analysis") as file:
+        file.write(b"embeddings")
     assert "Appearances: 2" in race.run("forget", "3531")
+    assert not Cache(identities.settings).find("a.analysis")
     (tmp_path / "photos/Ada Ash").rename(tmp_path / "photos/Ash Ada")
     timed("--no-bibs", "--photos", tmp_path / "photos")
     left = [race.predicted(0), race.predicted(1), race.studio.tasks(review), race.studio.tasks(dashboard)]

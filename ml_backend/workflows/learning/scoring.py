@@ -192,7 +192,7 @@ def _measurer(settings: Settings, footage: Collection) -> Callable[[Path, Video]
 
 
 def _row(name: str, count: int, videos: Sequence[Floats]) -> tuple[object, ...]:
-    whole, unknown = combined(videos), " and ".join(compress(CONDITIONS, np.isnan(videos).all(axis=0)))
+    whole, unknown = combined(videos), " and ".join(compress(CONDITIONS, map(all, np.isnan(videos).T)))
     note = unknown and f"too few targets show {unknown}: {NEUTRAL} is assumed"
     return name, count, *whole, sum(whole), record(whole), note
 
