@@ -21,7 +21,7 @@ from torch.nn import functional
 from ml_backend.models import graphs
 from ml_backend.models.network import WORKERS, Graph, Network, has_cuda, load_network
 from ml_backend.models.training_targets import Targets, targets
-from ml_backend.models.training_tiles import USUAL_SIDE, Example, Tiler
+from ml_backend.models.training_tiles import USUAL_SIDE, Tiler
 from ml_backend.models.weights import Weights
 from tracks.arrays import Floats
 from tracks.errors import PacerError
@@ -62,12 +62,11 @@ class Head:
             )
         self._strides = [int(stride) for stride in self._graph.module.stride]
 
-    def fit(
-        self, examples: Sequence[Example], size: int, cache: Path, steps: int, progress: Callable[[float], None]
-    ) -> None:
+    def fit(self, tiler: Tiler, cache: Path, steps: int, progress: Callable[[float], None]) -> None:
         """A fixed amount of work, whatever the number of examples and however busy the machine."""
         body = load_network(self._body, cache / f"{self._weights.digest}-body")
-        tiler, random = Tiler(examples, size), np.random.default_rng(0)
+        random = np.random.default_rng(0)
+        torch.set_num_threads(WORKERS)
         # Larger tiles make smaller batches, so that the time stays about the same.
         batch = max(round(_BATCH * (USUAL_SIDE / tiler.side) ** 2), _BATCH // _FRESH)
         fresh = _ROUND * batch * _FRESH // _BATCH

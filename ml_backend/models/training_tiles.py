@@ -52,11 +52,13 @@ class Example:
 class Tiler:
     """Several threads may use it at once."""
 
-    def __init__(self, examples: Sequence[Example], largest: int) -> None:
+    def __init__(self, examples: Sequence[Example], classes: Sequence[int], largest: int) -> None:
+        """Tiles are cut around the targets of these classes, each of which some example must show."""
         self._examples = examples
-        shown = np.unique(np.concatenate([example.marks.classes for example in examples]))
-        self._showing = {kind: [one for one in examples if kind in one.marks.classes] for kind in shown.tolist()}
-        sides = np.concatenate([sizes(example.marks.xyxy).max(axis=1) for example in examples])
+        self._showing = {kind: [one for one in examples if kind in one.marks.classes] for kind in classes}
+        sides = np.concatenate([sizes(one.marks.xyxy[np.isin(one.marks.classes, classes)]) for one in examples]).max(
+            axis=1
+        )
         self.side = _rounded_up(min(max(1.8 * float(np.percentile(sides, 90)), USUAL_SIDE), largest), _ALIGN)
 
     def tile(self, number: int) -> tuple[Picture, Marks]:

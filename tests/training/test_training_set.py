@@ -12,7 +12,7 @@ from ml_backend.models.training_targets import targets
 from ml_backend.models.training_tiles import Example, Marks, Tiler
 from ml_backend.workflows.learning.training_split import Split
 from ml_backend.workflows.learning.training_trial import scores
-from ml_backend.workflows.learning.training_work import Clip, submitted_work
+from ml_backend.workflows.learning.training_work import Clip, chosen_work
 from tracks.annotation import Annotation, Behaviour
 from tracks.boxes import centres
 from tracks.stills import to_jpeg
@@ -87,12 +87,12 @@ def test_ground_truth_or_else_the_newest_submission_counts():
         work(2, (3, "newest", {}), (2, "older", {}), (4, "skipped", {"was_cancelled": True})),
         work(3, (5, "skipped", {"was_cancelled": True})),
     ]
-    assert submitted_work(tasks, 10)[1] == {"truth": "0001", "newest": "0003"}
+    assert chosen_work(tasks, 10)[1] == {"truth": "0001", "newest": "0003"}
 
 
 def test_a_huge_project_gives_its_newest_tasks_and_keeps_a_rare_label():
     tasks = (work(task, (task, "Toy" if task in (3, 4) else "Person", {})) for task in range(1000))
-    assert [each.task["id"] for each in submitted_work(tasks, 6)[0]] == [3, 4, 996, 997, 998, 999]
+    assert [each.task["id"] for each in chosen_work(tasks, 6)[0]] == [3, 4, 996, 997, 998, 999]
 
 
 def test_one_video_is_tested_on_runs_apart_from_what_is_learnt():
@@ -123,7 +123,7 @@ def test_the_least_work_that_can_be_tested(frames, images, classes):
 def test_tiles_carry_their_boxes_along():
     picture = np.zeros((360, 640, 3), dtype=np.uint8)
     picture[100:180, 400:450, 0] = 255
-    tiler = Tiler([Example(to_jpeg(picture, 640), marks([400, 100, 450, 180]))], 640)
+    tiler = Tiler([Example(to_jpeg(picture, 640), marks([400, 100, 450, 180]))], [0], 640)
     tiles = [tiler.tile(number) for number in range(40)]
     reds = [tile[y, x, 0] > 100 for tile, on in tiles for x, y in centres(on.xyxy).astype(int)]
     assert len(reds) > 30

@@ -15,7 +15,7 @@ from label_configs.roles import read_roles
 from ml_backend.cache import digest
 from ml_backend.models.detections import Detector
 from ml_backend.models.loading import load_detector
-from ml_backend.models.training_tiles import Example
+from ml_backend.models.training_tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial, Version
@@ -120,20 +120,19 @@ class _Training:
         source = digest(work, self._weights.digest, self._class_of, self._query, self._settings.training_steps)
         earlier = [version for version in self._shelf.versions() if version.kind == Kind.DETECTOR]
         if earlier and earlier[-1].source == source and not again:
-            message = f"the work is unchanged since {earlier[-1].name} ({earlier[-1].state}), so nothing was trained"
+            last = earlier[-1]
+            message = f"nothing to train: the work is unchanged since {last.name} ({last.state}): {verdict(last)}"
             return Status(self._key, Outcome.UNCHANGED, message, notes=tuple(self._reader.notes))
         split, live = Split(clips, len(self._names)), self._prelabeller.detector(self._roles, self._shelf.live())
         self._check(split, live)
         learnt = self._examples(split, split.learnt, MOST_TO_LEARN, "Taking pictures to learn from")
         tested = self._examples(split, split.tested, MOST_TO_TEST, "Taking pictures to test on")
 
-        self._report("Training", 0)
+        self._report("Learning", 0)
         from ml_backend.models.training import Head  # Refusals do without torch.
 
-        head = Head(self._weights, self._names)
-        head.fit(
-            learnt, self._query.size, self._converted, self._settings.training_steps, partial(self._report, "Training")
-        )
+        head, tiler = Head(self._weights, self._names), Tiler(learnt, split.classes, self._query.size)
+        head.fit(tiler, self._converted, self._settings.training_steps, partial(self._report, "Learning"))
         configured = self._scores(self._base, tested, "Testing the configured detector")
         before = configured if live is self._base else self._scores(live, tested, "Testing the live detector")
         kept = split.classes

@@ -32,7 +32,8 @@ class Split:
         for kind in np.argsort(self.counts, kind="stable").tolist():
             for more in self._ways(kind):
                 tested = [old | new for old, new in zip(self.tested, more, strict=True)]
-                if all(self._suffices(tested, each) for each in (*served, kind)):
+                learnt = self._apart_from(tested)
+                if all(self._suffices(learnt, tested, each) for each in (kind, *served)):
                     self.tested, served = tested, [*served, kind]
                     break
         self.classes = sorted(served)
@@ -72,8 +73,8 @@ class Split:
             runs.append(clip.shows[:, kind] & (place >= _RUN[0]) & (place < _RUN[1]))
         yield runs
 
-    def _suffices(self, tested: Frames, kind: int) -> bool:
-        to_test, to_learn = self._count(tested, kind), self._count(self._apart_from(tested), kind)
+    def _suffices(self, learnt: Frames, tested: Frames, kind: int) -> bool:
+        to_test, to_learn = self._count(tested, kind), self._count(learnt, kind)
         return to_test >= LEAST_TO_TEST and to_learn >= max(LEAST_TO_LEARN, to_test)
 
     def _apart_from(self, tested: Frames) -> Frames:

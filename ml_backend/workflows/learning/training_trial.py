@@ -11,7 +11,7 @@ from tracks.arrays import Floats
 from tracks.boxes import areas, intersections, iou
 from tracks.stills import from_jpeg
 
-MEASURE = "F1 at IoU 0.5 to 0.9"
+MEASURE = "mean F1 (IoU 0.5 to 0.9)"
 _OVERLAPS = np.linspace(0.5, 0.9, 5)
 
 

@@ -19,6 +19,7 @@ from ml_backend.models.training_tiles import Example, Marks
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.workflows.identifying.sightings import submitted_work
 from tracks.annotation import OCCLUDED, Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints, Picture
 from tracks.errors import PacerError
@@ -43,7 +44,7 @@ class Work:
     labels: frozenset[str]
 
 
-def submitted_work(tasks: Iterable[Json], most: int) -> tuple[list[Work], dict[str, str]]:
+def chosen_work(tasks: Iterable[Json], most: int) -> tuple[list[Work], dict[str, str]]:
     """Of at most so many tasks, oldest first; and when each label was first used."""
     works: list[Work] = []
     first_use: dict[str, str] = {}
@@ -56,10 +57,8 @@ def submitted_work(tasks: Iterable[Json], most: int) -> tuple[list[Work], dict[s
 
 
 def _work_of(task: Json) -> Work | None:
-    """Of several, the ground truth or else the newest: a review comes after what it corrects."""
-    if not (submitted := [one for one in task["annotations"] if not one.get("was_cancelled")]):
+    if not (best := submitted_work(task)):
         return None
-    best = max(submitted, key=lambda one: (bool(one.get("ground_truth")), one["updated_at"], one["id"]))
     results = best.get("result") or []
     values = (result.get("value") for result in results if isinstance(result, dict))
     lists = (value.get(key) for value in values if isinstance(value, dict) for key in ("labels", "rectanglelabels"))
@@ -122,7 +121,7 @@ class WorkReader:
     def __init__(self, studio: Studio, media: Media, project: int, roles: Roles) -> None:
         self._media, self._roles = media, roles
         tasks = studio.tasks(project, where("total_annotations", "greater", 0))
-        self._works, self._first_use = submitted_work(tasks, MOST_VIDEOS if roles.is_video else MOST_IMAGES)
+        self._works, self._first_use = chosen_work(tasks, MOST_VIDEOS if roles.is_video else MOST_IMAGES)
         self._tasks = {work.task["id"]: work.task for work in self._works}
         self.notes: list[str] = []
         if not self._works:
