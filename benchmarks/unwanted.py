@@ -9,15 +9,16 @@ There a box is wanted if it lies on such a person, and every other proposed box 
 """
 
 import argparse
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from typer.testing import CliRunner
 
 from benchmarks import unwanted_footage as footage
 from importers.label_studio import annotation
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.cli import app
 from ml_backend.learning.unwanted import Filter
 from ml_backend.learning.unwanted_fitting import Examples, learn
 from ml_backend.learning.unwanted_traits import traits_of, view_of
@@ -27,7 +28,6 @@ from ml_backend.workflows.learning.filtering import ASKED, UNASKED
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.projects import create_project
-from tests.command import PACER
 from tracks.boxes import to_xyxy
 from tracks.names import check_id
 from tracks.video import probe
@@ -81,7 +81,7 @@ class Bench:
             kept = [region for region, hits in first.items() if hits.mean() >= 0.5]
             left = {*kept, *map(check_id, kept)}
             self.studio.add_annotation(task, {"result": [result for result in results if result["id"] in left]})
-            said = subprocess.run([*PACER, "filter", str(project)], check=True, capture_output=True, text=True).stdout
+            said = CliRunner().invoke(app, ["filter", str(project)], catch_exceptions=False).stdout
             after = prelabels(1)[2]
         finally:
             self.studio.delete_project(project)

@@ -42,7 +42,7 @@ CUES = {
     "standing": Cue("never move much", (Measure.PEAK,), 0.025, little_motion=True),
     "slow": Cue("move slowly", (Measure.SPEED, Measure.PEAK), 0.025, little_motion=True),
     "staying": Cue("stay where they are", (Measure.REACH, Measure.PEAK), 0.01, little_motion=True),
-    "escort": Cue("go along with the camera", (Measure.DRIFT,), 0.01, little_motion=True),
+    "escort": Cue("go along with the camera", (Measure.DRIFT, Measure.PEAK), 0.01, little_motion=True),
     "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001),
     "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002),
     "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_view=True),
@@ -111,7 +111,7 @@ class Filter:
         """Those of a video's tracks that it holds back, each with a rule that does."""
         by_view = any(CUES[rule.cue].by_view for rule in self.rules)
         traits = traits_of(tracks, analysis, view_of(path, analysis) if by_view else NO_VIEW)
-        found = {row: rule for rule in reversed(self.rules) for row in np.flatnonzero(rule.holds(traits))}
+        found = {row: rule for rule in reversed(self.rules) for row in np.flatnonzero(rule.holds(traits)).tolist()}
         return {tracks[row]: found[row] for row in sorted(found)}
 
     def holds(self, traits: Traits) -> Bools:

@@ -41,6 +41,7 @@ class Sifter:
         self._hints: set[int] = set()
         self._prompted, self._stopped = threading.Event(), threading.Event()
         self._learnt_from: dict[int, list[Json]] = {}
+        self._process: subprocess.Popen[bytes] | None = None
         if delivery.has_api:
             threading.Thread(target=self._sift, daemon=True).start()
 
@@ -53,6 +54,8 @@ class Sifter:
     def stop(self) -> None:
         self._stopped.set()
         self._prompted.set()
+        if self._process:
+            self._process.kill()
 
     def _sift(self) -> None:
         sweep = time.monotonic() + _SWEEP_SECONDS
@@ -91,18 +94,13 @@ class Sifter:
         """False if it is worth trying again with the same work."""
         command, pipe = [sys.executable, "-P", "-c", f"import {__name__} as sifter; sifter.main()"], subprocess.PIPE
         with subprocess.Popen(["nice", "-n", "19", *command], stdin=pipe, stdout=pipe) as process:
-            order: bytes | None = pickle.dumps((self._settings, project))
-            while not self._stopped.is_set():
-                try:
-                    said = process.communicate(order, timeout=0.2)[0].decode()
-                except subprocess.TimeoutExpired:
-                    order = None
-                    continue
-                for line in said.splitlines():
-                    log.info("filter of project %d: %s", project, line)
-                return not process.returncode
-            process.kill()
-        return False
+            self._process = process
+            if self._stopped.is_set():
+                process.kill()
+            said = process.communicate(pickle.dumps((self._settings, project)))[0]
+        for line in said.decode().splitlines():
+            log.info("filter of project %d: %s", project, line)
+        return not process.returncode
 
 
 def main() -> None:

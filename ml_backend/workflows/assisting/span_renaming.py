@@ -76,7 +76,8 @@ def _pieces(span: Region, renamings: Sequence[Renaming]) -> dict[str, list[Json]
 
 
 def _runs(span: Region, renamings: Sequence[Renaming]) -> Iterator[tuple[int, int]]:
-    for one in next((one["value"].get("ranges") for one in span.results if "timelinelabels" in one["value"]), 0) or ():
+    value: Json = next((one["value"] for one in span.results if "timelinelabels" in one["value"]), {})
+    for one in value.get("ranges") or ():
         start, stop = sorted((int(one["start"]), int(one["end"])))
         cuts = {at for each in renamings for at in (each.first, each.stop) if start <= at < stop}
         yield from pairwise(sorted({start - 1, stop, *cuts}))

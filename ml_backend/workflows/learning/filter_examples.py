@@ -2,13 +2,14 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from importers.label_studio import Json as Result
 from importers.label_studio import annotation, timing
 from importers.label_studio_press import Region, regions
 from importers.sources import blaming
@@ -34,7 +35,7 @@ _MOST_TRACKS = 3000
 _FOLDER = "examples"
 
 
-def parsed(results: Sequence[Json], order: Order, video: Video) -> Annotation:
+def parsed(results: Sequence[Result], order: Order, video: Video) -> Annotation:
     return annotation(results, "", video, timing(results, order.rate).rate or order.rate).annotation
 
 
@@ -56,8 +57,8 @@ class ExampleReader:
         self.faults: list[str] = []
 
     def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
-        """From these briefly listed tasks, the newest first. None while nobody has deleted a track: until then no
-        model is loaded and no video analysed."""
+        """From these briefly listed tasks, the newest first. None while there is no filter and nobody has deleted a
+        track: until then no model is loaded and no video analysed."""
         recipe = (FORMAT, self._delivery.prelabeller.embedder_digest, self._roles.labels)
         files = {task["id"]: self._folder / digest(task, recipe) for task in tasks}
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -66,15 +67,18 @@ class ExampleReader:
         found = {number: part for number, file in files.items() if (part := _load(file)) is not None}
         for place, (number, file) in enumerate([*files.items()] * 2):
             # An empty file marks a task without deletions. It is read again once another task has some.
-            in_earnest = any(not part.wanted.all() for part in found.values())
+            in_earnest = self._in_earnest(found.values())
             if number not in found and (in_earnest or not file.exists()):
                 show(min(place, len(files)), len(files))
                 if (part := self._try(number, file, in_earnest)) is not None:
                     found[number] = part
         parts = [found[number] for number in files if len(found.get(number, ()))]
-        if all(part.wanted.all() for part in parts):
+        if not (parts and self._in_earnest(parts)):
             return None
         return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MOST_TRACKS) + 1])
+
+    def _in_earnest(self, parts: Iterable[Examples]) -> bool:
+        return bool(self._learnt.filter) or any(not part.wanted.all() for part in parts)
 
     def _try(self, number: int, file: Path, in_earnest: bool) -> Examples | None:
         """A task that cannot be read counts as empty this time, and is tried again the next."""
@@ -114,18 +118,19 @@ class ExampleReader:
         traits.looks[self._forgotten(number, submitted, judged)] = np.nan
         return Examples(traits, judged.wanted, judged.seconds, np.full(len(tracks), number))
 
-    def _shown(self, work: Json, predictions: Sequence[Json]) -> list[Json]:
-        """The pre-labels that the annotator started from; none if no proposed keyframe stands in the work. Of several
-        that fit, the one that Label Studio names, else the shortest: what a filter held back, nobody deleted."""
-        saved = regions(work["result"], self._roles)
-
-        def fit(prediction: Json) -> tuple[bool, bool, int]:
-            proposed = regions(prediction["result"], self._roles)
-            standing = any(_stands(region, saved.get(region.id)) for region in proposed.values())
-            return standing, prediction["id"] == work.get("parent_prediction"), -len(proposed)
-
-        best = max(predictions, key=fit)
-        return best["result"] if fit(best)[0] else []
+    def _shown(self, work: Json, predictions: Sequence[Json]) -> list[Result]:
+        """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
+        the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
+        Studio names, else the shortest: what a filter held back, nobody deleted."""
+        saved, fitting = regions(work["result"], self._roles), []
+        for prediction in sorted(predictions, key=lambda one: len(one["result"])):
+            proposed = regions(prediction["result"], self._roles).values()
+            labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
+            if shown := [result for region in proposed if region.label in labels for result in region.results]:
+                if prediction["id"] == work.get("parent_prediction"):
+                    return shown
+                fitting.append(shown)
+        return next(iter(fitting), [])
 
     def _forgotten(self, number: int, submitted: Annotation, judged: Evidence) -> list[int]:
         clip = self._people.clips().get(number) if self._people.exists() else None

@@ -71,7 +71,7 @@ def filter_project(
         examples = reader.read(tasks := latest_work(delivery.studio, project), show)
         live, outcome = Filter.load(model.path, embedder) if model else Filter(), Outcome(faults=reader.faults)
         if examples is None:
-            outcome.lines.append(f"Nothing to learn: no pre-label was deleted in the {len(tasks)} submitted tasks.")
+            outcome.lines.append(f"Nothing to learn: no deleted pre-label was found (submitted tasks: {len(tasks)}).")
         else:
             outcome.lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
             tried = learn(examples, live, bar.caution)
