@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
-from threadpoolctl import threadpool_limits
-
 from label_configs.roles import Roles
 from ml_backend.settings import Settings
 from ml_backend.store.crashes import Crashes
@@ -93,8 +91,7 @@ class _Round:
         self._delivery.prelabeller.load()
         self._outcome.notes += _unmatched_note(self._delivery.check_labels(*self._recipe))
         orders, flying, ended = self._orders(), dict[Future[bool], int](), 0
-        # NumPy's threads spin while they wait for each other, which takes tenfold the time when the cores are busy.
-        with closing(hire(total)) as crew, threadpool_limits(1, "blas"), ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
+        with closing(hire(total)) as crew, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
             try:
                 while True:
                     crew.tend()

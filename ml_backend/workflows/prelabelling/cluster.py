@@ -35,10 +35,12 @@ try:
 except ImportError:
     raise PacerError("--ray needs Ray: install Pacer with its extra, as in pip install '.[ray]'") from None
 
-CHUNK_BYTES = 8 * 2**20
+_CHUNK_BYTES = 8 * 2**20
 """Of a file in one message. A transfer holds no more in memory."""
 _PORTS = {"": 6379, "ray": 10001}
 """Of a cluster's head, and of its server for clients on other machines."""
+_MOST_CORES = 8
+"""That one video gains from. A small job leaves the rest of a node to others."""
 _LOOK_SECONDS = 1.0
 _EMPTY_SECONDS = 300
 """How long to wait with no worker, for a node to come back or for other jobs to free its cores."""
@@ -78,17 +80,18 @@ class _Actor:
     prelabeller: Prelabeller
 
     def __call__(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: Learnt) -> Json:
-        started = False
+        was_alive = False
         try:
+            ray.get(self.handle.share.remote())
+            was_alive = True
             answer = self.handle.run.remote(self._job(path, roles, rate, learnt))
-            started = True
             while not ray.wait([answer], timeout=_LOOK_SECONDS)[0]:
                 progress(ray.get(self.handle.share.remote()))
             made = ray.get(answer)
         except RayError as error:
             if isinstance(error, RayTaskError):
                 raise Unfit(f"{self.node}: {_words(error)}") from None
-            raise WorkerLost(f"on {self.node}, {_words(error)}", started) from None
+            raise WorkerLost(f"on {self.node}, {_words(error)}", was_alive) from None
         if isinstance(made, Failure):
             raise made.error(self.node)
         # The node knows the weights under other names.
@@ -128,7 +131,7 @@ class _Actor:
             there = ray.get(self.handle.hold.remote(name))
             file.seek(0)
             while not there:
-                first, chunk = not file.tell(), file.read(CHUNK_BYTES)
+                first, chunk = not file.tell(), file.read(_CHUNK_BYTES)
                 there = ray.get(self.handle.receive.remote(name, chunk, first))
                 if not (there or chunk):
                     raise PacerError(f"{path.name} was deleted from the cache of {self.node} as it arrived")
@@ -178,7 +181,8 @@ class Cluster(Crew):
         for key, node in nodes.items():
             if key not in self._seats:
                 cores, memory, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "memory", "GPU"))
-                self._seats[key] = seats(cores, memory, gpus, -(-self._videos // len(nodes)))
+                videos = -(-self._videos // len(nodes))
+                self._seats[key] = seats(min(cores, videos * _MOST_CORES), memory, gpus, videos)
             for number, seat in enumerate(self._seats[key]):
                 if (key, number) not in self._seated:
                     self._seated[key, number] = self._start(node, seat)

@@ -44,7 +44,7 @@ class Seat:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Otherwise each library starts a thread for every core of the machine."""
+        """Otherwise each library starts a thread for every core of the machine. Ray imports NumPy before Pacer."""
         return dict.fromkeys(_THREAD_LIMITS, str(self.cores)) | {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -86,15 +86,19 @@ class Crew:
         self._idle.put(new)
 
     def predict(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: Learnt) -> Json:
-        """Waits for a free worker, and for another if that one dies. Thread-safe."""
+        """Waits for a free worker, and for another if that one dies. Thread-safe.
+
+        Once one `progress` has raised, all must: its worker is still at work on that video.
+        """
         deaths = 0
         while True:
-            progress(0)
             try:
                 chosen = self._idle.get(timeout=0.5)
             except queue.Empty:
+                progress(0)
                 continue
             try:
+                progress(0)
                 made = chosen(path, roles, rate, progress, learnt)
             except WorkerLost as lost:
                 self.workers.remove(chosen)

@@ -189,7 +189,7 @@ class Delivery:
             return order
         path = self.fetch(order)
         with in_use(path):
-            rate = rate_data(order.roles, probe(path))
+            rate = rate_data(order.roles, probe(path, whole=True))
         with self._rate_lock(order):
             free = (*UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
             unused = self.studio.task(order.project, order.task, *free)
