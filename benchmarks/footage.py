@@ -12,6 +12,9 @@ from tracks.pictures import decode
 from tracks.video import probe
 
 VARIANTS = ("mirrored", "reversed", "shaken", "portrait", "half-rate", "double-speed")
+HARD = {"dark": (320, 0.3, 0, 320), "noisy": (256, 0.2, 2, 256), "far": (256, 0.35, 0, 640)}
+"""The longer side in pixels, the share of the light that is left, the noise in grey levels, and the longer side of the
+plain frame that the picture is set in."""
 _LONGEST_SIDE = 960
 
 
@@ -39,8 +42,34 @@ def derive(sequence, variant, folder):
         middle = centres(xyxy) @ move[:, :2].T + move[:, 2]
         here[:, 0], here[:, 2:6] = frame, to_xywh(around(middle, sizes(xyxy))) + np.array([1, 1, 0, 0])
         rows.append(here[(middle[:, 0] >= 0) & (middle[:, 0] < size[0])] if variant == "portrait" else here)
-    np.savetxt(made / "gt/gt.txt", np.concatenate(rows), "%g", ",")
-    (made / "seqinfo.ini").write_text(f"[Sequence]\nseqLength={len(order)}\n")
+    return _with_truth(made, np.concatenate(rows), len(order))
+
+
+def degrade(sequence, variant, folder):
+    """Write the sequence darkened and shrunk as `folder`/NAME and return that."""
+    side, light, noise, frame_side = HARD[variant]
+    video, random = probe(sequence / "video.mp4"), np.random.default_rng(0)
+    size, whole = (
+        np.round(np.array(video.size_wh) * n / max(video.size_wh) / 2).astype(int) * 2 for n in (side, frame_side)
+    )
+
+    def degraded(frame):
+        picture = frame.picture(tuple(size.tolist())) * light
+        picture = np.clip(picture + random.normal(0, noise, picture.shape) + 0.5, 0, 255).astype(np.uint8)
+        return np.pad(picture, ((0, whole[1] - size[1]), (0, whole[0] - size[0]), (0, 0)), constant_values=20)
+
+    made = folder / sequence.name
+    (made / "gt").mkdir(parents=True)
+    pictures = map(degraded, decode(sequence / "video.mp4", video))
+    write_video(made / "video.mp4", pictures, fps=video.fps, options={"preset": "veryfast", "crf": "23"})
+    truth = np.loadtxt(sequence / "gt/gt.txt", delimiter=",")
+    truth[:, 2:6] = (truth[:, 2:6] - [1, 1, 0, 0]) * np.tile(size / video.size_wh, 2) + [1, 1, 0, 0]
+    return _with_truth(made, truth, video.frame_count)
+
+
+def _with_truth(made, rows, frame_count):
+    np.savetxt(made / "gt/gt.txt", rows, "%g", ",")
+    (made / "seqinfo.ini").write_text(f"[Sequence]\nseqLength={frame_count}\n")
     return made
 
 

@@ -21,6 +21,7 @@ import numpy as np
 from benchmarks.footage import VARIANTS, derive, looped
 from benchmarks.peer import Peer
 from benchmarks.scoring import score
+from ml_backend.cache import Cache
 from ml_backend.settings import Settings
 from ml_backend.workflows.prelabelling.tracking_files import track_files
 from tracks.video import probe
@@ -97,12 +98,15 @@ def speed(sequences, work, options):
     warm_up = looped(_largest(sequences), work / "short.mp4", 1)
     frames, starts = probe(video).frame_count, []
 
-    def watch(path, length):
+    def watch(name):
         starts.append(time.perf_counter())
         return lambda share: None
 
-    track_files(Settings.from_environment(), [warm_up, video], work / "tasks.json", None, [], watch)
+    settings = Settings.from_environment()
+    empty_cache(settings)
+    track_files(settings, [warm_up, video], work / "tasks.json", None, [], watch)
     ours = frames / (time.perf_counter() - starts[-1])
+    empty_cache(settings)
     start = time.perf_counter()
     subprocess.run([*PACER, "track", warm_up, "-o", work / "tasks.json"], check=True, capture_output=True)
     print(
@@ -123,8 +127,14 @@ def memory(sequences, work, options):
     report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
     for seconds in (1, 60, 900):
         video = looped(_largest(sequences), work / f"{seconds}.mp4", seconds)
+        empty_cache(Settings.from_environment())
         command = [sys.executable, "-c", report, *PACER, "track", video, "-o", work / "tasks.json"]
         print(f"{seconds} s of video: {subprocess.check_output(command, text=True).strip()} MB at the peak", flush=True)
+
+
+def empty_cache(settings):
+    for kept in Cache(settings).folder.glob("*.analysis"):
+        kept.unlink()
 
 
 def _largest(sequences):

@@ -1,14 +1,16 @@
 """Small drawings as SVG, for a page or a file. All text is escaped here."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from exporters.cast import Band
 from exporters.colours import Colour, is_light
 from tracks.arrays import Floats
+from tracks.miss_rate import Curve
 from tracks.track import Span
 
 _LANE, _MARGIN, _AXIS = 18, 170, 800
@@ -108,3 +110,30 @@ def plots(success: Sequence[float], precision: Sequence[float]) -> str:
         parts += [_label(left, top - 10, title), _label(left + width / 2, top + height + 34, axis, "middle")]
         left += width + 70
     return _svg((left - 50, top + height + 44), "Success and precision plots", parts)
+
+
+def miss_rates(curves: Mapping[str, Curve], title: str) -> str:
+    """Miss rate against false positives per image, both on logarithmic axes, for two curves."""
+    (width, height), (left, top) = (480, 320), _PLOT_CORNER
+    lowest = 0.01 if min(curve.miss_rate.min() for curve in curves.values()) < 0.1 else 0.1
+
+    def x(false_per_image: Floats | float) -> Any:
+        return left + width * (np.log10(np.clip(false_per_image, 0.001, 10)) + 3) / 4
+
+    def y(miss_rate: Floats | float) -> Any:
+        return top + height * np.log(np.clip(miss_rate, lowest, 1)) / np.log(lowest)
+
+    parts = ['<rect width="100%" height="100%" fill="#fff"/>', _label(left, top - 10, f"Miss rate, %: {title}")]
+    for tick in (0.001, 0.01, 0.1, 1, 10):
+        parts.append(f'<path d="M{x(tick):.0f} {top}v{height}" stroke="#e2e2e2"/>')
+        parts.append(_label(x(tick), top + height + 16, f"{tick:g}", "middle"))
+    for tick in (tick for tick in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1) if tick >= lowest):
+        parts.append(f'<path d="M{left} {y(tick):.0f}h{width}" stroke="#e2e2e2"/>')
+        parts.append(_label(left - 6, y(tick) + 4, f"{100 * tick:g}", "end"))
+    along = np.geomspace(0.001, 10, width)
+    for place, ((name, curve), colour) in enumerate(zip(curves.items(), ("#b3541e", "#1f5fd0"), strict=True)):
+        parts.append(_line(x(along), y(curve.at(along)), colour, 2))
+        legend = f"{name}: {100 * curve.log_average:.1f}% log-average"
+        parts.append(_label(left + 8, top + height - 26 + 16 * place, legend, fill=colour))
+    parts.append(_label(left + width / 2, top + height + 34, "False positives per image", "middle"))
+    return _svg((left + width + 20, top + height + 44), "Miss rate against false positives per image", parts)

@@ -70,6 +70,14 @@ class Annotation:
         """The behaviours proper."""
         return [one for one in self.behaviours if not is_label(one.label, *SPAN_LABELS)]
 
+    def worked_frames(self) -> Bools:
+        """(frame_count,) from the first keyframe to the last, without the excluded ones. People often label only a part
+        of a video, and the rest is no background."""
+        ends = [frame for track in self.targets for frame in track.keyframes.frames[[0, -1]]]
+        worked = np.zeros(self.video.frame_count, dtype=bool)
+        worked[max(min(ends, default=0), 0) : max(ends, default=len(worked)) + 1] = True
+        return worked & ~self.excluded_frames()
+
     def excluded_frames(self) -> Bools:
         """(frame_count,). An Excluded span that names a target excludes only that target."""
         excluded = np.zeros(self.video.frame_count, dtype=bool)

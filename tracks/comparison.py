@@ -82,7 +82,7 @@ def compare(truth: Annotation, result: Annotation) -> Comparison:
 
     # Some trackers write 0 for every confidence, which reads as a flag.
     scored = result_rows.counted() if result_rows.reading(Reading.FLAG).any() else ~result_rows.set_aside()
-    scored &= ~excluded[result_rows.frames] & ~_forgiven(true_rows, true_xyxy, result_rows.frames, result_xyxy)
+    scored &= ~excluded[result_rows.frames] & ~forgiven(true_rows, true_xyxy, result_rows.frames, result_xyxy)
     true = Boxes.of(true_rows, true_xyxy, true_rows.counted() & ~excluded[true_rows.frames])
     found = Boxes.of(result_rows, result_xyxy, scored)
     if (count := true.target_count + found.target_count) > MAX_TARGETS:
@@ -100,10 +100,10 @@ def best_pairs(gains: Floats) -> tuple[Ints, Ints]:
     return rows[gaining], columns[gaining]
 
 
-def _forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bools:
+def forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bools:
     """The result's boxes that are neither right nor wrong: on a distractor, as MOT17 has it, or on no target and
     mostly inside an ignored region."""
-    counted, forgiven = truth.counted(), np.zeros(len(frames), dtype=bool)
+    counted, spared = truth.counted(), np.zeros(len(frames), dtype=bool)
     ignored = truth.spread([is_label(track.label, IGNORE) for track in truth.tracks]) > 0
     classes = [*DISTRACTORS, *([_MOT20_DISTRACTOR] if truth.annotation.name.startswith("MOT20") else [])]
     distracting = (
@@ -115,6 +115,6 @@ def _forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Boo
         ious = iou(true_xyxy[true, None], xyxy[None, found])
         rows, columns = best_pairs(np.where(ious >= SAME_TARGET - np.finfo(float).eps, ious, 0))
         covered = intersections(true_xyxy[true[ignored[true]], None], xyxy[None, found]).max(axis=0, initial=0)
-        forgiven[found] = covered > areas(xyxy[found]) / 2
-        forgiven[found[columns]] = distracting[true[rows]]
-    return forgiven
+        spared[found] = covered > areas(xyxy[found]) / 2
+        spared[found[columns]] = distracting[true[rows]]
+    return spared

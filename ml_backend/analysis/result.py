@@ -1,6 +1,9 @@
 """What one pass over a video leaves for tracking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from ml_backend.models.detections import Detections
 from tracks.arrays import Bools, Floats, Ints
@@ -26,3 +29,11 @@ class Analysis:
     """(M,) the detections that have an embedding, rising."""
     embeddings: Floats
     """(M, D)"""
+
+    def above(self, score: float) -> Self:
+        """Without the weaker detections."""
+        kept = self.detections.scores >= score
+        still = kept[self.embedded]
+        embedded = (np.cumsum(kept) - 1)[self.embedded[still]]
+        found, samples = self.detections[kept], self.samples[kept]
+        return replace(self, detections=found, samples=samples, embedded=embedded, embeddings=self.embeddings[still])

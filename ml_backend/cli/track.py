@@ -1,7 +1,7 @@
 """`pacer track`"""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,36 +9,56 @@ import typer
 
 from tracks.errors import PacerError
 
+Labels = Annotated[str, typer.Option(metavar="A,B", help="What to track in video files. By default, Person.")]
+
 
 def run(
     videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Write importable tasks here.")],
-    labels: Annotated[str, typer.Option(metavar="A,B", help="What to track. By default, Person.")] = "",
+    labels: Labels = "",
     config: Annotated[
         str | None, typer.Option(metavar="NAME", help="The config that the tasks are for: Pacer's, or an XML file.")
     ] = None,
+    learnt: Annotated[
+        str | None, typer.Option(metavar="PROJECT", help="Use the models learnt for this project, or under this name.")
+    ] = None,
 ) -> None:
     """Pre-label videos without Label Studio."""
-    from tqdm import tqdm
-
     from ml_backend.settings import Settings
+    from ml_backend.store.shelf import NOTHING_LEARNT
+    from ml_backend.workflows.learning.versions import live_models
     from ml_backend.workflows.prelabelling.tracking_files import track_files
 
-    with ExitStack() as current:
-
-        def watch(path: Path, frames: int) -> Callable[[float], None]:
-            current.close()
-            bar = current.enter_context(tqdm(desc=path.name, total=frames, unit="frame"))
-
-            def show(share: float) -> None:
-                bar.update(round(share * frames) - bar.n)
-
-            return show
-
-        wanted = [label.strip() for label in labels.split(",") if label.strip()]
-        outcome = track_files(Settings.from_environment(), videos, output, config, wanted, watch)
+    settings = Settings.from_environment()
+    models = live_models(settings, learnt) if learnt else NOTHING_LEARNT
+    with video_bars() as watch:
+        outcome = track_files(settings, videos, output, config, listed(labels), watch, models)
     for note in outcome.notes:
         typer.echo(f"note: {note}", err=True)
     typer.echo(f"Wrote {outcome.tracks:,} tracks of {outcome.videos:,} of {len(videos):,} videos to {output}")
     if outcome.failures:
         raise PacerError("; ".join(outcome.failures))
+
+
+def listed(labels: str) -> list[str]:
+    return [label.strip() for label in labels.split(",") if label.strip()]
+
+
+@contextmanager
+def video_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
+    """A function that starts a video's progress bar, and returns one that takes the share done."""
+    from tqdm import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
+    with ExitStack() as current:
+
+        def watch(name: str) -> Callable[[float], None]:
+            current.close()
+            bar = current.enter_context(tqdm(desc=name, total=1, bar_format=layout, miniters=0, delay=0.001))
+
+            def show(share: float) -> None:
+                bar.update(share - bar.n)
+
+            return show
+
+        yield watch

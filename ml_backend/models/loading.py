@@ -10,6 +10,7 @@ from ml_backend.models.network import Graph, load_network
 from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, Weights
 from ml_backend.models.yolo import YoloDetector
 from tracks.errors import PacerError
+from tracks.faults import DiskFullError
 
 
 def load_detector(weights: Weights, cache: Path, int8: bool = True) -> Detector:
@@ -44,6 +45,8 @@ def load_embedder(weights: Weights, cache: Path) -> Embedder:
 def _explained(weights: Weights, setting: str, own_file: str, hub_name: str) -> Iterator[None]:
     try:
         yield
+    except DiskFullError:
+        raise
     except Exception as error:  # Downloads and foreign checkpoints fail in ways that no library lists.
         cause = str(error).strip().partition("\n")[0][:160].rstrip(".") or type(error).__name__
         raise PacerError(

@@ -21,6 +21,7 @@ from label_configs.roles import Roles
 from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.formats import Named, pick
 from tracks import visdrone as visdrone_layout
+from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.single_target import OTB, VOT
 from tracks.vitbat import NAMES
@@ -101,6 +102,12 @@ def tasks_of_project(settings: Settings, project: int) -> Tasks:
     roles, media = video_roles(studio, project), Media(settings, studio.session)
     tasks = named_tasks(list(map(_lean, studio.tasks(project))), roles)
     return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
+
+
+def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
+    """One annotation or prediction of a task."""
+    tasks = named_tasks([task | {"annotations": [{"result": results}]}], roles)
+    return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder(), roles).sources[0].annotation
 
 
 @dataclass(frozen=True)

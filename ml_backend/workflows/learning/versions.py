@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import ProjectKey, Shelf, State, Version
+from ml_backend.store.shelf import Learnt, ProjectKey, Shelf, State, Version
 from ml_backend.studio.client import Studio
+from tracks.errors import PacerError
 
 
 def shelf_of(settings: Settings, owner: int | str) -> Shelf:
@@ -12,6 +13,13 @@ def shelf_of(settings: Settings, owner: int | str) -> Shelf:
     if isinstance(owner, int) or (owner.isascii() and owner.isdigit()):
         return Shelf(settings, ProjectKey.of(Studio(settings).project(int(owner))))
     return Shelf(settings, owner)
+
+
+def live_models(settings: Settings, owner: str) -> Learnt:
+    shelf = shelf_of(settings, owner)
+    if not shelf.versions():
+        raise PacerError(f"nothing has been learnt for {owner} in {settings.home}")
+    return shelf.live()
 
 
 def verdict(version: Version) -> str:

@@ -16,6 +16,7 @@ from ml_backend.analysis.keeping import kept_analysis
 from ml_backend.analysis.result import Analysis
 from ml_backend.analysis.scan import Progress, Scanner
 from ml_backend.cache import Cache, digest
+from ml_backend.learning.scene.ensemble import CANDIDATE_CONFIDENCE, SceneModel, modest_size
 from ml_backend.learning.unwanted import Filter, Rule
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
@@ -81,6 +82,7 @@ class Prelabeller:
     def version(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> str:
         """The name of the predictions that these weights make for this config. Loads no model."""
         weights = self.weights(roles)
+        learnt = learnt if self.scene(roles, learnt) else replace(learnt, scene=None)
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
         recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
@@ -92,6 +94,11 @@ class Prelabeller:
         if learnt.detector:
             return Weights(str(learnt.detector.path), self._default.folder)
         return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
+
+    def scene(self, roles: Roles, learnt: Learnt) -> SceneModel | None:
+        """A scene model serves only the detector that it was made for."""
+        model = SceneModel.load(learnt.scene.path) if learnt.scene else None
+        return model if model and model.detector == self.weights(roles, learnt).digest else None
 
     def match(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> ClassMatch:
         return match_classes(roles.labels, self.detector(roles, learnt).names)
@@ -131,8 +138,24 @@ class Prelabeller:
     def analyse(
         self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
     ) -> Analysis:
-        """The pass over a video, from the cache if it has been made."""
-        settings, video, query = self._settings, probe(path, whole=True), self.query(roles, learnt)
+        """What the detector finds in a video, as the scene model has it."""
+        query = self.query(roles, learnt)
+        if scene := self.scene(roles, learnt):
+            return scene.applied(self.candidates(path, roles, progress, learnt, scene.modest)).above(query.confidence)
+        return self._scan(path, probe(path, whole=True), query, roles, progress, learnt)
+
+    def candidates(self, path: Path, roles: Roles, progress: Progress | None, learnt: Learnt, modest: bool) -> Analysis:
+        """Weak detections too, with their descriptors. A size that the operator has set is never made `modest`."""
+        video, query = probe(path, whole=True), self.query(roles, learnt)
+        size = modest_size(query.size, video.size_wh) if modest and not self._settings.detector_size else query.size
+        query = replace(query, size=size, confidence=CANDIDATE_CONFIDENCE, described=True)
+        return self._scan(path, video, query, roles, progress, learnt)
+
+    def _scan(
+        self, path: Path, video: Video, query: Query, roles: Roles, progress: Progress | None, learnt: Learnt
+    ) -> Analysis:
+        """From the cache, if it has been made."""
+        settings = self._settings
         scanner = Scanner(self.detector(roles, learnt), self.embedder(), query, settings.analysis_fps)
         models = (self.weights(roles, learnt).digest, self.embedder_digest, settings.int8)
         scan = partial(scanner.scan, path, video, progress or (lambda share: None))

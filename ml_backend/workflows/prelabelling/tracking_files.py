@@ -10,6 +10,7 @@ from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt
 from ml_backend.workflows.exchanging.formats import check_tasks_file
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, sparse_tolerance
 from ml_backend.workflows.setting_up.projects import choose_config
@@ -32,29 +33,33 @@ def track_files(
     output: Path,
     config: str | None,
     labels: Sequence[str],
-    watch: Callable[[Path, int], Progress],
+    watch: Callable[[str], Progress],
+    learnt: Learnt = NOTHING_LEARNT,
 ) -> Tracked:
-    """A video that turns out damaged fails alone. `watch` is told each video and its frame count as it starts."""
-    lengths = [probe(path).frame_count for path in videos]
+    """A video that turns out damaged fails alone. `watch` is told each video's name as it starts."""
+    for path in videos:
+        probe(path)
     addresses = [media_address(path, settings.local_files_root) for path in videos]
     check_tasks_file(output, videos)
     prelabeller = Prelabeller(settings)
-    roles = _roles(prelabeller, config, labels)
+    roles = roles_for_files(prelabeller, config, labels, learnt)
     outcome = Tracked()
-    if unmatched := prelabeller.match(roles).unmatched:
+    if unmatched := prelabeller.match(roles, learnt).unmatched:
         outcome.notes.append(f"the detector has no class for {', '.join(unmatched)}")
 
     def tasks() -> Iterator[dict[str, Any]]:
-        for path, length, address in zip(videos, lengths, addresses, strict=True):
+        for path, address in zip(videos, addresses, strict=True):
             try:
-                annotation = prelabeller.annotate(path, roles, watch(path, length))
+                annotation, held = prelabeller.sift(path, roles, watch(path.name), learnt)
             except PacerError as error:
                 outcome.failures.append(str(error))
                 continue
-            made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles))
+            made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles, learnt))
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
             outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
+            if held:
+                outcome.notes.append(f"{path.name}: the filter held back {len(held)} of its tracks")
             yield made.task
         if not outcome.videos:
             raise PacerError("; ".join(dict.fromkeys(outcome.failures)))
@@ -63,12 +68,15 @@ def track_files(
     return outcome
 
 
-def _roles(prelabeller: Prelabeller, config: str | None, labels: Sequence[str]) -> Roles:
+def roles_for_files(
+    prelabeller: Prelabeller, config: str | None, labels: Sequence[str], learnt: Learnt = NOTHING_LEARNT
+) -> Roles:
     """Unless told otherwise, people; or all classes of a detector that knows no people."""
     if not config and not labels and not any(map(is_person, prelabeller.detector().names)):
         labels = prelabeller.detector().names
     roles = read_roles(choose_config(config or "video", labels, ()))
     if not roles.is_video or not roles.box:
         raise PacerError(f"{config} has no Video tag with a VideoRectangle")
-    prelabeller.load()
+    prelabeller.detector(roles, learnt)
+    prelabeller.embedder()
     return roles

@@ -1,0 +1,100 @@
+"""A scene model, and what it makes of a video's detections."""
+
+import io
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from ml_backend.analysis.result import Analysis
+from ml_backend.learning.scene.evidence import Evidence
+from tracks.arrays import Floats, Ints
+from tracks.boxes import sizes
+
+FORMAT = 1
+CANDIDATE_CONFIDENCE = 0.04
+
+_OUTVOTED = 1.0
+"""The log odds that a box loses with a member that prefers another box in its place."""
+_LONGEST_SHIFT = 0.3
+_MODEST_SHARE = 0.65
+_ROWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Of one class. All weights apply to `Evidence.features`."""
+
+    members: Floats
+    """(D, M) what each member adds to the detector's logit."""
+    edges: Floats
+    """(D, 4) how far each edge of a box moves, in widths and heights."""
+    pulls: Floats
+    """(4, steps) and how far it follows the boxes before and after."""
+
+
+@dataclass(frozen=True, eq=False)
+class SceneModel:
+    detector: str
+    """The digest of the weights whose descriptors it reads."""
+    modest: bool
+    """Whether small videos are given to the detector at `modest_size`."""
+    ensembles: dict[int, Ensemble]
+    """By class. Other classes stay as they are."""
+
+    @classmethod
+    def load(cls, path: Path) -> "SceneModel":
+        return _load(path, path.stat().st_mtime_ns)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        ensembles = {
+            kind: Ensemble(*(arrays[f"{name}{kind}"] for name in Ensemble.__annotations__))
+            for kind in arrays["classes"].tolist()
+        }
+        return cls(str(arrays["detector"]), bool(arrays["modest"]), ensembles)
+
+    def to_bytes(self) -> bytes:
+        arrays = {f"{name}{kind}": value for kind, one in self.ensembles.items() for name, value in vars(one).items()}
+        about = {"format": FORMAT, "detector": self.detector, "modest": self.modest, "classes": list(self.ensembles)}
+        np.savez(file := io.BytesIO(), **about, **arrays)
+        return file.getvalue()
+
+    def applied(self, analysis: Analysis, evidence: Evidence | None = None) -> Analysis:
+        """Each detection's score becomes the share of the members that vote for it in its place."""
+        found, evidence = analysis.detections, evidence or Evidence.of(analysis)
+        scores, xyxy = found.scores.copy(), found.xyxy.copy()
+        for kind, ensemble in self.ensembles.items():
+            rows = np.flatnonzero(found.classes == kind)
+            logits = np.full((len(found), ensemble.members.shape[1]), -np.inf, dtype=np.float32)
+            for part in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
+                features = evidence.features(part)
+                logits[part] = evidence.logits[part, None] + features @ ensemble.members
+                shift = features @ ensemble.edges + np.vecdot(evidence.pulls[part], ensemble.pulls)
+                xyxy[part] += np.clip(shift, -_LONGEST_SHIFT, _LONGEST_SHIFT) * np.tile(sizes(xyxy[part]), 2)
+            scores[rows] = _votes(logits, evidence.rivals)[rows]
+        # A box on the picture's border stays there, as the tracker reads that as cut off.
+        xyxy = np.where(evidence.clipped, found.xyxy, np.clip(xyxy, 0, np.tile(analysis.video.size_wh, 2)))
+        xyxy = np.where((sizes(xyxy) > 0).all(axis=1, keepdims=True), xyxy, found.xyxy)
+        return replace(analysis, detections=replace(found, xyxy=xyxy, scores=scores, descriptors=None))
+
+
+def modest_size(size: int, size_wh: tuple[int, int]) -> int:
+    """The detector's input for a video that `size` would enlarge far beyond its detail; for others, `size`."""
+    modest = 32 * round(max(_MODEST_SHARE * size, *size_wh) / 32)
+    return modest if modest <= 0.75 * size else size
+
+
+def _votes(logits: Floats, rivals: tuple[Ints, Ints]) -> Floats:
+    best_rival = np.full_like(logits, -np.inf)
+    np.maximum.at(best_rival, rivals[0], logits[rivals[1]])
+    return expit(logits - _OUTVOTED * (best_rival > logits), dtype=float).mean(axis=1)
+
+
+@lru_cache(maxsize=16)
+def _load(path: Path, modified: int) -> SceneModel:
+    with np.load(path) as stored:
+        return SceneModel.from_arrays(dict(stored))

@@ -1,0 +1,81 @@
+"""`pacer adapt` with real weights, on real footage that is darkened and shrunk."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from benchmarks.adaptation import curves
+from benchmarks.footage import degrade
+from label_configs.roles import shipped_config
+from ml_backend.settings import Settings
+from ml_backend.store.shelf import Shelf
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
+from tests.clips import write_video
+from tests.command import pacer
+
+
+@pytest.fixture(scope="module")
+def dark(shared, tmp_path_factory):
+    return degrade(shared / "data/mot/TUD-Campus", "dark", tmp_path_factory.mktemp("dark"))
+
+
+def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
+    said = pacer(own_home, "adapt", dark / "video.mp4", "--name", "night", "--plot", tmp_path / "plot.svg")
+    assert "scene1 is live" in said
+    legend = "".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+    assert re.search(r"Before: [\d.]+%.*After: [\d.]+%", legend)
+
+    settings = Settings.from_environment(own_home)
+    prelabeller, learnt = Prelabeller(settings), Shelf(settings, "night").live()
+    against_truth = curves(prelabeller, dark, learnt)
+    assert against_truth["After"].log_average < against_truth["Before"].log_average
+
+    pacer(own_home, "track", dark / "video.mp4", "-o", tmp_path / "tasks.json", "--learnt", "night")
+    (prediction,) = json.loads((tmp_path / "tasks.json").read_text())[0]["predictions"]
+    assert "-scene1-" in prediction["model_version"]
+    assert prediction["result"]
+    assert "scene2 is no better" in pacer(own_home, "adapt", dark / "video.mp4", "--name", "night")
+
+    roles = roles_for_files(prelabeller, None, [])
+    other = Prelabeller(Settings(settings.home, detector="yolov8n.pt"))
+    assert other.version(roles, learnt) == other.version(roles)
+
+
+def test_a_named_source_is_trusted(own_home, dark):
+    video, truth = dark / "video.mp4", dark / "gt/gt.txt"
+    assert "scene1 is live" in pacer(own_home, "adapt", video, "--name", "a", "--trusted", truth, "--video", video)
+    said = pacer(own_home, "adapt", video, "--labels", "Car", "--trusted", truth, "--video", video, status=1)
+    assert "the trusted source has no box with one of the labels" in said
+
+
+def test_footage_without_targets_is_refused(own_home, tmp_path):
+    video = write_video(tmp_path / "grey.mp4", [np.full((96, 128, 3), 90, dtype=np.uint8)] * 10)
+    assert "too few long, confident tracks" in pacer(own_home, "adapt", video, status=1)
+    assert "nothing has been learnt" in pacer(
+        own_home, "track", video, "-o", tmp_path / "t.json", "--learnt", "grey", status=1
+    )
+
+
+def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark):
+    settings, project = own_home | studio.environment, studio.new_project(shipped_config("video"))
+    video = dark / "video.mp4"
+    pacer(settings, "import", "mot", dark / "gt/gt.txt", "--project", project, "--video", video)
+    studio.upload(project, video)
+
+    def predictions():
+        pacer(settings, "prelabel", project)
+        labelled, untouched = studio.tasks(project)
+        assert not labelled["predictions"]
+        return [(each["model_version"], each["result"]) for each in untouched["predictions"]]
+
+    first = predictions()
+    assert re.search("scene1 is live: .* against submitted work", pacer(settings, "adapt", project))
+    ((version, result),) = predictions()
+    assert "-scene1-" in version
+    assert result != first[0][1]
+    pacer(settings, "rollback", project)
+    assert predictions() == first
