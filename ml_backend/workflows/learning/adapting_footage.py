@@ -19,7 +19,7 @@ from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.exchanging.project_import import video_roles
 from ml_backend.workflows.exchanging.reading import Origin, annotation_of
 from ml_backend.workflows.learning.adapting import Clip, Lesson
-from ml_backend.workflows.learning.training_work import submitted_work
+from ml_backend.workflows.learning.training_work import chosen_work
 from ml_backend.workflows.learning.versions import shelf_of
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
@@ -34,7 +34,7 @@ def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack
     their downloads in the cache."""
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    works, _ = submitted_work(studio.tasks(project, where("total_annotations", "greater", 0)), (most + 1) // 2)
+    works, _ = chosen_work(studio.tasks(project, where("total_annotations", "greater", 0)), (most + 1) // 2)
     work_of = {work.task["id"]: work for work in works}
     others = [task for task in studio.tasks(project, full=False) if task["id"] not in work_of]
     tasks = [*(work.task for work in works), *_spread(others, most - len(works))]
