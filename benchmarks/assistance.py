@@ -48,10 +48,10 @@ TIMED_FRAMES, OTHER_TRACKS = 300, 50
 
 
 @contextmanager
-def backend(media, **environment):
+def serving(**environment):
     port = free_port()
     command = [sys.executable, "-m", "ml_backend", "serve", "--port", str(port)]
-    environment = os.environ | environment | {"LOCAL_FILES_DOCUMENT_ROOT": str(media)}
+    environment = os.environ | environment
     with (
         tempfile.TemporaryDirectory() as work,
         service("Pacer", command, environment, port, Path(work) / "log") as server,
@@ -60,7 +60,22 @@ def backend(media, **environment):
         while "models are loaded" not in server.log.read_text():
             server.check()
             time.sleep(0.1)
+        yield server
+
+
+@contextmanager
+def backend(media, **environment):
+    with serving(LOCAL_FILES_DOCUMENT_ROOT=str(media), **environment) as server:
         yield server.url
+
+
+def empty_home(home):
+    """A PACER_HOME that has nothing but the models."""
+    (home / "cache").mkdir(parents=True)
+    for folder in ("models", "cache/models"):
+        if (kept := Settings.from_environment().home / folder).exists():
+            (home / folder).symlink_to(kept)
+    return home
 
 
 def count_boxes(data, ways):
@@ -194,12 +209,8 @@ def latency(data):
 
     crowd = max(sequences(data, "mot"), key=lambda sequence: sequence.video.size_wh)
     with tempfile.TemporaryDirectory() as work:
-        media, home = Path(work) / "media", Path(work) / "home"
+        media, home = Path(work) / "media", empty_home(Path(work) / "home")
         media.mkdir()
-        (home / "cache").mkdir(parents=True)
-        for folder in ("models", "cache/models"):
-            if (kept := Settings.from_environment().home / folder).exists():
-                (home / folder).symlink_to(kept)
         timed = []
         for sequence in (max(sequences(data, "sot"), key=motion), crowd):
             longest = max(sequence.targets, key=lambda target: len(target.xyxy))

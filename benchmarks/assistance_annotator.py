@@ -60,7 +60,12 @@ class TimedDesk(Desk):
     """`seconds` is the last round trip, without the time that this side spends on JSON."""
 
     def predict(self, context):
-        body = {"tasks": [self.task], "project": "1.1", "label_config": self.config, "params": {"context": context}}
+        body = {
+            "tasks": [self.task],
+            "project": self.project,
+            "label_config": self.config,
+            "params": {"context": context},
+        }
         data, start = json.dumps(body).encode(), time.perf_counter()
         reply = requests.post(f"{self.url}/predict", data, headers={"Content-Type": "application/json"}, timeout=120)
         self.seconds = time.perf_counter() - start
@@ -90,9 +95,12 @@ class Annotator:
         self.desk.move("target", self.first + row, self.sequence.percent(self.truth[row]))
 
     def press(self):
-        """The IoU with the truth on each row, of the box that the editor then shows; 0 where it shows none."""
         status = self.desk.press("target")
         assert "target" in self.desk.answered(), f"{self.sequence.name}: {status}"
+        return self.overlaps()
+
+    def overlaps(self):
+        """The IoU with the truth on each row, of the box that the editor shows; 0 where it shows none."""
         keys, frames = self.desk.sequence("target"), self.first + np.arange(len(self.truth))
         at, enabled = np.array([each["frame"] for each in keys]), np.array([each["enabled"] for each in keys])
         xywh = [np.interp(frames, at, [each[side] for each in keys]) for side in ("x", "y", "width", "height")]

@@ -118,15 +118,16 @@ def probe(path: Path, whole: bool = False) -> Video:
     with open_video(path) as (container, stream):
         stamps, first, last_length, reached = [], None, 0, 0.0
         for packet in container.demux() if whole else container.demux(stream):
-            if whole and (stamp := packet.pts or packet.dts) and packet.time_base:
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if whole and stamp is not None and packet.time_base:
                 reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream.index != stream.index:
                 continue
             if first is None:
                 with suppress(InvalidDataError):
-                    first = next(iter(packet.decode()), None)
+                    first = next(iter(stream.decode(packet)), None)
             if packet.size and not packet.is_discard:
-                stamps.append(packet.dts if packet.pts is None else packet.pts)
+                stamps.append(stamp)
                 check_length(path.name, len(stamps), 0)
                 last_length = packet.duration or 0
         if first is None or stream.time_base is None or None in stamps:

@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -29,20 +30,26 @@ _AHEAD_FRAMES = 1800
 _AHEAD_BYTES = 12_000_000
 """Of the cache's cap for each of those frames, so that work ahead evicts little that is in use."""
 _UPCOMING_TASKS = 3
-_MOST_WISHES = 16
-"""Of each rank. The oldest are dropped."""
+_MOST_WISHES = 64
+"""Of each rank. The last in line are dropped."""
+_FRAMES_A_SECOND = 100
+"""About as many are analysed."""
+_ROUND_SECONDS, _SHARED_SECONDS = 10.0, 2.0
+"""While analysis never rests, pre-labelling runs beside it at the end of each round, so that it still advances."""
 _QUIET_SECONDS = 0.5
 """Work that nobody waits for starts only this long after a press, since presses come in bursts."""
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Wish:
     key: Hashable
     rank: Rank
     steps: Callable[[], Generator[object]]
     """Does the work, and can be stopped between two steps and started anew."""
+    place: float = field(default_factory=lambda: -time.monotonic())
+    """The lowest of a rank comes first: by default the newest."""
 
 
 def _work_on(footage: Footage) -> tuple[object, ...]:
@@ -60,7 +67,7 @@ class Analyst:
         self._wishes: list[_Wish] = []
         self._foreseen: deque[Hashable] = deque(maxlen=1000)
         self._faults = WeakKeyDictionary[Footage, str]()
-        self._pressed = 0.0
+        self._pressed = self._rested = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -83,7 +90,9 @@ class Analyst:
         """Analyse these frames before all else. Raises what ended the last try, if that failed."""
         if fault := self._faults.pop(footage, None):
             raise PacerError(fault)
-        self._add(_Wish((footage, span), Rank.AWAITED, partial(self._analyse, footage, span)))
+        # By when it could be done. Were the newest first, people who press again and again would all wait for the last.
+        due = time.monotonic() + (span.last - span.first) / _FRAMES_A_SECOND
+        self._add(_Wish((footage, span), Rank.AWAITED, partial(self._analyse, footage, span), due))
 
     def prepare(self, footage: Footage, span: Span) -> None:
         """Someone works on these frames, and will go on nearby."""
@@ -124,7 +133,7 @@ class Analyst:
     def _begin(self, order: Order, rank: Rank) -> None:
         def steps() -> Generator[Span | None]:
             # Work that nobody asked for is not worth a second try, nor a second crash.
-            if self._reports.has_failed(order) or self._crashes.deaths("prelabel", order.key, order.created):
+            if self._reports.cause(order) or self._crashes.deaths("prelabel", order.key, order.created):
                 return
             footage = yield from self._errand(("footage", order.key), partial(self._library.footage, order))
             if not self._crashes.deaths(*_work_on(footage)):
@@ -149,10 +158,12 @@ class Analyst:
         self._faults.pop(footage, None)
 
     def _add(self, wish: _Wish) -> None:
-        """The newest of a rank comes first."""
+        """A wish that is made again goes on where it was, and never loses its place."""
         with self._changed:
             known = next((each for each in self._wishes if (each.key, each.rank) == (wish.key, wish.rank)), wish)
+            known.place = min(known.place, wish.place)
             alike = [known, *(each for each in self._wishes if each.rank == wish.rank and each is not known)]
+            alike.sort(key=lambda each: each.place)
             others = [each for each in self._wishes if each.rank != wish.rank]
             self._wishes = sorted(alike[:_MOST_WISHES] + others, key=lambda each: each.rank)
             self._changed.notify_all()
@@ -169,6 +180,7 @@ class Analyst:
             with self._changed:
                 while (wish := self._due()) is None and not self._stopping:
                     self._changed.wait(0.2 if self._wishes else None)
+                    self._rested = time.monotonic()
             if wish is None:
                 return
             if self._grant(wish):
@@ -178,10 +190,16 @@ class Analyst:
     def _grant(self, wish: _Wish) -> bool:
         """False if it had to give way."""
         try:
-            with ExitStack() as stack:
-                if wish.rank < Rank.BACKGROUND:
-                    stack.enter_context(self._scheduler.pausing(Rank(wish.rank + 1)))
-                return all(self._due() is wish for _ in stack.enter_context(closing(wish.steps())))
+            with ExitStack() as pause, closing(wish.steps()) as steps:
+                for _ in chain([None], steps):
+                    if self._due() is not wish:
+                        return False
+                    last = pause.pop_all()
+                    shared = (time.monotonic() - self._rested) % _ROUND_SECONDS > _ROUND_SECONDS - _SHARED_SECONDS
+                    if wish.rank < Rank.BACKGROUND and not shared:
+                        pause.enter_context(self._scheduler.pausing(Rank(wish.rank + 1)))
+                    last.close()
+                return True
         except Exception as error:
             log.log(logging.DEBUG if isinstance(error, PacerError) else logging.WARNING, "not analysed: %r", error)
             return True

@@ -55,7 +55,7 @@ class Backend:
         self._seats = threading.Semaphore(MOST_WAITING)
         self._reports = Reports(settings)
         self._crashes = Crashes(settings)
-        self._early: dict[TaskKey, Job] = {}
+        self._early: dict[TaskKey, None] = {}
         """Tasks that were opened without pre-labels."""
         self._scheduler = Scheduler(self._compute, self._store)
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
@@ -174,18 +174,16 @@ class Backend:
 
     def _tidings(self, order: Order, task: Json) -> str:
         """For someone who opened the task without pre-labels. The editor shows a message only after a press."""
-        if (job := self._early.get(order.key)) is None:
+        if order.key not in self._early:
             return ""
-        if not (job.failure or task.get("predictions")):
-            return "" if job.dropped else f"Pre-labels are on their way ({min(job.share, 0.99):.0%})."
-        self._early.pop(order.key, None)
-        if task.get("predictions"):
-            return (
-                "Pre-labels are ready: type prelabels in a box's command field to add them."
-                if order.roles.command
-                else ""
-            )
-        return f"No pre-labels: {job.failure}."
+        cause, ready = self._reports.cause(order), task.get("predictions")
+        if ready or cause:
+            self._early.pop(order.key, None)
+            how = "Pre-labels are ready: type prelabels in a box's command field to add them."
+            return how * bool(order.roles.command) if ready else f"No pre-labels: {cause}."
+        queued, running = self._scheduler.jobs(order.project)
+        share = next((job.share for job in running + queued if job.order.task == order.task), None)
+        return "" if share is None else f"Pre-labels are on their way ({min(share, 0.99):.0%})."
 
     def _open(
         self, order: Order, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
@@ -209,7 +207,7 @@ class Backend:
                     time.sleep(_STORING_SECONDS / 4)  # The page then reads the task with what the other reply carried.
                 return None, None
             if self._delivery.has_api:
-                self._early[order.key] = job
+                self._early[order.key] = None
                 for old in list(self._early)[:-_MOST_EARLY]:
                     self._early.pop(old, None)
             return None, job.failure

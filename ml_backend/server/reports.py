@@ -108,8 +108,9 @@ class Reports:
                     path.write_bytes(msgspec.json.encode(failure))
         log.warning("project %d, task %d failed: %s", order.project, order.task, failure.cause)
 
-    def has_failed(self, order: Order) -> bool:
-        return self._last(order) is not None
+    def cause(self, order: Order) -> str | None:
+        """Why the task's last try failed, if it did."""
+        return last.cause if (last := self._last(order)) else None
 
     def may_try(self, order: Order) -> bool:
         last = self._last(order)
