@@ -7,9 +7,9 @@ on all analysed frames, and the HOTA of the pre-labels. Both commands are timed 
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
-import time
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -32,9 +32,11 @@ from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
 
 
 def timed(*arguments):
-    start = time.perf_counter()
+    """Seconds on the clock and of the CPU."""
+    start = np.array(os.times())
     subprocess.run([*PACER, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
+    _, _, user, system, elapsed = np.array(os.times()) - start
+    return np.array([elapsed, user + system])
 
 
 def curves(prelabeller, sequence, learnt):
@@ -80,7 +82,7 @@ def main():
             with tempfile.TemporaryDirectory() as work:
                 sequence = source if variant == "original" else degrade(source, variant, Path(work))
                 found, hotas, cost = measure(settings, prelabeller, sequence, Path(work))
-            rows.append([*(100 * each.log_average for each in found.values()), *hotas, cost])
+            rows.append([*(100 * each.log_average for each in found.values()), *hotas, *cost])
             _show(f"{variant}, {source.name}", *rows[-1])
             if options.plots:
                 write_file(
@@ -89,10 +91,10 @@ def main():
         _show(f"{variant}, mean", *map(fmean, zip(*rows, strict=True)))
 
 
-def _show(title, missed, missed_after, hota, hota_after, cost):
+def _show(title, missed, missed_after, hota, hota_after, clock, cpu):
     print(
         f"{title:28} miss rate {missed:.1f} to {missed_after:.1f} ({missed_after / missed - 1:+.1%})"
-        f"  HOTA {hota:.1f} to {hota_after:.1f}  {cost:.2f} times the time of pre-labelling",
+        f"  HOTA {hota:.1f} to {hota_after:.1f}  time {clock:.2f} x pre-labelling, CPU {cpu:.2f} x",
         flush=True,
     )
 
