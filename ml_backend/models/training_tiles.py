@@ -65,9 +65,9 @@ class Tiler:
         """The same for the same number."""
         random = np.random.default_rng(number)
         if random.random() < _ANYWHERE:
-            example = self._examples[random.integers(len(self._examples))]
+            example = _any_of(random, self._examples)
             source = from_jpeg(example.jpeg)
-            middle = random.random(2) * source.shape[1::-1]
+            middle: Floats = random.random(2) * source.shape[1::-1]
         else:
             example, row = self._target(random)
             source, middle = from_jpeg(example.jpeg), centres(example.marks.xyxy[row])
@@ -87,7 +87,7 @@ class Tiler:
         """A picture as it is, and the corner and marks of some tiles in it. The network looks further than a tile, so
         what passes for a target in a whole picture may never do so in a cut."""
         random = np.random.default_rng(number)
-        example = self._examples[random.integers(len(self._examples))]
+        example = _any_of(random, self._examples)
         picture = from_jpeg(example.jpeg)
         # Each size of input is compiled apart.
         down, across = (max(_rounded_up(side, 2 * _ALIGN), self.side) - side for side in picture.shape[:2])
@@ -100,7 +100,7 @@ class Tiler:
     def _target(self, random: np.random.Generator) -> tuple[Example, int]:
         """Each class as often as any other."""
         kind = random.choice(list(self._showing))
-        example = self._showing[kind][random.integers(len(self._showing[kind]))]
+        example = _any_of(random, self._showing[kind])
         return example, int(random.choice(np.flatnonzero(example.marks.classes == kind)))
 
     def _move(self, random: np.random.Generator, point_xy: Floats) -> Floats:
@@ -142,6 +142,10 @@ class Tiler:
         xyxy = np.clip(marks.xyxy, 0, self.side)
         seen = areas(xyxy) >= _LEAST_IN_VIEW * areas(marks.xyxy)
         return Marks(xyxy[seen], marks.classes[seen], np.vstack([marks.ignored_xyxy, xyxy[~seen]]), marks.complete)
+
+
+def _any_of(random: np.random.Generator, examples: Sequence[Example]) -> Example:
+    return examples[int(random.integers(len(examples)))]
 
 
 def _rounded_up(pixels: float, step: int) -> int:

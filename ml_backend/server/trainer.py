@@ -49,7 +49,9 @@ class Trainer:
         status = read_status(self._settings, project)
         if expected and not (status and status.outcome == Outcome.RUNNING):
             return {"outcome": Outcome.RUNNING, "text": "Waiting for its turn", "share": 0.0, "notes": ()}
-        return status and {"outcome": status.outcome, "text": status.text, "share": status.share, "notes": status.notes}
+        if status is None:
+            return None
+        return {"outcome": status.outcome, "text": status.text, "share": status.share, "notes": status.notes}
 
     def stop(self) -> None:
         self._stopped.set()

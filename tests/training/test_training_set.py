@@ -11,7 +11,7 @@ from ml_backend.models.detections import Detections
 from ml_backend.models.training_targets import targets
 from ml_backend.models.training_tiles import Example, Marks, Tiler
 from ml_backend.workflows.learning.training_split import Split
-from ml_backend.workflows.learning.training_trial import scores
+from ml_backend.workflows.learning.training_trial import is_better, margins, scores
 from ml_backend.workflows.learning.training_work import Clip, chosen_work
 from tracks.annotation import Annotation, Behaviour
 from tracks.boxes import centres
@@ -148,3 +148,9 @@ def test_a_score_counts_misses_and_false_boxes_but_not_ignored_ones():
     )
     detector = SimpleNamespace(detect=lambda pictures, query: [found])
     assert scores(detector, None, {80: 0}, [example], lambda share: None) == pytest.approx([2 * 0.6 / 4])
+
+
+@pytest.mark.parametrize(("after", "better"), [([0.8, 0.0], False), ([0.78, 0.7], True), ([0.7, 0.9], False)])
+def test_a_new_model_must_win_without_losing_a_class(after, better):
+    chance = margins([Example(b"", marks([0, 0, 1, 1], complete=(True, True)))] * 100)
+    assert is_better(np.array([0.8, 0.0]), np.array(after), chance) == better

@@ -24,7 +24,7 @@ from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.learning.training_split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
 from ml_backend.workflows.learning.training_status import Outcome, Status, training_folder, write_status
-from ml_backend.workflows.learning.training_trial import MEASURE, scores
+from ml_backend.workflows.learning.training_trial import MEASURE, is_better, margins, scores
 from ml_backend.workflows.learning.training_work import WorkReader
 from ml_backend.workflows.learning.versions import verdict
 from ml_backend.workflows.prelabelling.delivery import explain
@@ -36,10 +36,6 @@ from tracks.faults import writing_to
 _NICENESS = 10
 _CONFIDENCE = 0.45
 """About what the tracker asks of a track."""
-_LEAST_SCORE, _LEAST_GAIN = 0.1, 0.02
-"""That a class must reach, and gain over the configured detector, for its training to be kept."""
-_MOST_LOSS = 0.05
-"""That one class may lose against the live model while the mean rises."""
 _ENOUGH = "a label needs boxes on 45 frames of a video (at up to 30 a second), or on 20 images"
 
 Report = Callable[[str, float], None]
@@ -135,22 +131,21 @@ class _Training:
         head.fit(tiler, self._converted, self._settings.training_steps, partial(self._report, "Learning"))
         configured = self._scores(self._base, tested, "Testing the configured detector")
         before = configured if live is self._base else self._scores(live, tested, "Testing the live detector")
-        kept = split.classes
+        kept, chance = split.classes, margins(tested)
         while True:
             content = head.checkpoint(kept)
             after = self._scores(self._loaded(content), tested, "Testing the new detector")
-            gaining = [kind for kind in kept if after[kind] >= max(configured[kind] + _LEAST_GAIN, _LEAST_SCORE)]
+            gaining = [kind for kind in kept if after[kind] - configured[kind] > chance[kind]]
             if gaining in (kept, []):
                 break
             kept = gaining
 
-        change = (after - before)[split.classes]
-        better = bool(gaining and change.sum() > 0 and change.min() > -_MOST_LOSS)
+        better = bool(gaining) and is_better(*(each[split.classes] for each in (before, after, chance)))
         means = (float(side[split.classes].mean()) for side in (before, after))
         trial = Trial(MEASURE, f"{len(tested)} pictures of {split.description}", next(means), next(means), better)
         notes = [
             f"{self._title(kind)}: {before[kind]:.2f} before, {after[kind]:.2f} after"
-            + ("" if kind in gaining else "; training did not help, so it is left to the configured detector")
+            + ("" if kind in gaining else "; no clear gain, so it is left to the configured detector")
             for kind in split.classes
         ]
         notes += [f"{self._shortage(split, kind)}, too few to train" for kind in self._untrained(split)]

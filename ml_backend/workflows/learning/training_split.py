@@ -91,7 +91,7 @@ def _pace(clip: Clip) -> int:
 
 def _evenly(frames: Frames, most: int) -> list[Ints]:
     """A short clip gives what it has, and the others make up for it."""
-    chosen = [np.flatnonzero(part) for part in frames]
+    chosen: list[Ints] = [np.flatnonzero(part) for part in frames]
     order = sorted(range(len(chosen)), key=lambda place: len(chosen[place]))
     for done, place in enumerate(order):
         count = min(len(chosen[place]), most // (len(order) - done))

@@ -28,9 +28,20 @@ def scores(
         progress(place / len(examples))
         (found,) = detector.detect([from_jpeg(example.jpeg)], query)
         kinds = np.array([classes.get(index, -1) for index in found.classes.tolist()], dtype=int)
-        for kind in np.flatnonzero(example.marks.complete):
+        for kind in np.flatnonzero(example.marks.complete).tolist():
             tallies[kind] += _tally(found[kinds == kind], example.marks, kind)
     return 2 * tallies[:, 0] / np.maximum(tallies[:, 1], 1)
+
+
+def margins(examples: Sequence[Example]) -> Floats:
+    """(classes,) the change of a score that may be chance: the most that a share's standard error can be."""
+    kinds = np.concatenate([np.unique(example.marks.classes) for example in examples])
+    return 0.5 / np.sqrt(np.maximum(np.bincount(kinds, minlength=len(examples[0].marks.complete)), 1))
+
+
+def is_better(before: Floats, after: Floats, chance: Floats) -> bool:
+    """On the whole, and not at the clear cost of one class."""
+    return bool(after.sum() > before.sum() and (before - after < chance).all())
 
 
 def _tally(found: Detections, marks: Marks, kind: int) -> tuple[float, int]:

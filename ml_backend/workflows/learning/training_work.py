@@ -11,14 +11,14 @@ from PIL import Image
 
 from exporters.yolo import training_boxes
 from importers.label_studio_images import image_tracks
-from importers.label_studio_tasks import Choice, Finder, named_tasks, read_tasks
-from importers.sources import Hints, blaming
+from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.cache import digest, in_use
 from ml_backend.models.training_tiles import Example, Marks
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.workflows.exchanging.reading import annotation_of
 from ml_backend.workflows.identifying.sightings import submitted_work
 from tracks.annotation import OCCLUDED, Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints, Picture
@@ -89,10 +89,7 @@ class Clip:
         self.shows[frames[taught], kinds[taught]] = True
         # People label a part of a video, and not the same part for each label. So a frame is background for a class
         # only where that class has a box on it, or has none in the whole task.
-        ends = [frame for track in annotation.targets for frame in track.keyframes.frames[[0, -1]]]
-        worked = np.zeros(len(self.shows), dtype=bool)
-        worked[max(min(ends, default=0), 0) : max(ends, default=len(worked)) + 1] = True
-        self.complete = self.shows | (worked & ~annotation.excluded_frames())[:, None] & absent
+        self.complete = self.shows | annotation.worked_frames()[:, None] & absent
         """(frames, classes)"""
 
     def marks(self, wanted: Ints, scale: float) -> list[Marks]:
@@ -167,8 +164,7 @@ class WorkReader:
     def _annotation(self, work: Work) -> Annotation:
         path = self._fetch(work.task)
         if self._roles.is_video:
-            tasks = named_tasks([work.task | {"annotations": [{"result": work.results}]}], self._roles)
-            return read_tasks(tasks, Hints(videos=(path,)), Choice(), Finder(), self._roles).sources[0].annotation
+            return annotation_of(work.task, work.results, path, self._roles)
         height, width = read_picture(path).shape[:2]
         tracks = image_tracks(work.results, (width, height))
         return Annotation(path.stem, Video.steady((width, height), 1, 1), tuple(tracks))
