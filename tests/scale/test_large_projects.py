@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from importers.label_studio_tasks import Choice
+from importers.sources import Hints
 from label_configs.roles import shipped_config
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.exchanging.reading import tasks_of_project
+from ml_backend.workflows.exchanging.reading import read_project
 from ml_backend.workflows.prelabelling import backlog
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.cluster import checked_address
@@ -41,7 +43,9 @@ def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pa
             fake.release.set()
     assert (running.result().done, len(fake.started)) == (21, 21)
     assert [[*map(frames_of, task["predictions"])] for task in studio.tasks(project)] == [[n] for n in lengths]
-    assert [task.name for task in tasks_of_project(beside, project).tasks] == [file.stem for file in files]
+    _, read = read_project(beside, project, Hints(), Choice(predictions=True), with_videos=False)
+    exported = [(source.annotation.name, source.annotation.video.frame_count) for source in read.sources]
+    assert exported == [(f"slow{length}", length) for length in lengths]
     assert not list(beside.home.glob("ledger*/*/locks/*"))
     Studio(beside).delete_project(project)
 

@@ -10,7 +10,7 @@ from exporters.pictures import Pictures
 from exporters.staging import staged
 from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.formats import Converted, collector_paused
-from ml_backend.workflows.exchanging.reading import Origin, pictures_of
+from ml_backend.workflows.exchanging.reading import PROJECT, Origin, pictures_of, read_project
 from ml_backend.workflows.exchanging.writers import Export, Job, writer_for
 from tracks.errors import PacerError
 
@@ -21,10 +21,13 @@ _SERIES = re.compile(r"\d+(\.jpg)|(groundtruth(?:_rect)?)(?:[._]\d+)?\.txt")
 def export_tasks(settings: Settings, origin: Origin, export: Export) -> Converted:
     writer = writer_for(export)
     with_pictures = export.pictures or writer.needs_pictures
-    with collector_paused():
-        tasks = origin.tasks(settings)
-        read, roles = tasks.read(export.hints, export.choice, with_videos=with_pictures), tasks.roles
-    named = tasks.named(settings, read.sources)
+    if origin.format_name == PROJECT:
+        tasks, read = read_project(settings, int(origin.place), export.hints, export.choice, with_pictures)
+    else:
+        with collector_paused():
+            tasks = origin.tasks(settings)
+            read = tasks.read(export.hints, export.choice, with_videos=with_pictures)
+    named, roles = tasks.named(settings, read.sources), tasks.roles
     del tasks  # As large again as the annotations.
     sources = named.sources
     pictures = pictures_of(settings, sources, blur_heads=export.blur_heads) if with_pictures else Pictures()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -14,7 +15,7 @@ from importers import label_studio_tasks, mot, single_target, visdrone, vitbat
 from importers.files import Files, open_files
 from importers.label_studio import Json
 from importers.label_studio_keyframes import packed
-from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_tasks, tasks_in
+from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_any, read_tasks, tasks_in
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
 from label_configs.roles import Roles
@@ -36,6 +37,7 @@ READERS: dict[str, Callable[[Path, Hints], Read]] = {
     TASKS: label_studio_tasks.read,
 }
 PROJECT = "project"
+_PAGE = 20
 _GLANCE = 100_000
 """Characters of a file that its format is told from."""
 
@@ -93,20 +95,43 @@ def _lean(task: Json) -> Json:
     return task
 
 
-def tasks_of_project(settings: Settings, project: int) -> Tasks:
+def tasks_of_project(settings: Settings, project: int, *, with_work: bool = True) -> Tasks:
     from ml_backend.studio.client import Studio
     from ml_backend.studio.media import Media
     from ml_backend.workflows.exchanging.project_import import fetch_video, video_roles
 
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    tasks = named_tasks(list(map(_lean, studio.tasks(project))), roles)
+    stored = map(_lean, studio.tasks(project)) if with_work else studio.tasks(project, include="id,data,meta")
+    tasks = named_tasks(list(stored), roles)
     return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
+
+
+def read_project(
+    settings: Settings, project: int, hints: Hints, choice: Choice, with_videos: bool
+) -> tuple[Tasks, Read]:
+    """The tasks without their work, and that work. It is converted page by page, as JSON is four times as large."""
+    from ml_backend.studio.client import Studio
+
+    tasks = tasks_of_project(settings, project, with_work=False)
+    listed = {task.id: task for task in tasks.tasks}
+    whole = (
+        replace(listed[one["id"]], stored=_lean(one)) for one in Studio(settings).tasks(project) if one["id"] in listed
+    )
+    how = hints, choice, Finder(tasks.find_video, with_videos), tasks.roles
+    size = None if hints.videos else _PAGE  # Given videos are matched against all names at once.
+    first = list(islice(whole, size))
+    read = read_any(first, *how)
+    while page := list(islice(whole, size)):
+        part = read_any(page, *how)
+        read.sources.extend(part.sources)
+        read.notes.extend(part.notes)
+    return tasks, read if read.sources else read_tasks(first, *how)
 
 
 def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
     """One annotation or prediction of a task."""
-    tasks = named_tasks([task | {"annotations": [{"result": results}]}], roles)
+    tasks = named_tasks([{**task, "annotations": [{"result": results}]}], roles)
     return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder(), roles).sources[0].annotation
 
 

@@ -53,7 +53,7 @@ def prelabel_project(
 ) -> Outcome:
     """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
     prelabeller = prelabeller or Prelabeller(settings)
-    hire = partial(local_crew, settings, prelabeller)
+    hire: Callable[[int], Crew] = partial(local_crew, settings, prelabeller)
     if ray is not None:
         from ml_backend.workflows.prelabelling.cluster import Cluster, checked_address
 
