@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import isfinite
 from operator import itemgetter
 from typing import Any
 
@@ -49,8 +50,10 @@ def usable_rows(sequence: Sequence[Mapping[str, Any]]) -> tuple[Floats, Ints]:
 
 
 def _rows_in_order(table: Floats) -> Ints:
-    if not (np.abs(table[:, :_ENABLED]) < _FARTHEST).all():
+    if np.count_nonzero(np.abs(table[:, :_ENABLED]) < _FARTHEST) < len(table) * _ENABLED:
         raise PacerError("a keyframe's frame, place or size is not a usable number")
+    if len(table) == 1:
+        return np.arange(1)
     frames = table[:, FRAME].round()
     # Of two keyframes on one frame the editor shows the first.
     return np.arange(len(frames)) if (frames[1:] > frames[:-1]).all() else np.unique(frames, return_index=True)[1]
@@ -63,7 +66,7 @@ def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | Non
     xywh = table[:, _XYWH] * (clock.video.size_wh * 2) / 100
     keyframes = Keyframes(frames, xywh, table[:, _ENABLED] > 0, table[:, _ROTATION])
     scores = None
-    if np.isfinite(table[:, _SCORE]).all():
+    if isfinite(table[0, _SCORE]) and np.isfinite(table[:, _SCORE]).all():
         scores = Steps.of(clock.shown[frames.clip(0, clock.frame_count - 1)], table[:, _SCORE])
     return _with_positive_sides(keyframes, clock.frame_count), scores
 
@@ -71,7 +74,7 @@ def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | Non
 def _with_positive_sides(keyframes: Keyframes, frame_count: int) -> Keyframes:
     """A box that was drawn leftward or upward is saved with a negative side. It gets its opposite corner."""
     flipped = keyframes.xywh[:, 2:] < 0
-    if not flipped.any():
+    if not np.count_nonzero(flipped):
         return keyframes
     # That corner moves in a straight line only while the box neither turns nor flips.
     bends = np.ptp(keyframes.rotation) or (flipped != flipped[0]).any()

@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -171,7 +172,7 @@ def with_region_meta(track: Track, meta: Any, video: Video, *, editor_shows_who:
 
 def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> Steps:
     frames, values = np.array(stored["frames"], dtype=np.int64), np.array(stored["values"], dtype=float)
-    if values.ndim != 1 or frames.shape != values.shape or not len(frames) or not np.isfinite(values).all():
+    if values.ndim != 1 or frames.shape != values.shape or not len(frames) or not all(map(isfinite, values.tolist())):
         raise ValueError("readings need one number a frame")
     if abs(fps / video.fps - 1) > 1e-5:
         frames = np.searchsorted(video.times, frames / fps - 1e-6)

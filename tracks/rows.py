@@ -61,14 +61,14 @@ class Rows:
 
     def reading(self, *names: Reading, default: Callable[[Track], float] = lambda _: 1) -> Floats:
         """The first of these that a track has."""
-        if not any(name in track.readings for track in self.tracks for name in names):
-            return np.array([default(track) for track in self.tracks], dtype=float)[self.places]
-
-        def values(track: Track, frames: Ints) -> Floats:
-            steps = next((track.readings[name] for name in names if name in track.readings), None)
-            return np.full(len(frames), default(track), dtype=float) if steps is None else steps.at(frames)
-
-        return self.column(values).round(6)
+        found = [next((one.readings[name] for name in names if name in one.readings), None) for one in self.tracks]
+        firsts = [steps.values[0] if steps else default(one) for one, steps in zip(self.tracks, found, strict=True)]
+        values, stop = np.array(firsts, dtype=float)[self.places], 0
+        for steps, frames in zip(found, self.frames_by_track, strict=True):
+            stop += len(frames)
+            if steps and len(steps.values) > 1:
+                values[stop - len(frames) : stop] = steps.at(frames)
+        return values.round(6)
 
     def marked(self, label: str) -> Bools:
         """The rows under a span with this label that names their target."""
@@ -108,7 +108,7 @@ def by_frame(frames: Ints) -> Callable[[int], Ints]:
 def _upright_boxes(track: Track, frames: Ints) -> Floats:
     keyframes = track.keyframes
     xywh = keyframes.boxes(frames)
-    return upright(xywh, keyframes.rotations(frames)) if keyframes.rotation.any() else xywh
+    return upright(xywh, keyframes.rotations(frames)) if np.count_nonzero(keyframes.rotation) else xywh
 
 
 def target_ids(rows: Rows, notes: list[str]) -> list[int]:

@@ -36,6 +36,9 @@ class Keyframes:
 
     From an enabled keyframe the box moves in a straight line to the next one or, from the last, stays to the end of
     the video. A disabled keyframe shows on its own frame, and then the box is hidden until the next.
+
+    A file of detections holds 100,000 tracks of one keyframe, where NumPy's cost for a call is all the time there is.
+    Hence the short cuts for these.
     """
 
     frames: Ints
@@ -51,14 +54,15 @@ class Keyframes:
         count = len(self.frames)
         if not count or self.xywh.shape != (count, 4) or not len(self.enabled) == len(self.rotation) == count:
             raise ValueError("keyframes need one box, one flag and one rotation each, and there must be at least one")
-        if (self.frames[1:] <= self.frames[:-1]).any():
+        if count > 1 and (self.frames[1:] <= self.frames[:-1]).any():
             raise ValueError("keyframes must be in order, one a frame at most")
 
     @classmethod
     def on_frames(cls, frames: Ints, xywh: Floats, rotation: Floats | None = None) -> Self:
         """Boxes that show on exactly these frames."""
         enabled = np.zeros(len(frames), dtype=bool)
-        enabled[:-1] = frames[1:] - frames[:-1] == 1
+        if len(frames) > 1:
+            enabled[:-1] = frames[1:] - frames[:-1] == 1
         return cls(frames, xywh, enabled, np.zeros(len(frames)) if rotation is None else rotation)
 
     def __len__(self) -> int:
@@ -74,6 +78,9 @@ class Keyframes:
     def boxes(self, frames: Ints | Floats) -> Floats:
         """(N, 4) xywh on these frames, whether visible there or not."""
         xywh = np.empty((*np.shape(frames), 4))
+        if len(self.frames) == 1:
+            xywh[...] = self.xywh[0]
+            return xywh
         for index, column in enumerate(self.xywh.T):
             xywh[..., index] = np.interp(frames, self.frames, column)
         return xywh
@@ -94,6 +101,8 @@ class Keyframes:
         return [span for span in clipped if span.first <= span.last]
 
     def visible_frames(self, frame_count: int) -> Ints:
+        if len(self.frames) == 1 and not self.enabled[0] and 0 <= self.frames[0] < frame_count:
+            return self.frames.astype(np.int64)
         runs = [np.arange(first, last + 1) for first, last in self.spans(frame_count)]
         return np.concatenate(runs) if runs else np.empty(0, dtype=np.int64)
 
@@ -108,6 +117,8 @@ class Steps:
     @classmethod
     def of(cls, frames: Ints, values: Floats) -> Self:
         """The same series without its repeats."""
+        if len(values) == 1:
+            return cls(frames, values)
         changes = np.ones(len(values), dtype=bool)
         changes[1:] = values[1:] != values[:-1]
         return cls(frames[changes], values[changes])
