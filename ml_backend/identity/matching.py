@@ -1,5 +1,6 @@
 """Joining appearance, bib and time into each track's candidates, given that nobody is in two places at once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ TOP = 20
 _BATCH = 600
 """Tracks of one camera that are weighed against each other."""
 _MOST_PAIRS = 6_000_000
-"""Of a track and an identity, in one batch. Each takes about 80 bytes."""
+"""Of a track and an identity, in one batch. Each takes about 40 bytes."""
 _STRANGERS = 0.5
 """The odds that a track is nobody known, before any evidence."""
 _LEAST_STRANGERS = 6
@@ -93,7 +94,7 @@ class Matcher:
         self._columns = {identity: column for column, identity in enumerate(self.identities)}
         self._pictured = np.array([self._columns[identity] for identity in pictured], dtype=int)
         weak = [bool(known.runners) and is_placeholder(identity) for identity in self.identities]
-        self._priors = np.where(weak, _PLACEHOLDER, 1)
+        self._priors = np.where(weak, _PLACEHOLDER, 1).astype(np.float32)
         self._bibs = BibIndex([runner.bib for runner in known.runners])
         self._timeline = Timeline(known.runners, known.guns)
 
@@ -166,13 +167,13 @@ class Matcher:
         if not self.identities:
             return [Suggestion(())] * len(batch)
         shape = (len(batch), len(self.identities))
-        looks, evidence = np.full(shape, np.nan, dtype=np.float32), np.zeros(shape)
+        looks, evidence = np.full(shape, np.nan, dtype=np.float32), np.zeros(shape, dtype=np.float32)
         if self._gallery:
             looks[:, self._pictured] = scores = self._gallery.scores([sighting.view() for sighting in batch])
             evidence[:, self._pictured] = self._gallery.evidence(scores)
         # Where tracks outnumber the people who are known, most of them are nobody known.
         unknown = max(_STRANGERS * self._priors.sum(), len(batch) - len(self.identities), _LEAST_STRANGERS)
-        bibs, strangers = np.zeros(shape), np.full(len(batch), unknown, dtype=float)
+        bibs, strangers = np.zeros_like(evidence), np.full(len(batch), unknown, dtype=np.float32)
         for row, sighting in enumerate(batch):
             if self._bibs and sighting.votes:
                 gains, unlisted = self._bibs.weigh(sighting.votes)
@@ -182,35 +183,30 @@ class Matcher:
         odds = np.exp(evidence + bibs) * self._priors * self._possible(batch, replaced) / strangers[:, None]
         rivals = clashes(places, places, bool(self._runners)) & ~np.eye(len(batch), dtype=bool)
 
-        late, timely = np.full(shape, np.nan), np.zeros(shape)
+        runners, timely = len(self._runners), np.zeros_like(evidence)
         passed = np.array([place.passed for place in places], dtype=float)
+        expected = np.full(shape[1], np.nan)
         probabilities = _marginals(odds, rivals)
         for _ in range(2):  # Those who are recognised correct the timeline, which then recognises more.
             likely = zip(batch, probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1), strict=True)
             more = self._anchors_of((sighting, column) for sighting, column, chance in likely if chance > 0.9)
             if forecast := self.forecast(places[0], more):
-                late[:, : len(self._runners)] = passed[:, None] - forecast.passes
-                timely[:, : len(self._runners)] = forecast.evidence(passed)
+                expected[:runners], timely[:, :runners] = forecast.passes, forecast.evidence(passed)
                 probabilities = _marginals(odds * np.exp(timely), rivals)
 
         suggestions = []
         shown = probabilities * (~np.isnan(looks) | (bibs > 0) | (timely > 0))
         for row, sighting in enumerate(batch):
             top = np.argpartition(-shown[row], min(TOP, shape[1] - 1))[:TOP]
-            best = sorted(top[shown[row, top] > 0].tolist(), key=lambda column: -shown[row, column])
+            best = top[np.argsort(-shown[row, top], kind="stable")][: np.count_nonzero(shown[row, top])]
             read = max(sighting.votes, key=sighting.votes.__getitem__, default=None)
+            facts = best, shown[row, best], looks[row, best], bibs[row, best], passed[row] - expected[best]
             candidates = tuple(
-                Candidate(
-                    self.identities[column],
-                    float(shown[row, column]),
-                    _known(looks[row, column]),
-                    read if bibs[row, column] > 1 else None,
-                    _known(late[row, column]),
-                )
-                for column in best
+                Candidate(self.identities[column], chance, _known(score), read if bib > 1 else None, _known(late))
+                for column, chance, score, bib, late in zip(*(each.tolist() for each in facts), strict=True)
             )
             # Time alone never settles it: a spectator stands there at the same moment.
-            is_sure = best and shown[row, best[0]] >= SURE and evidence[row, best[0]] + bibs[row, best[0]] > 1
+            is_sure = candidates and shown[row, best[0]] >= SURE and evidence[row, best[0]] + bibs[row, best[0]] > 1
             is_sure = is_sure and (self._calibrated or self._evident(sighting) == best[0])
             suggestions.append(Suggestion(candidates, candidates[0].identity if is_sure else None))
         return suggestions
@@ -237,7 +233,7 @@ def _moment(sighting: Sighting) -> float:
 
 
 def _known(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
+    return None if math.isnan(value) else value
 
 
 def _marginals(odds: Floats, rivals: np.ndarray) -> Floats:
@@ -246,13 +242,22 @@ def _marginals(odds: Floats, rivals: np.ndarray) -> Floats:
     Belief propagation, as in Williams and Lau's data association: each track bids for identities, and what its rivals
     bid makes an identity less free.
     """
-    free = np.ones_like(odds)
-    contested = np.flatnonzero((odds > 0.01 * (1 + odds.sum(axis=1, keepdims=True))).any(axis=0))
-    rest = 1 + np.delete(odds, contested, axis=1).sum(axis=1, keepdims=True)
-    wanted, share, opponents = odds[:, contested], free[:, contested], rivals.astype(float)
-    for _ in range(12 if rivals.any() else 0):
+    totals = 1 + odds.sum(axis=1, keepdims=True)
+    is_contested = (odds > 0.01 * totals).any(axis=0)
+    if not (rivals.any() and is_contested.any()):
+        return odds / totals
+    rest, wanted = 1 + odds @ ~is_contested, odds.compress(is_contested, axis=1)
+    share, opponents, rows = np.ones_like(wanted), rivals.astype(odds.dtype), np.arange(len(odds))
+    for _ in range(12):
+        # Each bid is against the track's other options. Taking the largest off their sum would leave only rounding.
         open_odds = wanted * share
-        bids = wanted / (rest + np.maximum(open_odds.sum(axis=1, keepdims=True) - open_odds, 0))
-        share = np.sqrt(share / (1 + opponents @ bids))  # Half a step, which keeps it from swinging.
-    free[:, contested] = share
-    return odds * free / (1 + (odds * free).sum(axis=1, keepdims=True))
+        largest = rows, open_odds.argmax(axis=1)
+        peaks, open_odds[largest] = open_odds[largest], 0
+        without = rest + open_odds.sum(axis=1)
+        others = (without + peaks)[:, None] - open_odds
+        others[largest] = without
+        share = np.sqrt(share / (1 + opponents @ (wanted / others)))  # Half a step, which keeps it from swinging.
+    freed = odds.copy()
+    freed[:, is_contested] = wanted * share
+    freed /= 1 + freed.sum(axis=1, keepdims=True)
+    return freed

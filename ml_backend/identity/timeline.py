@@ -41,13 +41,18 @@ class Forecast:
     def evidence(self, passed: Floats) -> Floats:
         """(moments, runners) the log of how many times likelier each moment is for a runner than for anybody."""
         known = ~np.isnan(self.passes)
-        evidence = np.zeros((len(passed), len(known)), dtype=np.float32)
-        if known.any():
-            passes, spreads = self.passes[known], self.spreads[known]
-            errors = (passed[:, None] - passes) / spreads
-            densities = 0.3676 / (1 + errors**2 / 3) ** 2 / spreads  # Student's t with three degrees of freedom.
-            anybody = 0.8 * densities.mean(axis=1, keepdims=True) + 0.2 / (np.ptp(passes) + 1800)
-            evidence[:, known] = np.nan_to_num(np.log(_UNTIMED + (1 - _UNTIMED) * densities / anybody))
+        if not known.any():
+            return np.zeros((len(passed), len(known)), dtype=np.float32)
+        # Counted from the first runner, single precision holds the seconds, at a third of the time.
+        first = self.passes[known].min()
+        moments, passes = (np.nan_to_num(times - first).astype(np.float32) for times in (passed, self.passes))
+        spreads = np.where(known, self.spreads, np.inf).astype(np.float32)
+        errors = (moments[:, None] - passes) / spreads
+        densities = (0.3676 / spreads) / (1 + errors**2 / 3) ** 2  # Student's t with three degrees of freedom.
+        anybody = 0.8 * densities.sum(axis=1, keepdims=True) / int(known.sum()) + 0.2 / (passes.max() + 1800)
+        evidence = np.log(densities * ((1 - _UNTIMED) / anybody) + _UNTIMED)
+        evidence *= known
+        evidence[np.isnan(passed)] = 0
         return evidence
 
 
@@ -55,7 +60,7 @@ class Timeline:
     def __init__(self, runners: Sequence[Runner], guns: Mapping[str, float]) -> None:
         """`guns` are the known starts, in seconds of the epoch, by wave."""
         self._runners, self._guns = runners, guns
-        self._waves = np.array([runner.wave for runner in runners])
+        self._waves, self._wave_of = np.unique([runner.wave for runner in runners], return_inverse=True)
         self._at: dict[float, Floats] = {}
 
     def guns(self, anchors: Sequence[Anchor]) -> dict[str, float]:
@@ -70,7 +75,7 @@ class Timeline:
         """`anchors` are this camera's. They correct its clock, and the pace of the course since the last split."""
         since, slack, unsteady = self._course(km)
         guns = self.guns(anchors) | dict(guns)
-        passes = since + np.array([guns.get(wave, np.nan) for wave in self._waves.tolist()])
+        passes = since + np.array([guns.get(wave, np.nan) for wave in self._waves.tolist()])[self._wave_of]
         spreads = np.hypot(_JITTER, slack * np.hypot(_UNEVEN, 0.12 * unsteady))
         anchors = [anchor for anchor in anchors if not np.isnan(passes[anchor.runner])]
         if not anchors:
