@@ -133,14 +133,16 @@ def run(data, minutes, stack, work):
     errors += [each for worker in workers for each in worker.errors]
     strays, agreements = [each for worker in workers for each in worker.strays], replayed(data, work, workers)
     doubled = sum(len(task["predictions"]) > 1 for task in studio.tasks(project))
-    growth = memory[-1] / memory[1:-1].max()
+    least = min(agreements, default=0)
+    growth = memory[-1] / memory[1]
     return {
         f"Errors: {len(errors)} {errors[:3]}": not errors,
+        f"Annotators who got no track: {np.isinf(waits).sum()}": np.isfinite(waits).all(),
         f"Answers that do not fit their request: {len(strays)} {strays[:3]}": not strays,
-        f"Least IoU of {len(agreements)} replayed answers: {min(agreements):.3f}": min(agreements) >= LEAST_AGREEMENT,
-        f"Own memory at the end, over its most after the first fifth: {growth:.2f}": growth <= MOST_GROWTH,
+        f"Least IoU of {len(agreements)} replayed answers: {least:.3f}": least >= LEAST_AGREEMENT,
+        f"Own memory in the last fifth, over that in the second: {growth:.2f}": growth <= MOST_GROWTH,
         f"Slowest /health: {health[:, 1].max() * 1e3:.0f} ms": health[:, 1].max() < 1,
-        f"Videos pre-labelled: {videos.sum():.1f}, in the last fifth {videos[-1]:.1f}": videos[-1] > 0,
+        f"Videos pre-labelled: {videos.sum():.1f}, in the last fifth {videos[-1]:.2f}": videos[-1] > 0,
         f"Tasks with two predictions: {doubled}": not doubled,
     }
 

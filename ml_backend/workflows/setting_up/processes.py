@@ -47,15 +47,10 @@ def service(
     """Start a server that will listen on `port`, and stop it on leaving the block, or if this process is killed."""
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    # The system closes the pipe however this process ends, and only then does the shell get past `read`.
-    minder = subprocess.Popen(
-        ["/bin/sh", "-c", f"read _; kill {process.pid}"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
     try:
-        yield Service(name, process, port, log)
+        with _minded(process):
+            yield Service(name, process, port, log)
     finally:
-        minder.kill()
-        minder.communicate()
         process.terminate()
         try:
             with suppress(subprocess.TimeoutExpired):
@@ -63,6 +58,17 @@ def service(
         finally:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def _minded(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """The system closes the pipe however this process ends, and only then does the shell get past `read`."""
+    command = ["/bin/sh", "-c", f"read _; kill {process.pid}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as minder:
+        try:
+            yield
+        finally:
+            minder.kill()
 
 
 def free_port(preferred: int = 0) -> int:
