@@ -11,6 +11,7 @@ from importers.sources import UNKNOWN_FPS, UNKNOWN_WH, Hints, Read, Source
 from label_configs.classes import PERSON, is_person
 from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.reading import Origin
+from ml_backend.workflows.setting_up.installing import provide_trackeval
 from tracks import metrics, tallies
 from tracks.annotation import EXCLUDED, Annotation, Behaviour
 from tracks.comparison import compare
@@ -50,6 +51,7 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
     overlong = [(one.annotation, other.annotation) for one, other in pairs if _outlasts(other.annotation, one, truth)]
     if overlong and not result.origin.holds_tasks:
         _refuse_overlong(settings, result, hints, *overlong[0])
+    provide_trackeval(settings, notes.append)
     return figures([score(one.annotation, _within(other.annotation, one, notes)) for one, other in pairs]), notes
 
 

@@ -1,5 +1,6 @@
 """A page on a project's work. A task with a fault is listed as a problem, unless no task can be read."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.evaluation import Scored, figures, score
 from ml_backend.workflows.exchanging.formats import Converted
 from ml_backend.workflows.exchanging.reading import Origin, Tasks
+from ml_backend.workflows.setting_up.installing import provide_trackeval
 from tracks.errors import PacerError, naming
 from tracks.rows import Rows, target_ids
 
@@ -23,6 +25,9 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
     scored: list[Scored] = []
     if origin.holds_tasks:
         tasks = origin.tasks(settings)
+        if any(task.stored.get("annotations") and task.stored.get("predictions") for task in tasks.tasks):
+            with suppress(PacerError):  # The page then names the lack among its problems.
+                provide_trackeval(settings, lambda _: None)
         title, read = (
             tasks.title,
             _read_each(tasks, hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), scored),

@@ -131,7 +131,7 @@ def _write_script(path: Path, environment: dict[str, str]) -> Path:
 
 
 def _backend(environment: dict[str, str], port: int, folder: Path) -> AbstractContextManager[Service]:
-    command = [sys.executable, "-m", "ml_backend", "serve", "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "ml_backend", "serve", "--port", str(port)]
     return service("Pacer", command, {**os.environ, **environment}, port, folder / "pacer.log")
 
 
