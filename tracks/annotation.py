@@ -1,5 +1,6 @@
 """All that is labelled in one video."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,15 @@ class Annotation:
         worked = np.zeros(self.video.frame_count, dtype=bool)
         worked[max(min(ends, default=0), 0) : max(ends, default=len(worked)) + 1] = True
         return worked & ~self.excluded_frames()
+
+    def boxed_frames(self, tracks: Iterable[Track]) -> Bools:
+        """(frame_count,) where one of these tracks has a box, without the excluded ones. A box that merely lingers
+        after its last keyframe is nobody's work."""
+        boxed = np.zeros(self.video.frame_count, dtype=bool)
+        for track in tracks:
+            frames = track.keyframes.visible_frames(len(boxed))
+            boxed[frames[frames <= track.keyframes.frames[-1]]] = True
+        return boxed & ~self.excluded_frames()
 
     def excluded_frames(self) -> Bools:
         """(frame_count,). An Excluded span that names a target excludes only that target."""

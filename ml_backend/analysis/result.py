@@ -30,9 +30,25 @@ class Analysis:
     embeddings: Floats
     """(M, D)"""
 
+    @property
+    def covered(self) -> Bools:
+        """For each frame of the video, whether it lies between the first sample and the last."""
+        frames = np.arange(self.video.frame_count)
+        return (frames >= self.frames[0]) & (frames <= self.frames[-1])
+
     def above(self, score: float) -> Self:
         """Without the weaker detections."""
-        kept = self.detections.scores >= score
+        return self._with(self.detections.scores >= score)
+
+    def part(self, samples: slice) -> Self:
+        """A stretch of the same video."""
+        cut = self._with((self.samples >= samples.start) & (self.samples < samples.stop))
+        steps, cuts = self.camera_steps[samples], self.cuts[samples]
+        return replace(
+            cut, frames=self.frames[samples], camera_steps=steps, cuts=cuts, samples=cut.samples - samples.start
+        )
+
+    def _with(self, kept: Bools) -> Self:
         still = kept[self.embedded]
         embedded = (np.cumsum(kept) - 1)[self.embedded[still]]
         found, samples = self.detections[kept], self.samples[kept]

@@ -1,5 +1,6 @@
 """`pacer adapt`"""
 
+import shlex
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -62,6 +63,7 @@ def run(
             f"The backend renews the pre-labels of untouched tasks; without one, run `pacer prelabel {places[0]}`."
         )
     elif version.trial.better:
-        typer.echo(f"Use it with `pacer track --learnt {name}`.")
+        options = ["--learnt", name, *(["--labels", labels] if labels else [])]
+        typer.echo(f"Use it with `pacer track {shlex.join(options)}`.")
     if plot:
         write_file(plot, miss_rates(adapted.curves, version.trial.data))

@@ -34,10 +34,10 @@ class Evidence:
 def evidence(proposed: Sequence[Track], submitted: Annotation) -> Evidence:
     """`proposed` is what the annotator was shown. Submitted tracks that none of it explains are wanted too."""
     video, targets = submitted.video, submitted.targets
-    frames = _reviewed(submitted)
-    if not len(frames):
+    samples = video.sample(_FPS)
+    if not len(frames := samples[submitted.boxed_frames(targets)[samples]]):
         return Evidence([], np.zeros(0, dtype=bool), np.zeros(0))
-    step = video.duration / len(video.sample(_FPS))
+    step = video.duration / len(samples)
     ours, theirs = Boxes.of(proposed, frames), Boxes.of(targets, frames)
     claimed, touched, explained = _matches(ours, theirs)
     ignored = _inside(ours, Boxes.of([track for track in submitted.tracks if is_label(track.label, IGNORE)], frames))
@@ -64,15 +64,6 @@ def missing(tracks: Sequence[Track], others: Sequence[Track], video: Video) -> l
     ours = Boxes.of(tracks, frames)
     balance = np.bincount(ours.owners, _matches(ours, Boxes.of(others, frames))[0] - 0.5, len(tracks))
     return [track for track, followed in zip(tracks, balance, strict=True) if followed < 0]
-
-
-def _reviewed(submitted: Annotation) -> Ints:
-    """Some of the frames that hold a person's work. A box that merely lingers after its last keyframe is none."""
-    frames = submitted.video.sample(_FPS)
-    worked = np.zeros(len(frames), dtype=bool)
-    for track in submitted.targets:
-        worked |= track.keyframes.visible(frames) & (frames <= track.keyframes.frames[-1])
-    return frames[worked & ~submitted.excluded_frames()[frames]]
 
 
 def _matches(ours: Boxes, theirs: Boxes) -> tuple[Bools, Bools, Bools]:

@@ -86,7 +86,7 @@ class _Timeline:
         self._video, frames = analysis.video, analysis.frames
         # A sample speaks for the frames nearest to it, except toward a cut, which may lie anywhere between.
         halfway = (frames[:-1] + frames[1:]) // 2
-        self._first = np.append(0, np.where(analysis.cuts[1:], frames[1:], halfway + 1))
+        self._first = np.append(frames[0], np.where(analysis.cuts[1:], frames[1:], halfway + 1))
         self._last = np.append(np.where(analysis.cuts[1:], frames[:-1], halfway), frames[-1])
 
     def keyframes(self, scene: Scene, path: Path) -> Keyframes | None:

@@ -49,7 +49,7 @@ def test_a_named_source_is_trusted(own_home, dark):
     video, truth = dark / "video.mp4", dark / "gt/gt.txt"
     assert "scene1 is live" in pacer(own_home, "adapt", video, "--name", "a", "--trusted", truth, "--video", video)
     said = pacer(own_home, "adapt", video, "--labels", "Car", "--trusted", truth, "--video", video, status=1)
-    assert "the trusted source has no box with one of the labels" in said
+    assert "the trusted source has too few frames with a box" in said
 
 
 def test_footage_without_targets_is_refused(own_home, tmp_path):

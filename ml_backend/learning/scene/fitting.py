@@ -49,7 +49,7 @@ class Footage:
         """Whatever the detections chain into, however weakly."""
         seen = self.analysis.above(_LINKED_SCORE)
         tracks = find_tracks(seen, {kind: str(kind) for kind in set(seen.detections.classes.tolist())}, _CANDIDATE_BAR)
-        return Truth(Annotation("", seen.video, tuple(tracks)), np.ones(seen.video.frame_count, dtype=bool))
+        return Truth(Annotation("", seen.video, tuple(tracks)), seen.covered)
 
     @cached_property
     def confident(self) -> Bools:

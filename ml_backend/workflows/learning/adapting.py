@@ -1,6 +1,6 @@
 """Adapting the detector to some videos, from analysing them to going live."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from filelock import Timeout
 
 from label_configs.classes import is_person, shows_person
 from label_configs.roles import Roles
+from ml_backend.analysis.result import Analysis
 from ml_backend.analysis.scan import Progress
 from ml_backend.cache import digest
 from ml_backend.learning.scene.ensemble import SceneModel, modest_size
@@ -23,6 +24,8 @@ from tracks.miss_rate import Curve
 _LEAST_GAIN = 0.03
 """Of the log-average miss rate. Adopting a model pre-labels all untouched tasks again."""
 _FEWEST_FRAMES = 3
+_MOST_SAMPLES = 1500
+"""Of one video, about three minutes. All videos are in memory at once."""
 _SURE = 0.25
 _MODEST_EVIDENCE = 0.88
 """The smaller input is taken if the detector keeps this share of its confidence there. It then errs less."""
@@ -31,7 +34,7 @@ Watch = Callable[[str], Progress]
 """Takes the name of a video that is about to be analysed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clip:
     name: str
     path: Path
@@ -69,6 +72,7 @@ class _Adaptation:
         self._prelabeller, self._lesson, self._learnt, self._watch = prelabeller, lesson, learnt, watch
         self._labels = matched(prelabeller.match(lesson.roles, learnt)).labels
         self._names = prelabeller.detector(lesson.roles, learnt).names
+        self._stretches: dict[Clip, slice] = {}
 
     def run(self) -> Adapted:
         lesson, live = self._lesson, self._prelabeller.scene(self._lesson.roles, self._learnt)
@@ -78,20 +82,34 @@ class _Adaptation:
         labelled = [footage for footage in targets if footage.labelled]
         sources = [source for clip in lesson.sources if (source := self._footage(clip, is_modest)).labelled]
         if lesson.sources and not sources:
-            raise PacerError("the trusted source has no box with one of the labels that Pacer proposes")
+            raise PacerError(
+                "the trusted source has too few frames with a box of one of the labels that Pacer proposes;"
+                " --labels names those for video files"
+            )
         ensembles = fit(targets, sources or labelled, self._labels)
         model = SceneModel(self._prelabeller.weights(lesson.roles, self._learnt).digest, is_modest, ensembles)
-
-        before, after = [], []
-        for footage, current in zip(targets, modest if live and live.modest else plain, strict=True):
-            if footage.labelled or not labelled:
-                truth = footage.trusted.on(footage.held_out)
-                before.append((live.applied(current.analysis, current.evidence) if live else current.analysis, truth))
-                after.append((model.applied(footage.analysis, footage.evidence), truth))
-        frames = sum(int(truth.frames[seen.frames].sum()) for seen, truth in after if truth.classes)
+        truths = [one.trusted.on(one.held_out & bool(one.labelled or not labelled)) for one in targets]
+        frames = sum(
+            int(truth.frames[one.analysis.frames].sum())
+            for one, truth in zip(targets, truths, strict=True)
+            if truth.classes
+        )
         if not ensembles or frames < _FEWEST_FRAMES:
             raise PacerError("the footage shows too few long, confident tracks to learn from; add videos with more")
-        curves = {"Before": curve(before, self._labels), "After": curve(after, self._labels)}
+
+        def measured(model: SceneModel | None, videos: Sequence[Footage], classes: Collection[int]) -> Curve:
+            seen = (model.applied(one.analysis, one.evidence) if model else one.analysis for one in videos)
+            return curve(list(zip(seen, truths, strict=True)), classes)
+
+        # Or a class that gains would bring along one that loses, or that the work says nothing of.
+        for kind in list(ensembles) if len(ensembles) > 1 else ():
+            if measured(model, targets, [kind]).log_average >= measured(None, targets, [kind]).log_average:
+                del ensembles[kind]
+                lesson.notes.append(f"{self._names[kind]} shows no gain of its own, and is left to the detector")
+        curves = {
+            "Before": measured(live, modest if live and live.modest else plain, self._labels),
+            "After": measured(model, targets, self._labels),
+        }
         old, new = (100 * each.log_average for each in curves.values())
         data = f"{frames} held-out frames, against {'submitted work' if labelled else 'long, confident tracks'}"
         trial = Trial("log-average miss rate (%)", data, old, new, new < (1 - _LEAST_GAIN) * old)
@@ -118,20 +136,36 @@ class _Adaptation:
     def _footage(self, clip: Clip, modest: bool) -> Footage:
         roles, progress = self._lesson.roles, self._watch(clip.name)
         analysis = self._prelabeller.candidates(clip.path, roles, progress, self._learnt, modest)
-        if clip.labelled is None:
-            return Footage(analysis)
+        truth = self._truth(clip.labelled, analysis) if clip.labelled else None
+        analysis = analysis.part(self._stretches.setdefault(clip, _busiest(analysis, truth)))
+        return Footage(analysis, truth and truth.on(analysis.covered))
+
+    def _truth(self, labelled: Annotation, analysis: Analysis) -> Truth | None:
+        """On the frames with a box of a class that is proposed, unless they are too few to judge by. People label
+        parts of a video, and the rest is no background."""
         tracks = tuple(
             replace(track, label=self._class_of(track.label)) if is_target(track) else track
-            for track in clip.labelled.tracks
+            for track in labelled.tracks
         )
-        annotation = replace(clip.labelled, tracks=tracks)
-        truth = Truth(annotation, annotation.worked_frames())
-        return Footage(analysis, truth if truth.classes else None)
+        annotation = replace(labelled, tracks=tracks)
+        frames = annotation.boxed_frames(track for track in annotation.targets if track.label)
+        return Truth(annotation, frames) if frames[analysis.frames].sum() >= 3 * _FEWEST_FRAMES else None
 
     def _class_of(self, label: str | None) -> str | None:
-        kinds = [kind for kind, own in self._labels.items() if own and own.casefold() == (label or "").casefold()]
+        text = (label or "").casefold()
+        kinds = [kind for kind, own in self._labels.items() if own and own.casefold() == text]
+        named = [kind for kind in self._labels if self._names[kind].casefold() == text]
         people = [kind for kind in self._labels if is_person(self._names[kind]) and shows_person(label)]
-        return next(map(str, kinds + people), None)
+        return next(map(str, kinds + named + people), None)
+
+
+def _busiest(analysis: Analysis, truth: Truth | None) -> slice:
+    """The samples to keep: those with the most labelled frames, or else the most confident detections."""
+    count = len(analysis.frames)
+    worth = truth.frames[analysis.frames] if truth else np.bincount(analysis.above(_SURE).samples, minlength=count)
+    sums, length = np.append(0, np.cumsum(worth)), min(count, _MOST_SAMPLES)
+    start = int(np.argmax(sums[length:] - sums[:-length]))
+    return slice(start, start + length)
 
 
 def _is_better_small(plain: Sequence[Footage], modest: Sequence[Footage]) -> bool:
