@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-Owner = Annotated[str, typer.Argument(metavar="PROJECT", help="A project's number, or the name given to `adapt`.")]
+Name = Annotated[str, typer.Argument(metavar="PROJECT", help="A project's number, or the name given to `adapt`.")]
 
 
-def run(owner: Owner) -> None:
+def run(name: Name) -> None:
     """List the models learnt for a project, how each measured, and which are live."""
     from ml_backend.settings import Settings
-    from ml_backend.workflows.learning.versions import listing, shelf_of
+    from ml_backend.workflows.learning.versions import Owner
 
-    typer.echo("\n".join(listing(shelf_of(Settings.from_environment(), owner))) or "Nothing has been learnt.")
+    typer.echo("\n".join(Owner.of(Settings.from_environment(), name).listing()) or "Nothing has been learnt.")

@@ -20,19 +20,21 @@ def run(
         str | None, typer.Option(metavar="NAME", help="The config that the tasks are for: Pacer's, or an XML file.")
     ] = None,
     learnt: Annotated[
-        str | None, typer.Option(metavar="PROJECT", help="Use the models learnt for this project, or under this name.")
+        str | None,
+        typer.Option(
+            metavar="PROJECT", help="Use this project's learnt models and config, or the models of this name."
+        ),
     ] = None,
 ) -> None:
     """Pre-label videos without Label Studio."""
     from ml_backend.settings import Settings
-    from ml_backend.store.shelf import NOTHING_LEARNT
-    from ml_backend.workflows.learning.versions import live_models
+    from ml_backend.workflows.learning.versions import Owner
     from ml_backend.workflows.prelabelling.tracking_files import track_files
 
     settings = Settings.from_environment()
-    models = live_models(settings, learnt) if learnt else NOTHING_LEARNT
+    owner = Owner.of(settings, learnt) if learnt else None
     with video_bars() as watch:
-        outcome = track_files(settings, videos, output, config, listed(labels), watch, models)
+        outcome = track_files(settings, videos, output, config, listed(labels), watch, owner)
     for note in outcome.notes:
         typer.echo(f"note: {note}", err=True)
     typer.echo(f"Wrote {outcome.tracks:,} tracks of {outcome.videos:,} of {len(videos):,} videos to {output}")

@@ -1,7 +1,5 @@
 """The filter: a few rules, each of which holds back the tracks of one label that are like those that people deleted."""
 
-import io
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +8,13 @@ from typing import Self
 import numpy as np
 
 from ml_backend.analysis.result import Analysis
+from ml_backend.learning.stored import packed, unpacked
 from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, Traits, traits_of, view_of
 from tracks.arrays import Bools, Floats
-from tracks.errors import PacerError
 from tracks.track import Track
 
 FORMAT = 1
+_ARRAYS = ("view", "weights", "thresholds")
 _PLACE = (Measure.X, Measure.Y)
 
 
@@ -85,27 +84,17 @@ class Filter:
     @classmethod
     def load(cls, path: Path, embedder: str) -> Self:
         """`embedder` is the digest of the one in use. What was learnt of another's embeddings is left out."""
-        try:
-            with np.load(path) as stored:
-                if stored["format"] != FORMAT:
-                    raise ValueError(f"it has format {stored['format']}, and this Pacer reads {FORMAT}")
-                rules = (
-                    Rule(cue, label, *(stored[f"{name}{number}"] for name in ("view", "weights", "thresholds")))
-                    for number, (cue, label) in enumerate(stored["rules"].tolist())
-                )
-                return cls(tuple(rule for rule in rules if CUES[rule.cue].measures or stored["embedder"] == embedder))
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise PacerError(f"the filter {path} cannot be read ({error}); `pacer rollback` withdraws it") from None
+        stored = unpacked(path, FORMAT)
+        rules = (
+            Rule(cue, label, *(stored[f"{name}{number}"] for name in _ARRAYS))
+            for number, (cue, label) in enumerate(stored["rules"].tolist())
+        )
+        return cls(tuple(rule for rule in rules if CUES[rule.cue].measures or stored["embedder"] == embedder))
 
-    def stored(self, embedder: str) -> bytes:
-        arrays: dict[str, np.ndarray] = {
-            f"{name}{number}": getattr(rule, name)
-            for number, rule in enumerate(self.rules)
-            for name in ("view", "weights", "thresholds")
-        }
+    def to_bytes(self, embedder: str) -> bytes:
+        arrays = {f"{name}{number}": getattr(rule, name) for number, rule in enumerate(self.rules) for name in _ARRAYS}
         names = np.array([(rule.cue, rule.label) for rule in self.rules], dtype=str)
-        np.savez(file := io.BytesIO(), format=FORMAT, embedder=embedder, rules=names, allow_pickle=False, **arrays)
-        return file.getvalue()
+        return packed(FORMAT, arrays | {"embedder": embedder, "rules": names})
 
     def held(self, tracks: Sequence[Track], analysis: Analysis, path: Path) -> dict[Track, Rule]:
         """Those of a video's tracks that it holds back, each with a rule that does."""

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from scipy.stats import hypergeom
 
 from ml_backend.learning.unwanted import CUES, Cue, Filter, Rule
-from ml_backend.learning.unwanted_traits import NO_VIEW, Traits
+from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, Traits
 from tracks.arrays import Bools, Floats, Ints
 
 LEAST_KEPT = 0.95
@@ -33,6 +33,19 @@ _FEWEST_UNWANTED, _FEWEST_LOOKS = 2, 4
 """Weights for looks are a blend of embeddings, which must stand for no one person."""
 _LEAST_GAIN = 0.05
 """Of the unwanted boxes that a rule could reach."""
+
+
+class _Margin(NamedTuple):
+    """Other footage has tracks between the kept and the deleted examples, and those in doubt are proposed."""
+
+    chance: float
+    """That the next wanted track lies past the threshold, going by the kept examples."""
+    inward: float
+    """The share of the way from there to the usual deleted example, by which the threshold moves on."""
+
+
+_GROUND_MARGIN, _WIDE_MARGIN = _Margin(0.05, 1 / 3), _Margin(0.01, 1 / 2)
+"""Little motion over the ground means the same in any footage. The other cues need more room."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,20 +187,23 @@ def _fit(cue: Cue, features: Floats, wanted: Bools, seconds: Floats) -> tuple[Fl
     if not (top := _top(scores, wanted, seconds)).any():
         return first[None], np.array([np.inf])
     spared = scores[wanted & ~top]
-    threshold = max((scores[top].min() + spared.max()) / 2, _beyond(spared, cue))
+    margin = _GROUND_MARGIN if cue.little_motion and Measure.DRIFT not in cue.measures else _WIDE_MARGIN
+    threshold = max((scores[top].min() + spared.max()) / 2, _beyond(spared, cue, margin.chance))
     if not cue.measures:
         safeguard = features[~wanted].mean(axis=0)
-    floor = (features[~wanted & (scores > threshold)] @ safeguard).min(initial=np.inf)
-    floor -= _MOTION_SLACK if cue.measures else _LOOKS_SLACK
+    if not (caught := ~wanted & (scores > threshold)).any():
+        return first[None], np.array([np.inf])
+    threshold += margin.inward * (np.median(scores[caught]) - threshold)
+    floor = (features[caught] @ safeguard).min() - (_MOTION_SLACK if cue.measures else _LOOKS_SLACK)
     return np.array([first, safeguard]), np.array([threshold, floor])
 
 
-def _beyond(scores: Floats, cue: Cue) -> float:
+def _beyond(scores: Floats, cue: Cue, chance: float) -> float:
     """What the next wanted track will hardly exceed. After a few examples that is well past the highest of them."""
     middle = np.median(scores)
     squares = np.append(2 * np.maximum(scores - middle, 0) ** 2, [_MOTION_SPREAD**2] * 2 * cue.little_motion)
     freedom = max(len(squares) - 1, 1)
-    return float(middle + stdtrit(freedom, LEAST_KEPT) * np.sqrt(squares.sum() / freedom * (1 + 1 / len(scores))))
+    return float(middle + stdtrit(freedom, 1 - chance) * np.sqrt(squares.sum() / freedom * (1 + 1 / len(scores))))
 
 
 def _middle(features: Floats, wanted: Bools) -> Floats:

@@ -1,11 +1,10 @@
 """From a setting's value to weights on disk."""
 
-import hashlib
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
+from ml_backend.checksums import checksum, file_checksum
 from tracks.errors import PacerError
 
 HUB_DETECTOR = "facebook/detr-resnet-50"
@@ -44,9 +43,8 @@ class Weights:
     def digest(self) -> str:
         """Changes when the weights do. Needs no download: a hub name stands for its weights."""
         if not self._path.is_file() and not (self._installed.is_file() and not self._is_published):
-            return hashlib.sha256(self.name.encode()).hexdigest()[:16]
-        path = self._path if self._path.is_file() else self._installed
-        return _file_digest(path, path.stat().st_mtime_ns)
+            return checksum(self.name.encode())
+        return file_checksum(self._path if self._path.is_file() else self._installed)
 
     def file(self) -> Path:
         """The YOLO or OSNet checkpoint, downloaded if need be."""
@@ -89,9 +87,3 @@ def installed(name: str, configured: Weights) -> Weights:
             f'model_path="{name}" in the label config is not installed: put that file in {configured.folder}'
         )
     return Weights(str(path), configured.folder)
-
-
-@lru_cache(maxsize=32)
-def _file_digest(path: Path, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,8 +1,8 @@
 """The models that Pacer has learnt for a project: every version with its test, and which of them are live."""
 
-import hashlib
 import os
 import re
+import string
 import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from filelock import BaseFileLock, FileLock
 
+from ml_backend.checksums import checksum, file_checksum
 from ml_backend.settings import Settings
 from tracks.errors import PacerError
 from tracks.faults import writing_to
@@ -82,6 +83,23 @@ class Model:
     digest: str
     path: Path = field(compare=False)
 
+    @property
+    def is_intact(self) -> bool:
+        """A checkpoint with damaged weights would load without a word."""
+        return self.path.is_file() and file_checksum(self.path) == self.digest
+
+    @property
+    def damage(self) -> str:
+        return (
+            f"the learnt model {self.path} is missing or damaged; restore it,"
+            f" or withdraw it with `pacer rollback PROJECT --kind {self.name.rstrip(string.digits)}`"
+        )
+
+    def file(self) -> Path:
+        if not self.is_intact:
+            raise PacerError(self.damage)
+        return self.path
+
 
 @dataclass(frozen=True)
 class Learnt:
@@ -131,23 +149,28 @@ class Shelf:
         """Record a new model. It is kept, and goes live, only if it did better."""
         with self._writing():
             versions = self.versions()
-            state, digest = State.ADOPTED if trial.better else State.REJECTED, hashlib.sha256(content).hexdigest()[:16]
-            version = Version(len(versions) + 1, kind, state, trial, time.time(), source, digest)
+            state = State.ADOPTED if trial.better else State.REJECTED
+            version = Version(len(versions) + 1, kind, state, trial, time.time(), source, checksum(content))
             if trial.better:
                 _write(self._path(version), content)
             _write(self._index, msgspec.json.encode([*versions, version]))
             return version
 
     def roll_back(self, kind: Kind | None = None) -> Version:
-        """Withdraw the model that was adopted last, so that the one before it serves again."""
+        """Withdraw the model that was adopted last, so that the one before it serves again. A detector takes along
+        the scene models that were made for it."""
         with self._writing():
             versions = self.versions()
             adopted = [each for each in versions if each.state == State.ADOPTED and kind in (None, each.kind)]
             if not adopted:
                 raise PacerError(f"no learnt {kind or 'model'} is live, so there is nothing to go back from")
-            versions[adopted[-1].number - 1] = withdrawn = replace(adopted[-1], state=State.WITHDRAWN)
+            last = adopted[-1]
+            kinds = (Kind.DETECTOR, Kind.SCENE) if last.kind == Kind.DETECTOR else (last.kind,)
+            for each in versions[last.number - 1 :]:
+                if each.state == State.ADOPTED and each.kind in kinds:
+                    versions[each.number - 1] = replace(each, state=State.WITHDRAWN)
             _write(self._index, msgspec.json.encode(versions))
-            return withdrawn
+            return last
 
     def _path(self, version: Version) -> Path:
         return self.folder / f"{version.name}{_SUFFIXES[version.kind]}"

@@ -3,7 +3,7 @@ import threading
 from dataclasses import replace
 
 import pytest
-from flask import Flask
+from flask import Flask, request
 from werkzeug.serving import make_server
 
 from label_configs.roles import shipped_config
@@ -86,6 +86,8 @@ def test_project_settings_are_named_and_connect_mends_them(settings, studio, con
     project = connected()
     client = Studio(settings)
     client.update_backend(client.backends(project)[0], is_interactive=False)
+    studio.api("PATCH", f"/api/webhooks/{client.webhook(project, settings.backend_url)['id']}/", json={"is_active": 0})
+    assert any("no webhook" in note for note in said(settings, project, "note"))
     client.update_project(project, show_collab_predictions=False)
     interactive, unused = said(settings, project)
     assert "interactive mode is off" in interactive
@@ -93,11 +95,19 @@ def test_project_settings_are_named_and_connect_mends_them(settings, studio, con
 
     connect(settings, client, project, settings.backend_url)
     assert said(settings, project) == []
+    assert client.webhook(project, settings.backend_url)["is_active"]
 
     client.add_prediction(studio.tasks(project)[0]["id"], {"result": [], "model_version": "older"})
     client.update_project(project, model_version="older")
     (fault,) = said(settings, project)
     assert "'older'" in fault
+
+
+def test_the_webhook_follows_a_backend_that_moves(settings, studio):
+    project, moved = studio.new_project(CONFIG), settings.backend_url.replace("127.0.0.1", "localhost")
+    for url in (settings.backend_url, moved):
+        connect(settings, Studio(settings), project, url)
+    assert [hook["url"] for hook in studio.api("GET", f"/api/webhooks/?project={project}")] == [f"{moved}/webhook"]
 
 
 def test_a_backend_in_the_way_is_named(settings, studio):
@@ -112,6 +122,21 @@ def test_a_backend_in_the_way_is_named(settings, studio):
         faults = said(settings, project)
         server.shutdown()
     assert any("only the first backend, and that is 'SAM'" in fault for fault in faults)
+
+
+def test_the_login_goes_only_to_the_operators_own_address(studio, tmp_path):
+    other, logins = Flask("other"), []
+    other.add_url_rule("/<path>", "any", lambda path: {"model_version": "1"}, methods=["GET", "POST"])
+    other.add_url_rule("/status", "status", lambda: (logins.append(request.authorization) or "", 401))
+    with make_server("127.0.0.1", 0, other, threaded=True) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        project, url = studio.new_project(CONFIG), f"http://127.0.0.1:{server.port}"
+        studio.api("POST", "/api/ml", json={"project": project, "url": url, "title": "Pacer"})
+        given = Settings(tmp_path, studio.url, studio.token, basic_auth=("user", "secret"))
+        assert any("set PACER_URL" in note for note in said(given, project, "note"))
+        assert any("BASIC_AUTH_PASS" in fault for fault in said(replace(given, backend_url=url), project))
+        server.shutdown()
+    assert [login and login.password for login in logins] == [None, "secret"]
 
 
 def test_a_failed_task_is_named(settings, connected, tmp_path):

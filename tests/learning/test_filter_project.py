@@ -16,7 +16,7 @@ from ml_backend.store.ledger import Ledger
 from ml_backend.store.people import Clip, PeopleStore, Seen
 from ml_backend.workflows.learning.filter_examples import drop_examples
 from ml_backend.workflows.learning.filtering import UNASKED, Bar, filter_project, held_back
-from ml_backend.workflows.learning.versions import shelf_of
+from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.assist.pressing import Desk, key
@@ -58,7 +58,7 @@ class Race:
     def __init__(self, studio, home, clip):
         self.studio, self.project = studio, studio.new_project(shipped_config("video"))
         self.settings = Settings(home, studio.url, studio.token)
-        self.models, self.shelf = Staged(self.settings), shelf_of(self.settings, self.project)
+        self.models, self.shelf = Staged(self.settings), Owner.of(self.settings, self.project).shelf
         self.first, self.second = (studio.upload(self.project, clip, fps=30) for _ in range(2))
         self.all = self.prelabels()["result"]
         boxes = {each["id"]: each["value"]["sequence"] for each in self.all if each["from_name"] == "box"}
@@ -121,13 +121,16 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
     assert "It holds back nothing" in race.filter()
 
 
-def test_only_a_review_of_the_pre_labels_deletes(race):
+def test_work_that_did_not_start_from_pre_labels_deletes_only_when_a_person_asks(race):
     work = race.submit(race.first, race.runners, was_cancelled=True)
     analysed = race.models.analysed
     assert race.filter().startswith("Nothing to learn")
     race.change(work, [each | {"id": f"own-{each['id']}"} for each in race.runners if each["from_name"] == "box"])
-    assert race.filter().startswith("Nothing to learn")
+    assert race.filter(UNASKED).startswith("Nothing to learn")
     assert race.models.analysed == analysed
+    race.studio.api("DELETE", f"/api/predictions/{race.studio.tasks(race.project)[0]['predictions'][0]['id']}/")
+    assert f"Deleted: {STANDING}. Adopted filter1" in race.filter()
+    assert "filter1 stays" in race.filter()
 
 
 def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch):

@@ -1,7 +1,13 @@
 import pytest
 
+from label_configs.roles import read_roles, shipped_config
+from ml_backend.learning import unwanted
+from ml_backend.learning.scene.ensemble import SceneModel
+from ml_backend.learning.unwanted import Filter
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Kind, ProjectKey, Shelf, Trial
+from ml_backend.workflows.learning.versions import Owner
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.command import pacer
 from tracks.errors import PacerError
 
@@ -30,6 +36,53 @@ def test_only_a_better_model_goes_live_and_each_rollback_undoes_one(tmp_path):
     assert live(shelf) == {"filter2": b"b"}
     shelf.roll_back()
     assert "nothing to go back from" in pacer(settings, "rollback", "street", status=1)
+
+
+ROLES = read_roles(shipped_config("video"))
+
+
+def adopt(owner, kind):
+    detector = Prelabeller(owner.settings).weights(ROLES, owner.shelf.live()).digest
+    contents = {Kind.SCENE: SceneModel(detector, False, {}).to_bytes(), Kind.FILTER: Filter().to_bytes("osnet")}
+    owner.shelf.offer(kind, contents.get(kind, b"weights"), BETTER, "")
+
+
+def named_in_predictions(owner):
+    return Prelabeller(owner.settings).version(ROLES, owner.shelf.live()).split("-")[1:-1]
+
+
+def test_a_scene_model_is_live_only_with_its_detector(tmp_path):
+    owner = Owner(Settings(tmp_path), "street")
+    for kind in (Kind.SCENE, Kind.FILTER, Kind.DETECTOR):
+        adopt(owner, kind)
+    assert named_in_predictions(owner) == owner.serving() == ["detector3", "filter2"]
+    first, *_, note = owner.listing()
+    assert first.split()[:2] == ["scene1", "unused"] and "run `pacer adapt` again" in note
+    adopt(owner, Kind.SCENE)
+    assert named_in_predictions(owner) == owner.serving() == ["detector3", "scene4", "filter2"]
+    owner.shelf.roll_back(Kind.DETECTOR)
+    assert named_in_predictions(owner)[1:] == owner.serving() == ["scene1", "filter2"]
+    assert Owner(Settings(tmp_path, detector="yolov8s.pt"), "street").serving() == ["filter2"]
+
+
+@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("missing", [True, False])
+def test_a_damaged_model_is_named_with_the_way_out(tmp_path, kind, missing):
+    adopt(owner := Owner(Settings(tmp_path), "street"), kind)
+    (model,) = owner.shelf.live().models
+    model.path.unlink() if missing else model.path.write_bytes(bytes(model.path.stat().st_size))
+    with pytest.raises(PacerError, match=f"{kind}1.* missing or damaged.* --kind {kind}`"):
+        named_in_predictions(owner)
+    assert "unused" in owner.listing()[0]
+    owner.shelf.roll_back(kind)
+    assert named_in_predictions(owner)
+
+
+def test_a_model_of_another_format_is_refused(tmp_path, monkeypatch):
+    adopt(owner := Owner(Settings(tmp_path), "street"), Kind.FILTER)
+    monkeypatch.setattr(unwanted, "FORMAT", 2)
+    with pytest.raises(PacerError, match="has format 1, and this Pacer reads 2"):
+        named_in_predictions(owner)
 
 
 def test_a_new_project_with_an_old_id_inherits_nothing(tmp_path):

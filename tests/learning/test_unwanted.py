@@ -9,13 +9,12 @@ from ml_backend.analysis.result import Analysis
 from ml_backend.learning.unwanted import Filter
 from ml_backend.learning.unwanted_evidence import evidence
 from ml_backend.learning.unwanted_fitting import Examples, learn
-from ml_backend.learning.unwanted_traits import NO_VIEW, traits_of, view_of
+from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, traits_of, view_of
 from ml_backend.tracking.tracker import find_tracks
 from ml_backend.workflows.setting_up.demo_clip import street_photo
 from tests.clips import write_video
 from tests.tracking.test_tracker import LABELS, analyse, walker
 from tracks.annotation import Annotation, Behaviour
-from tracks.errors import PacerError
 from tracks.track import Keyframes, Span, Track
 from tracks.video import Video, probe
 
@@ -133,17 +132,22 @@ def dressed(seed):
 
 def test_looks_count_only_with_their_own_embedder(tmp_path, standing):
     made = learn(examples(dressed(0), [True, False] * 10), standing).filter
-    (path := tmp_path / "filter.npz").write_bytes(made.stored("osnet"))
+    (path := tmp_path / "filter.npz").write_bytes(made.to_bytes("osnet"))
     held = Filter.load(path, "osnet").holds(dressed(1))
     assert held[1::2].sum() >= 8
     assert not held[::2].any()
     assert str(Filter.load(path, "dino")) == str(standing)
 
 
-def test_a_damaged_filter_is_named(tmp_path):
-    (path := tmp_path / "filter1.npz").write_bytes(Filter().stored("osnet")[:50])
-    with pytest.raises(PacerError, match=r"filter1\.npz cannot be read"):
-        Filter.load(path, "osnet")
+def test_a_track_between_the_kept_and_the_deleted_is_proposed():
+    def sized(*heights):
+        seen = traits(crowd(60))[np.zeros(len(heights), dtype=int)]
+        seen.measures[:, Measure.HEIGHT] = np.log(heights)
+        return seen
+
+    heights = np.append(np.linspace(0.38, 0.42, 8), np.linspace(0.09, 0.11, 8))
+    made = learn(examples(sized(*heights), heights > 0.2), Filter()).filter
+    assert made.holds(sized(0.3, 0.17, 0.11)).tolist() == [False, False, True]
 
 
 def test_random_deletion_seldom_gives_a_rule():

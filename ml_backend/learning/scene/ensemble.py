@@ -1,22 +1,23 @@
 """A scene model, and what it makes of a video's detections."""
 
-import io
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
 from ml_backend.analysis.result import Analysis
 from ml_backend.learning.scene.evidence import Evidence
+from ml_backend.learning.stored import packed, unpacked
 from tracks.arrays import Floats, Ints
 from tracks.boxes import sizes
 
 FORMAT = 1
 CANDIDATE_CONFIDENCE = 0.04
 
+_SAY = 0.75
+"""The members' part in a score. The rest is the detector's, which still ranks the boxes that all vote for."""
 _OUTVOTED = 1.0
 """The log odds that a box loses with a member that prefers another box in its place."""
 _LONGEST_SHIFT = 0.3
@@ -49,22 +50,13 @@ class SceneModel:
     def load(cls, path: Path) -> "SceneModel":
         return _load(path, path.stat().st_mtime_ns)
 
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
-        ensembles = {
-            kind: Ensemble(*(arrays[f"{name}{kind}"] for name in Ensemble.__annotations__))
-            for kind in arrays["classes"].tolist()
-        }
-        return cls(str(arrays["detector"]), bool(arrays["modest"]), ensembles)
-
     def to_bytes(self) -> bytes:
         arrays = {f"{name}{kind}": value for kind, one in self.ensembles.items() for name, value in vars(one).items()}
-        about = {"format": FORMAT, "detector": self.detector, "modest": self.modest, "classes": list(self.ensembles)}
-        np.savez(file := io.BytesIO(), **about, **arrays)
-        return file.getvalue()
+        about = {"detector": self.detector, "modest": self.modest, "classes": list(self.ensembles)}
+        return packed(FORMAT, about | arrays)
 
     def applied(self, analysis: Analysis, evidence: Evidence | None = None) -> Analysis:
-        """Each detection's score becomes the share of the members that vote for it in its place."""
+        """Each detection's score moves toward the share of the members that vote for it in its place."""
         found, evidence = analysis.detections, evidence or Evidence.of(analysis)
         scores, xyxy = found.scores.copy(), found.xyxy.copy()
         for kind, ensemble in self.ensembles.items():
@@ -75,7 +67,7 @@ class SceneModel:
                 logits[part] = evidence.logits[part, None] + features @ ensemble.members
                 shift = features @ ensemble.edges + np.vecdot(evidence.pulls[part], ensemble.pulls)
                 xyxy[part] += np.clip(shift, -_LONGEST_SHIFT, _LONGEST_SHIFT) * np.tile(sizes(xyxy[part]), 2)
-            scores[rows] = _votes(logits, evidence.rivals)[rows]
+            scores[rows] += _SAY * (_votes(logits, evidence.rivals)[rows] - scores[rows])
         # A box on the picture's border stays there, as the tracker reads that as cut off.
         xyxy = np.where(evidence.clipped, found.xyxy, np.clip(xyxy, 0, np.tile(analysis.video.size_wh, 2)))
         xyxy = np.where((sizes(xyxy) > 0).all(axis=1, keepdims=True), xyxy, found.xyxy)
@@ -96,5 +88,9 @@ def _votes(logits: Floats, rivals: tuple[Ints, Ints]) -> Floats:
 
 @lru_cache(maxsize=16)
 def _load(path: Path, modified: int) -> SceneModel:
-    with np.load(path) as stored:
-        return SceneModel.from_arrays(dict(stored))
+    arrays = unpacked(path, FORMAT)
+    ensembles = {
+        kind: Ensemble(*(arrays[f"{name}{kind}"] for name in Ensemble.__annotations__))
+        for kind in arrays["classes"].tolist()
+    }
+    return SceneModel(str(arrays["detector"]), bool(arrays["modest"]), ensembles)

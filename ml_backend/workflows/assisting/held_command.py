@@ -14,7 +14,6 @@ from ml_backend.workflows.assisting.cutting_commands import add_missing
 from ml_backend.workflows.assisting.library import Errand
 from ml_backend.workflows.assisting.press import Press
 from ml_backend.workflows.learning.filter_examples import parsed
-from ml_backend.workflows.learning.versions import shelf_of
 from ml_backend.workflows.prelabelling.prelabeller import sparse_tolerance
 from tracks.keys import keyframes_of
 
@@ -36,7 +35,7 @@ def held(press: Press, region: Region, frame: int | None = None) -> str:
 
 def _unproposed(press: Press, shown: Sequence[Json], errand: Errand) -> list[Region]:
     order, delivery = press.order, press.library.delivery
-    learnt = replace(shelf_of(press.library.settings, order.project).live(), filter=None)
+    learnt = replace(delivery.recipe(order.project)[1], filter=None)
     with in_use(delivery.fetch(order)) as path:
         found = delivery.prelabeller.annotate(path, order.roles, partial(setattr, errand, "share"), learnt)
     left = missing(found.tracks, parsed(shown, order, found.video).tracks, found.video)

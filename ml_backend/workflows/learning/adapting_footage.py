@@ -20,7 +20,7 @@ from ml_backend.workflows.exchanging.project_import import video_roles
 from ml_backend.workflows.exchanging.reading import Origin, annotation_of
 from ml_backend.workflows.learning.adapting import Clip, Lesson
 from ml_backend.workflows.learning.training_work import chosen_work
-from ml_backend.workflows.learning.versions import shelf_of
+from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
 from tracks.errors import PacerError
@@ -53,7 +53,7 @@ def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack
             notes.append(str(error))
     if not clips:
         raise PacerError("; ".join(notes) or f"project {project} has no tasks")
-    return Lesson(shelf_of(settings, project), roles, clips, notes=notes)
+    return Lesson(Owner.of(settings, project).shelf, roles, clips, notes=notes)
 
 
 def files_lesson(

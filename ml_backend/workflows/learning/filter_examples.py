@@ -2,9 +2,10 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,8 @@ from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
 from ml_backend.workflows.setting_up.projects import is_pacers
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
+from tracks.faults import writing_to
+from tracks.track import Track
 from tracks.video import Video, probe
 
 FORMAT = 1
@@ -54,7 +57,10 @@ class ExampleReader:
         self._delivery, self._project, self._roles = delivery, project["id"], read_roles(project["label_config"])
         self._folder, self._learnt = shelf.folder / _FOLDER, shelf.live()
         self._people = PeopleStore.of(settings, project["id"], project["created_at"])
-        self.faults: list[str] = []
+        self._must_read = bool(self._learnt.filter)
+        self.faults: dict[int, str] = {}
+        self.compared = 0
+        """Tasks whose work `compare` has held against Pacer's tracks."""
 
     def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
         """From these briefly listed tasks, the newest first. None while there is no filter and nobody has deleted a
@@ -70,60 +76,94 @@ class ExampleReader:
             in_earnest = self._in_earnest(found.values())
             if number not in found and (in_earnest or not file.exists()):
                 show(min(place, len(files)), len(files))
-                if (part := self._try(number, file, in_earnest)) is not None:
+                part = self._try(number, partial(self._reviewed, in_earnest=in_earnest))
+                if number not in self.faults:
+                    _save(file, part, number)
+                if part is not None:
                     found[number] = part
         parts = [found[number] for number in files if len(found.get(number, ()))]
         if not (parts and self._in_earnest(parts)):
             return None
         return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MOST_TRACKS) + 1])
 
-    def _in_earnest(self, parts: Iterable[Examples]) -> bool:
-        return bool(self._learnt.filter) or any(not part.wanted.all() for part in parts)
+    def compare(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
+        """Like `read`, but work that did not start from pre-labels deletes what Pacer would have proposed beside it.
+        None if that is nothing."""
+        parts: list[Examples] = []
+        for place, task in enumerate(tasks):
+            if sum(map(len, parts)) < _MOST_TRACKS:
+                show(place, len(tasks))
+                parts += filter(None, [self._try(task["id"], self._compared)])
+        if all(part.wanted.all() for part in parts):
+            return None
+        self._must_read, self.compared = True, len(parts)
+        own, reviewed = Examples.joined(parts), self.read(tasks, show)
+        return Examples.joined([own, reviewed[~np.isin(reviewed.tasks, own.tasks)]]) if reviewed else own
 
-    def _try(self, number: int, file: Path, in_earnest: bool) -> Examples | None:
-        """A task that cannot be read counts as empty this time, and is tried again the next."""
+    def _in_earnest(self, parts: Iterable[Examples]) -> bool:
+        return self._must_read or any(not part.wanted.all() for part in parts)
+
+    def _try(self, number: int, read: Callable[[Json, Json], Examples | None]) -> Examples | None:
+        """`read` takes the task and its work. One that cannot be read counts as empty, and is tried again next time."""
         try:
             with blaming(f"task {number}"):
-                part = self._examples(number, in_earnest)
-        except StudioUnavailable:
-            raise
-        except (PacerError, OSError) as error:
-            self.faults.append(explain(error))
-            return _NONE
-        with file.open("wb") as opened:
-            if part is not None:
-                np.savez_compressed(opened, **vars(part.traits), wanted=part.wanted, seconds=part.seconds, task=number)
-        return part
+                task = self._delivery.studio.task(self._project, number, full=True)
+                return read(task, work) if task and (work := submitted_work(task)) and work["result"] else _NONE
+        except PacerError as error:
+            if isinstance(error.__cause__, StudioUnavailable):
+                raise error.__cause__ from None
+            self.faults[number] = str(error)
+        except OSError as error:
+            self.faults[number] = f"task {number}: {explain(error)}"
+        return _NONE
 
-    def _examples(self, number: int, in_earnest: bool) -> Examples | None:
-        task = self._delivery.studio.task(self._project, number, full=True)
-        work, predictions = task and submitted_work(task), list(filter(is_pacers, task["predictions"] if task else ()))
+    def _reviewed(self, task: Json, work: Json, in_earnest: bool) -> Examples | None:
         # Where Pacer proposed nothing, the video has not been analysed either.
-        if not (task and work and predictions):
+        if not any(map(is_pacers, task["predictions"])):
             return _NONE
-        order, prelabeller = Order.of(self._project, task, self._roles, ""), self._delivery.prelabeller
-        if not (shown := self._shown(work, predictions)) and not in_earnest:
+        if not (shown := self._shown(task, work)) and not in_earnest:
             return None
-        with in_use(self._delivery.fetch(order)) as path:
-            video = probe(path)
-            submitted = parsed(work["result"] or [], order, video)
-            judged = evidence(parsed(shown, order, video).targets, submitted)
-            if judged.wanted.all() and not in_earnest:
-                return None
-            analysis = prelabeller.analyse(path, self._roles, learnt=self._learnt)
-            labels = prelabeller.match(self._roles, self._learnt).labels.values()
-            # People who are proposed without a label get one from whoever draws them.
-            tracks = [track if track.label in labels else replace(track, label=None) for track in judged.tracks]
-            traits = traits_of(tracks, analysis, view_of(path, analysis))
-        traits.looks[self._forgotten(number, submitted, judged)] = np.nan
-        return Examples(traits, judged.wanted, judged.seconds, np.full(len(tracks), number))
+        with self._opened(task, work) as (order, path, submitted):
+            judged = evidence(parsed(shown, order, submitted.video).targets, submitted)
+            return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
 
-    def _shown(self, work: Json, predictions: Sequence[Json]) -> list[Result]:
+    def _compared(self, task: Json, work: Json) -> Examples | None:
+        """Only of the labels that the work uses."""
+        if self._shown(task, work):
+            return None
+        with self._opened(task, work) as (order, path, submitted):
+            if not (used := {track.label for track in self._as_proposed(submitted.targets)} & self._labels):
+                return None
+            found = self._delivery.prelabeller.annotate(path, self._roles, learnt=replace(self._learnt, filter=None))
+            proposed = [track for track in found.tracks if track.label in used]
+            return self._examples(order, path, submitted, evidence(proposed, submitted))
+
+    @contextmanager
+    def _opened(self, task: Json, work: Json) -> Iterator[tuple[Order, Path, Annotation]]:
+        order = Order.of(self._project, task, self._roles, "")
+        with in_use(self._delivery.fetch(order)) as path:
+            yield order, path, parsed(work["result"], order, probe(path))
+
+    def _examples(self, order: Order, path: Path, submitted: Annotation, judged: Evidence) -> Examples:
+        analysis = self._delivery.prelabeller.analyse(path, self._roles, learnt=self._learnt)
+        traits = traits_of(self._as_proposed(judged.tracks), analysis, view_of(path, analysis))
+        traits.looks[self._forgotten(order.task, submitted, judged)] = np.nan
+        return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
+
+    @cached_property
+    def _labels(self) -> set[str | None]:
+        return set(self._delivery.prelabeller.match(self._roles, self._learnt).labels.values())
+
+    def _as_proposed(self, tracks: Iterable[Track]) -> list[Track]:
+        """People who are proposed without a label get one from whoever draws them."""
+        return [track if track.label in self._labels else replace(track, label=None) for track in tracks]
+
+    def _shown(self, task: Json, work: Json) -> list[Result]:
         """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
         the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
         Studio names, else the shortest: what a filter held back, nobody deleted."""
         saved, fitting = regions(work["result"], self._roles), []
-        for prediction in sorted(predictions, key=lambda one: len(one["result"])):
+        for prediction in sorted(filter(is_pacers, task["predictions"]), key=lambda one: len(one["result"])):
             proposed = regions(prediction["result"], self._roles).values()
             labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
             if shown := [result for region in proposed if region.label in labels for result in region.results]:
@@ -146,6 +186,12 @@ def _stands(proposed: Region, saved: Region | None) -> bool:
 
 
 _NONE = Examples(Traits(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
+
+
+def _save(file: Path, part: Examples | None, task: int) -> None:
+    with writing_to(file.parent), file.open("wb") as opened:
+        if part is not None:
+            np.savez_compressed(opened, **vars(part.traits), wanted=part.wanted, seconds=part.seconds, task=task)
 
 
 def _load(file: Path) -> Examples | None:

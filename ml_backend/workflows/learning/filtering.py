@@ -68,23 +68,35 @@ def filter_project(
     shelf = Shelf(settings, ProjectKey.of(found))
     with shelf.learning(Kind.FILTER):
         reader, model = ExampleReader(settings, delivery, found), shelf.live().filter
-        examples = reader.read(tasks := latest_work(delivery.studio, project), show)
-        live, outcome = Filter.load(model.path, embedder) if model else Filter(), Outcome(faults=reader.faults)
+        live, tasks = delivery.prelabeller.filter(shelf.live()), latest_work(delivery.studio, project)
+        examples = reader.read(tasks, show)
+        # Such work may be partial, so it counts only when a person asks and no review says more.
+        if bar is ASKED and (examples is None or examples.wanted.all()):
+            examples = reader.compare(tasks, show) or examples
+        outcome = Outcome(faults=list(reader.faults.values()))
+        if reader.compared:
+            outcome.lines.append(
+                f"Tasks whose work did not start from pre-labels: {reader.compared}. There, on frames that hold a box,"
+                " Pacer's other tracks count as deleted."
+            )
         if examples is None:
-            outcome.lines.append(f"Nothing to learn: no deleted pre-label was found (submitted tasks: {len(tasks)}).")
+            outcome.lines.append(
+                "Nothing to learn: no track was deleted or left out on a frame that holds a submitted box"
+                f" (submitted tasks: {len(tasks)})."
+            )
         else:
             outcome.lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
             tried = learn(examples, live, bar.caution)
             trial = _trial(examples, live, tried, bar)
             if trial.better and (bar is ASKED or not is_paused(shelf)):
-                version = shelf.offer(Kind.FILTER, tried.filter.stored(embedder), trial, digest(tasks))
+                version = shelf.offer(Kind.FILTER, tried.filter.to_bytes(embedder), trial, digest(tasks))
                 outcome.adopted = True
                 outcome.lines.append(f"Adopted {version.name}: {verdict(version)}.")
                 outcome.lines.append(f"It holds back {tried.filter}. `pacer rollback {project}` undoes this.")
                 return outcome
             outcome.lines.append(
                 f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {LEAST_KEPT:.0%} of"
-                " the others."
+                " the others. Submit more tasks, and ask again."
             )
         if model:
             outcome.lines.append(f"{model.name} stays, and holds back {live}.")

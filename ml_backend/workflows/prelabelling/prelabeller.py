@@ -44,6 +44,8 @@ _IMAGE_CONFIDENCE = 0.5
 _OVERLAP = 0.7
 _HUB_FPS = 3.0
 """The stand-in detector takes about a second a frame on a CPU."""
+_MOST_DETECTORS = 4
+"""In memory. Each training makes a new one."""
 
 
 class Prelabeller:
@@ -66,9 +68,10 @@ class Prelabeller:
     def detector(self, roles: Roles | None = None, learnt: Learnt = NOTHING_LEARNT) -> Detector:
         weights = self.weights(roles, learnt)
         with self._loading:
-            if weights.digest not in self._detectors:
-                self._detectors[weights.digest] = load_detector(weights, self._cache, self._settings.int8)
-            return self._detectors[weights.digest]
+            kept = self._detectors.pop(weights.digest, None)
+            detector = kept or load_detector(weights, self._cache, self._settings.int8)
+            self._detectors = dict([*self._detectors.items(), (weights.digest, detector)][-_MOST_DETECTORS:])
+            return detector
 
     def embedder(self) -> Embedder:
         with self._loading:
@@ -80,25 +83,30 @@ class Prelabeller:
         return self._embedder_weights.digest
 
     def version(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> str:
-        """The name of the predictions that these weights make for this config. Loads no model."""
-        weights = self.weights(roles)
-        learnt = learnt if self.scene(roles, learnt) else replace(learnt, scene=None)
+        """The name of the predictions that these weights make for this config. Loads no network."""
+        self.filter(learnt)  # A damaged one is a fault of the project, not of each task after its analysis.
+        weights = self.weights(roles, learnt)
+        models = (learnt if self.scene(roles, learnt) else replace(learnt, scene=None)).models
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
         recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
         # Label Studio finds versions by substring, so none may begin with another.
-        mark = digest(*recipe, *(model.digest for model in learnt.models))[:8]
-        return "-".join(["pacer", weights.title[:40], *(model.name for model in learnt.models), mark])
+        mark = digest(*recipe, *(model.digest for model in models))[:8]
+        configured = [] if learnt.detector else [weights.title[:40]]
+        return "-".join(["pacer", *configured, *(model.name for model in models), mark])
 
     def weights(self, roles: Roles | None, learnt: Learnt = NOTHING_LEARNT) -> Weights:
         if learnt.detector:
-            return Weights(str(learnt.detector.path), self._default.folder)
+            return Weights(str(learnt.detector.file()), self._default.folder)
         return installed(roles.model.path, self._default) if roles and roles.model.path else self._default
 
     def scene(self, roles: Roles, learnt: Learnt) -> SceneModel | None:
         """A scene model serves only the detector that it was made for."""
-        model = SceneModel.load(learnt.scene.path) if learnt.scene else None
+        model = SceneModel.load(learnt.scene.file()) if learnt.scene else None
         return model if model and model.detector == self.weights(roles, learnt).digest else None
+
+    def filter(self, learnt: Learnt) -> Filter:
+        return Filter.load(learnt.filter.file(), self.embedder_digest) if learnt.filter else Filter()
 
     def match(self, roles: Roles, learnt: Learnt = NOTHING_LEARNT) -> ClassMatch:
         return match_classes(roles.labels, self.detector(roles, learnt).names)
@@ -130,9 +138,7 @@ class Prelabeller:
             return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels), {}
         analysis = self.analyse(path, roles, progress, learnt)
         tracks = find_tracks(analysis, labels, roles.model.score_threshold)
-        held = (
-            Filter.load(learnt.filter.path, self.embedder_digest).held(tracks, analysis, path) if learnt.filter else {}
-        )
+        held = self.filter(learnt).held(tracks, analysis, path) if learnt.filter else {}
         return Annotation(path.stem, analysis.video, tuple(track for track in tracks if track not in held)), held
 
     def analyse(

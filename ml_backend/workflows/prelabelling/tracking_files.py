@@ -10,8 +10,9 @@ from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT, Learnt
+from ml_backend.store.shelf import NOTHING_LEARNT
 from ml_backend.workflows.exchanging.formats import check_tasks_file
+from ml_backend.workflows.learning.versions import UNSUITED, Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, sparse_tolerance
 from ml_backend.workflows.setting_up.projects import choose_config
 from tracks.errors import PacerError
@@ -34,18 +35,26 @@ def track_files(
     config: str | None,
     labels: Sequence[str],
     watch: Callable[[str], Progress],
-    learnt: Learnt = NOTHING_LEARNT,
+    owner: Owner | None = None,
 ) -> Tracked:
     """A video that turns out damaged fails alone. `watch` is told each video's name as it starts."""
+    learnt = owner.learnt() if owner else NOTHING_LEARNT
     for path in videos:
         probe(path)
     addresses = [media_address(path, settings.local_files_root) for path in videos]
     check_tasks_file(output, videos)
     prelabeller = Prelabeller(settings)
-    roles = roles_for_files(prelabeller, config, labels, learnt)
-    outcome = Tracked()
+    own = owner.roles if owner and not (config or labels) else None
+    if own and own.is_video and own.box:
+        roles = own
+    else:
+        roles = roles_for_files(prelabeller, config, [one.value for one in own.labels] if own else labels)
+    version, outcome = prelabeller.version(roles, learnt), Tracked()
+    if learnt.scene and not prelabeller.scene(roles, learnt):
+        outcome.notes.append(f"{learnt.scene.name} {UNSUITED}")
     if unmatched := prelabeller.match(roles, learnt).unmatched:
         outcome.notes.append(f"the detector has no class for {', '.join(unmatched)}")
+    prelabeller.embedder()
 
     def tasks() -> Iterator[dict[str, Any]]:
         for path, address in zip(videos, addresses, strict=True):
@@ -54,7 +63,7 @@ def track_files(
             except PacerError as error:
                 outcome.failures.append(str(error))
                 continue
-            made = task(annotation, address, roles, sparse_tolerance(annotation), prelabeller.version(roles, learnt))
+            made = task(annotation, address, roles, sparse_tolerance(annotation), version)
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
             outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
@@ -68,15 +77,11 @@ def track_files(
     return outcome
 
 
-def roles_for_files(
-    prelabeller: Prelabeller, config: str | None, labels: Sequence[str], learnt: Learnt = NOTHING_LEARNT
-) -> Roles:
+def roles_for_files(prelabeller: Prelabeller, config: str | None, labels: Sequence[str]) -> Roles:
     """Unless told otherwise, people; or all classes of a detector that knows no people."""
     if not config and not labels and not any(map(is_person, prelabeller.detector().names)):
         labels = prelabeller.detector().names
     roles = read_roles(choose_config(config or "video", labels, ()))
     if not roles.is_video or not roles.box:
         raise PacerError(f"{config} has no Video tag with a VideoRectangle")
-    prelabeller.detector(roles, learnt)
-    prelabeller.embedder()
     return roles

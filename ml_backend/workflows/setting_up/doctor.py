@@ -1,8 +1,9 @@
 """Why is nothing showing? Follows a pre-label's way from the weights to the editor, and changes nothing."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -10,15 +11,17 @@ from pathlib import Path
 from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
+from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.learning.training_status import Outcome, read_status
+from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.local_studio import VERSION
 from ml_backend.workflows.setting_up.projects import (
     BACKEND_TITLE,
+    NO_WEBHOOK,
     VERSION_PREFIX,
     backend_status,
     backend_url,
@@ -27,6 +30,9 @@ from ml_backend.workflows.setting_up.projects import (
 )
 from tracks.errors import PacerError
 
+_TESTED = ("1.22.0", VERSION)
+_FIRST_USABLE = "1.17"
+"""Earlier editors seek to the end of a frame, not to its start."""
 _MOST_NAMED = 5
 _LEAST_FREE_BYTES = 100 * 10**6
 
@@ -51,14 +57,16 @@ def examine(settings: Settings, project: int | None) -> Iterator[Finding]:
     found = roles = connected = None
     learnt = NOTHING_LEARNT
     try:
-        yield _label_studio(studio)
+        yield from _label_studio(studio)
         if project is not None:
             found = studio.project(project)
             roles = read_roles(found["label_config"])
             connected = next(iter(studio.backends(project)), None)
-            if (learnt := Shelf(settings, ProjectKey.of(found)).live()).models:
-                names = ", ".join(model.name for model in learnt.models)
+            owner = Owner(settings, str(project), found)
+            learnt = owner.shelf.live()
+            if names := ", ".join(owner.serving()):
                 yield Finding(Level.OK, f"the project's learnt models are {names}; `pacer models {project}` tells more")
+            yield from (Finding(Level.NOTE, trouble) for trouble in owner.troubles().values())
     except PacerError as error:
         yield Finding(Level.FAULT, str(error))
 
@@ -88,13 +96,30 @@ def _disk(home: Path) -> Iterator[Finding]:
         yield Finding(Level.FAULT, f"the disk of PACER_HOME ({home}) has only {free // 10**6} MB free: make room")
 
 
-def _label_studio(studio: Studio) -> Finding:
+def _label_studio(studio: Studio) -> Iterator[Finding]:
     next(studio.projects(), None)  # The version is public, so asking for it would not try the token.
-    release = studio.session.json("GET", "/api/version/").get("release", "of unknown version")
-    text = f"Label Studio {release} at {studio.session.url} accepts the token"
-    if release == VERSION:
-        return Finding(Level.OK, text)
-    return Finding(Level.NOTE, f"{text}; Pacer is tested with {VERSION}")
+    yield Finding(Level.OK, f"Label Studio at {studio.session.url} accepts the token")
+    about = studio.session.json("GET", "/api/version/")
+    yield _release(about.get("release") or "of unknown version", about.get("edition", "Community"))
+
+
+def _release(release: str, edition: str) -> Finding:
+    name, tested, minor = f"Label Studio {release}", " and ".join(_TESTED), _minor(release)
+    if edition != "Community" or not minor:
+        return Finding(Level.NOTE, f"{name} ({edition}) is untested; Pacer is tested with Community {tested}")
+    if minor < _minor(_FIRST_USABLE):
+        lack = f"before {_FIRST_USABLE} the editor shows each frame's next picture, so boxes are one frame off"
+        return Finding(Level.FAULT, f"{name} is too old: {lack}. Upgrade to {VERSION}")
+    if release in _TESTED:
+        return Finding(Level.OK, f"Pacer is tested with {name}")
+    if minor in map(_minor, _TESTED):
+        return Finding(Level.OK, f"{name} should work: Pacer is tested with {tested}")
+    age = "newer" if minor > _minor(VERSION) else "older"
+    return Finding(Level.NOTE, f"{name} is untested, and {age} than those that Pacer is tested with: {tested}")
+
+
+def _minor(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:2]]
 
 
 def _is_pacer(backend: Json) -> bool:
@@ -104,7 +129,15 @@ def _is_pacer(backend: Json) -> bool:
 def _backend(
     settings: Settings, url: str, project: int | None, roles: Roles | None, learnt: Learnt
 ) -> Iterator[Finding]:
-    status = backend_status(settings, url, project)
+    # Anyone who can edit a project chooses its backend's address, so the login goes only to the operator's own.
+    is_own = same_address(url, backend_url(settings))
+    try:
+        status = backend_status(settings if is_own else replace(settings, basic_auth=None), url, project)
+    except PacerError:
+        if is_own:
+            raise
+        yield Finding(Level.NOTE, f"{url} wants a login and is not checked; if it is yours, set PACER_URL to it")
+        return
     if status is None:
         yield Finding(Level.FAULT, f"no Pacer answers at {url}: start `pacer serve`, or set PACER_URL to its address")
     else:
@@ -171,6 +204,8 @@ def _connection(studio: Studio, project: Json, connected: Json | None, url: str)
             yield Finding(Level.FAULT, f"Label Studio cannot use the backend at {connected['url']}: {mend}")
         if not connected["is_interactive"]:
             yield Finding(Level.FAULT, f"interactive mode is off: {mend}")
+        if not (hook := studio.webhook(project["id"], connected["url"])) or not hook["is_active"]:
+            yield Finding(Level.NOTE, f"{NO_WEBHOOK}: {mend}")
     if connected is None or connected["state"] != "CO":
         try:
             # A request that cannot succeed: 403 is about the address, 400 about the rest.

@@ -1,0 +1,24 @@
+"""The file of a small learnt model: named arrays, with the version of their format."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracks.errors import PacerError
+
+
+def packed(version: int, arrays: dict[str, Any]) -> bytes:
+    np.savez(file := io.BytesIO(), format=version, allow_pickle=False, **arrays)
+    return file.getvalue()
+
+
+def unpacked(path: Path, version: int) -> dict[str, np.ndarray]:
+    with np.load(path) as stored:
+        if stored["format"] != version:
+            raise PacerError(
+                f"{path} has format {stored['format']}, and this Pacer reads {version}; withdraw it with"
+                " `pacer rollback`, and learn it again"
+            )
+        return dict(stored)
