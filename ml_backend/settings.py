@@ -31,7 +31,7 @@ class Settings:
     detector_size: int = 0
     """Pixels on the longer side of the detector's input; 0 for the size it was trained at. Doubling it finds targets
     half as large, in four times the time."""
-    training_steps: int = 500
+    training_steps: int = 800
     """Steps of training a detector. Time grows in proportion."""
     backend_url: str | None = None
     """Where Label Studio reaches Pacer, if not at the address on which it listens."""

@@ -94,9 +94,8 @@ class Head:
     def checkpoint(self, kept: Sequence[int]) -> bytes:
         """A YOLO .pt file with both heads, as twice the levels. The second gives only these of its classes."""
         from ultralytics.nn.modules import Detect
-        from ultralytics.nn.tasks import load_checkpoint
 
-        model, _ = load_checkpoint(str(self._weights.file()))
+        model = graphs.load_yolo(self._weights.file())
         old, known = self._graph.module.model[-1], self._graph.names
         taught = {self._names[kind]: kind for kind in kept}
         names = [*known, *(name for name in taught if name not in known)]

@@ -21,8 +21,10 @@ _ANYWHERE = 0.6
 """The share of tiles that are cut without regard to the targets."""
 _PASTES = 2
 """The most targets from other pictures that are pasted into a tile."""
-_HIDDEN, _SMEARED = 0.35, 0.3
+_HIDDEN, _SMEARED = 0.35, 0.4
 """The shares of targets that are partly covered, and of tiles with motion blur."""
+_SMEAR = 16
+"""The most pixels that it reaches to either side."""
 _LEAST_IN_VIEW = 0.5
 _CONTEXT = 1.3
 """A pasted target fades out over this multiple of its box, so that no seam gives the box away."""
@@ -106,7 +108,7 @@ class Tiler:
     def _move(self, random: np.random.Generator, point_xy: Floats) -> Floats:
         """(2, 3), which zooms, turns and mirrors about the point and puts it somewhere in the tile."""
         angle = np.radians(random.normal(0, 30 if random.random() < 0.25 else 8))
-        stretch = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, 0.1, 2)) * (random.choice([-1, 1]), 1)
+        stretch = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, 0.16, 2)) * (random.choice([-1, 1]), 1)
         linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * stretch
         return np.column_stack([linear, random.uniform(0.15, 0.85, 2) * self.side - linear @ point_xy])
 
@@ -174,9 +176,9 @@ def _blend(picture: Picture, other: Picture, xyxy: Floats, fade: float) -> None:
 def _degraded(random: np.random.Generator, picture: Picture) -> Picture:
     """Hues change only a little, as colour may be what tells two labels apart."""
     if random.random() < _SMEARED:
-        line = np.zeros((11, 11), dtype=np.float32)
-        x, y = random.integers(-5, 6, 2).tolist()
-        cv2.line(line, (5 - x, 5 - y), (5 + x, 5 + y), 1)
+        line = np.zeros((2 * _SMEAR + 1,) * 2, dtype=np.float32)
+        x, y = (random.uniform(-1, 1, 2) * random.uniform(3, _SMEAR)).round().astype(int).tolist()
+        cv2.line(line, (_SMEAR - x, _SMEAR - y), (_SMEAR + x, _SMEAR + y), 1)
         picture = np.asarray(cv2.filter2D(picture, -1, line / line.sum()), dtype=np.uint8)
     gains = np.exp(random.normal(0, 0.2) + random.normal(0, 0.04, 3))
     curves = np.linspace(0, 1, 256)[:, None, None] ** np.exp(random.normal(0, 0.2)) * gains
