@@ -27,7 +27,7 @@ _FEWEST_FRAMES = 3
 _MOST_SAMPLES = 1500
 """Of one video, about three minutes. All videos are in memory at once."""
 _SURE = 0.25
-_MODEST_EVIDENCE = 0.88
+_MODEST_EVIDENCE = 0.7
 """The smaller input is taken if the detector keeps this share of its confidence there. It then errs less."""
 
 Watch = Callable[[str], Progress]
