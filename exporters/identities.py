@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count, pairwise
 from pathlib import Path
 
+from exporters.spool import Lazy
 from exporters.tables import csv_text
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
@@ -15,7 +16,9 @@ from tracks.roster import identity_key, is_placeholder
 from tracks.track import Track
 
 
-def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[str, Sequence[str]]) -> list[Annotation]:
+def share_ids(
+    annotations: Sequence[Annotation], folder: Path, about: Mapping[str, Sequence[str]]
+) -> Sequence[Annotation]:
     """Give tracks of one identity one `who`, which nobody else has in any sequence, and write the table of those.
 
     It is the first of their own that is free. Tracks without an identity keep theirs.
@@ -23,14 +26,14 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
     """
     identities = [_identities(annotation) for annotation in annotations]
     if not any(identities):
-        return list(annotations)
-    others = [
-        (place, _key(track))
-        for place, (annotation, own) in enumerate(zip(annotations, identities, strict=True))
-        for track in annotation.tracks
-        if _key(track) not in own and track.who not in [group.who for group in annotation.groups]
-    ]
-    taken = {key for _, key in others if isinstance(key, int)}
+        return annotations
+    taken: set[int] = set()
+    unnumbered = []
+    for annotation, own in zip(annotations, identities, strict=True):
+        groups = {group.who for group in annotation.groups}
+        others = dict.fromkeys(_key(one) for one in annotation.tracks if _key(one) not in own and one.who not in groups)
+        taken.update(key for key in others if isinstance(key, int))
+        unnumbered.append([key for key in others if not isinstance(key, int)])
     spelt: dict[str, str] = {}
     numbers: dict[str, int] = {}
     for key, text in (pair for own in identities for pair in own.items()):
@@ -41,18 +44,16 @@ def share_ids(annotations: Sequence[Annotation], folder: Path, about: Mapping[st
     free = count(max(taken, default=0) + 1)
     numbers |= zip([key for key in spelt if key not in numbers], free, strict=False)
     # Left to the writer, a target without a number would get one that is an identity's elsewhere.
-    unnumbered = dict(zip(dict.fromkeys(one for one in others if not isinstance(one[1], int)), free, strict=False))
+    renamed = [dict(zip(keys, free, strict=False)) for keys in unnumbered]
 
-    made, sequences = [], defaultdict(list)
-    for place, (annotation, own) in enumerate(zip(annotations, identities, strict=True)):
-        renamed = {key: number for (where, key), number in unnumbered.items() if where == place}
-        renamed |= {key: numbers[identity_key(text)] for key, text in own.items()}
-        made.append(_renamed(annotation, renamed))
+    sequences = defaultdict(list)
+    for annotation, own, new in zip(annotations, identities, renamed, strict=True):
+        new.update({key: numbers[identity_key(text)] for key, text in own.items()})
         for key in dict.fromkeys(map(identity_key, own.values())):
             sequences[key].append(annotation.name)
     rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in spelt)
     (folder / IDENTITIES).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
-    return made
+    return Lazy(len(annotations), lambda place: _renamed(annotations[place], renamed[place]))
 
 
 def identities_of(annotation: Annotation) -> dict[str, str]:

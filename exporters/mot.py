@@ -42,7 +42,7 @@ class Options:
 
 def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> list[str]:
     """Write sequences, whose names must be distinct folder names. Returns notes on what MOT cannot hold."""
-    numbers = class_numbers([track for annotation in annotations for track in annotation.tracks])
+    numbers = class_numbers(track for annotation in annotations for track in annotation.tracks)
     all_notes = []
     for annotation in annotations:
         notes = _not_held(annotation, options.kind, numbers)

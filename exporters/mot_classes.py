@@ -1,6 +1,6 @@
 """Which MOT class each label gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, count
 
 from label_configs.classes import match_classes
@@ -19,16 +19,20 @@ def imported_class(track: Track) -> int | None:
     return None if steps is None or steps.values[0] == ABSENT else int(steps.values[0])
 
 
-def class_numbers(tracks: Sequence[Track]) -> dict[str | None, int]:
+def class_numbers(tracks: Iterable[Track]) -> dict[str | None, int]:
     """The class that a label was imported with, else MOT's own for it, else a spare one.
 
     Boxes without a label are pedestrians. Where there are no others, the first unknown label gets their class, because
     it is the only one that TrackEval scores.
     """
-    numbers = {track.label: number for track in tracks if (number := imported_class(track)) is not None}
+    labels, numbers = set(), {}
+    for track in tracks:
+        labels.add(track.label)
+        if (number := imported_class(track)) is not None:
+            numbers[track.label] = number
     renamed = {number for label, number in numbers.items() if _standard(label) != number}
     unknown = []
-    for label in sorted({track.label for track in tracks} - numbers.keys(), key=str):
+    for label in sorted(labels - numbers.keys(), key=str):
         if (number := _standard(label)) and (number in (PEDESTRIAN, DISTRACTOR) or number not in renamed):
             numbers[label] = number
         else:

@@ -44,14 +44,19 @@ def _targets(rows: Rows) -> list[_Target]:
     ]
 
 
+def _keyed(rows: Rows) -> list[tuple[object, _Target]]:
+    """Each target, after what stands for that person in all sequences."""
+    with naming(name := rows.annotation.name):
+        return [(identity_key(one.identity) if one.identity else (name, one.who), one) for one in _targets(rows)]
+
+
 def write_presence(annotations: Sequence[Annotation], folder: Path) -> list[str]:
     """A row for each identity in each sequence, and for each target without one."""
     table = []
     for annotation in annotations:
         rows, same = Rows.of(annotation), defaultdict(list)
-        with naming(annotation.name):
-            for target in _targets(rows):
-                same[identity_key(target.identity) if target.identity else (target.who,)].append(target)
+        for key, target in _keyed(rows):
+            same[key].append(target)
         for targets in same.values():
             frames = np.concatenate([rows.frames[target.rows] for target in targets])
             ends, who = np.array([frames.min(), frames.max()]), " ".join(target.who for target in targets)
@@ -80,28 +85,22 @@ def write_crops(
     """A folder for each identity, with names like Market-1501's: 0007_c3s1_000120.jpg. `cameras` are by sequence."""
     from tracks.stills import cut
 
-    all_rows = [Rows.of(annotation) for annotation in annotations]
     people: dict[object, str] = {}
-    chosen = []
-    for rows in all_rows:
-        name, own = rows.annotation.name, []
-        with naming(name):
-            for target in _targets(rows):
-                key = identity_key(target.identity) if target.identity else (name, target.who)
-                people.setdefault(key, target.identity or f"{name}-{target.who}")
-                own.append((key, target))
-        chosen.append(own)
+    for annotation in annotations:
+        for key, target in _keyed(Rows.of(annotation)):
+            people.setdefault(key, target.identity or f"{annotation.name}-{target.who}")
     numbers = {key: number for number, key in enumerate(people, 1)}
     homes = dict(zip(people, folder_names(zip(people.values(), numbers.values(), strict=True)), strict=True))
 
     table, notes = [], []
-    for place, (rows, own) in enumerate(zip(all_rows, chosen, strict=True), 1):
-        annotation, xyxy = rows.annotation, to_xyxy(rows.upright_xywh())
+    for place, annotation in enumerate(annotations, 1):
+        rows = Rows.of(annotation)
+        xyxy = to_xyxy(rows.upright_xywh())
         inside = intersections(xyxy, np.array([0, 0, *annotation.video.size_wh])) / np.maximum(areas(xyxy), 1)
         clear = (inside >= _LEAST_SHOWN) & (np.abs(rows.visibility()) >= _LEAST_SHOWN)
         sampled = np.isin(rows.frames, annotation.video.sample(fps or CROPS_A_SECOND))
         wanted = defaultdict(list)
-        for key, target in own:
+        for key, target in _keyed(rows):
             if not len(usable := target.rows[clear[target.rows]]):
                 notes.append(f"{annotation.name}: {target.who} is never half in view, and has no crop")
             for row in usable[sampled[usable]] if sampled[usable].any() else usable[len(usable) // 2 :][:1]:

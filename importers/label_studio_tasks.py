@@ -86,8 +86,12 @@ def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task
 
 def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None = None) -> Read:
     if not (result := read_any(tasks, hints, choice, finder, roles)).sources:
-        raise PacerError(f"no task has work to take ({result.notes[0] if result.notes else 'there are no tasks'})")
+        raise no_work(result.notes)
     return result
+
+
+def no_work(notes: Sequence[str]) -> PacerError:
+    return PacerError(f"no task has work to take ({notes[0] if notes else 'there are no tasks'})")
 
 
 def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None) -> Read:

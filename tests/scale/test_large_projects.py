@@ -1,18 +1,24 @@
 """Paging, bounded work, and sharing a machine out."""
 
+import json
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from exporters.label_studio import task as task_of
 from importers.label_studio_tasks import Choice
 from importers.sources import Hints
-from label_configs.roles import shipped_config
+from label_configs.roles import read_roles, shipped_config
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.exchanging.reading import read_project
+from ml_backend.workflows.exchanging import reading
+from ml_backend.workflows.exchanging.exporting import export_tasks
+from ml_backend.workflows.exchanging.writers import Export
 from ml_backend.workflows.prelabelling import backlog
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.cluster import checked_address
@@ -22,7 +28,10 @@ from ml_backend.workflows.setting_up import projects
 from ml_backend.workflows.setting_up.processes import free_port
 from tests.clips import numbered_clip
 from tests.server.fakes import FakePrelabeller, frames_of, until
+from tracks.annotation import Annotation
 from tracks.errors import PacerError
+from tracks.track import Keyframes, Track
+from tracks.video import Video
 
 
 def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pages(
@@ -43,11 +52,40 @@ def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pa
             fake.release.set()
     assert (running.result().done, len(fake.started)) == (21, 21)
     assert [[*map(frames_of, task["predictions"])] for task in studio.tasks(project)] == [[n] for n in lengths]
-    _, read = read_project(beside, project, Hints(), Choice(predictions=True), with_videos=False)
-    exported = [(source.annotation.name, source.annotation.video.frame_count) for source in read.sources]
-    assert exported == [(f"slow{length}", length) for length in lengths]
+    export = Export("mot", tmp_path / "mot", Hints(), Choice(predictions=True))
+    export_tasks(beside, reading.Origin(reading.PROJECT, str(project)), export)
+    assert (export.folder / "seqmap.txt").read_text().split()[1:] == [f"slow{length}" for length in lengths]
+    assert all(f"seqLength={n}\n" in (export.folder / f"slow{n}/seqinfo.ini").read_text() for n in lengths)
     assert not list(beside.home.glob("ledger*/*/locks/*"))
     Studio(beside).delete_project(project)
+
+
+@pytest.mark.parametrize("format_name", ["mot", "vitbat", "label-studio"])
+def test_an_export_holds_only_a_page_of_a_project(format_name, tmp_path, monkeypatch):
+    roles, frames = read_roles(shipped_config("video")), np.arange(500)
+    xywh = np.random.default_rng(0).uniform(10, 90, (len(frames), 4))
+    track = Track("a", Keyframes.on_frames(frames, xywh), "Person", who="P1", identity="Ada")
+    stored = task_of(Annotation("clip", Video.steady((640, 480), 25, len(frames)), (track,)), "clip.mp4", roles).task
+    text = json.dumps(stored | {"predictions": [], "drafts": []})
+    monkeypatch.setattr(reading, "_PAGE", 2)
+    monkeypatch.setattr(Studio, "project", lambda *_: {"title": "Large", "label_config": shipped_config("video")})
+
+    def peak(count):
+        def tasks(_, project, include=None):
+            brief = {"data": stored["data"], "meta": stored["meta"]}
+            return ((brief if include else json.loads(text)) | {"id": number} for number in range(count))
+
+        monkeypatch.setattr(Studio, "tasks", tasks)
+        export = Export(format_name, tmp_path / str(count), Hints(), Choice())
+        tracemalloc.start()
+        try:
+            assert export_tasks(Settings(tmp_path), reading.Origin(reading.PROJECT, "1"), export).tracks == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    _, few, many = map(peak, (1, 5, 15))
+    assert (many - few) / 10 < xywh.nbytes / 4
 
 
 def test_locks_that_leave_no_file_still_exclude(tmp_path):

@@ -25,14 +25,18 @@ class Converted:
 
     @classmethod
     def of(cls, read: Read, place: str) -> Self:
-        return cls(len(read.sources), sum(len(source.annotation.tracks) for source in read.sources), place, read.notes)
+        return cls.of_sources(read.sources, place, read.notes)
+
+    @classmethod
+    def of_sources(cls, sources: Sequence[Source], place: str, notes: list[str]) -> Self:
+        return cls(len(sources), sum(len(source.annotation.tracks) for source in sources), place, notes)
 
 
 @dataclass(frozen=True)
 class Named:
     """Sequences, and what a project knows of the people in them."""
 
-    sources: list[Source]
+    sources: Sequence[Source]
     about: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The bib and name of each identity of the roster."""
     cameras: Mapping[str, int] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -15,7 +15,7 @@ from importers import label_studio_tasks, mot, single_target, visdrone, vitbat
 from importers.files import Files, open_files
 from importers.label_studio import Json
 from importers.label_studio_keyframes import packed
-from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, read_any, read_tasks, tasks_in
+from importers.label_studio_tasks import Choice, Finder, Task, named_tasks, no_work, read_any, read_tasks, tasks_in
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
 from label_configs.roles import Roles
@@ -61,7 +61,7 @@ class Tasks:
         read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos), self.roles)
         return replace(read, notes=self.notes + read.notes)
 
-    def named(self, settings: Settings, sources: list[Source]) -> Named:
+    def named(self, settings: Settings, sources: Sequence[Source]) -> Named:
         """With a project's identities as people have corrected them since, and without the forgotten ones."""
         if self.project is None:
             return Named(sources)
@@ -107,26 +107,24 @@ def tasks_of_project(settings: Settings, project: int, *, with_work: bool = True
     return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
 
 
-def read_project(
-    settings: Settings, project: int, hints: Hints, choice: Choice, with_videos: bool
-) -> tuple[Tasks, Read]:
-    """The tasks without their work, and that work. It is converted page by page, as JSON is four times as large."""
+def project_sources(
+    settings: Settings, tasks: Tasks, hints: Hints, choice: Choice, with_videos: bool, notes: list[str]
+) -> Iterator[Source]:
+    """The work of a project's tasks, which were listed without it. Only one page of it is held at a time."""
     from ml_backend.studio.client import Studio
 
-    tasks = tasks_of_project(settings, project, with_work=False)
-    listed = {task.id: task for task in tasks.tasks}
-    whole = (
-        replace(listed[one["id"]], stored=_lean(one)) for one in Studio(settings).tasks(project) if one["id"] in listed
-    )
-    how = hints, choice, Finder(tasks.find_video, with_videos), tasks.roles
+    assert tasks.project is not None
+    listed, stored = {task.id: task for task in tasks.tasks}, Studio(settings).tasks(tasks.project)
+    whole = (replace(listed[one["id"]], stored=_lean(one)) for one in stored if one["id"] in listed)
     size = None if hints.videos else _PAGE  # Given videos are matched against all names at once.
-    first = list(islice(whole, size))
-    read = read_any(first, *how)
+    found = False
     while page := list(islice(whole, size)):
-        part = read_any(page, *how)
-        read.sources.extend(part.sources)
-        read.notes.extend(part.notes)
-    return tasks, read if read.sources else read_tasks(first, *how)
+        read = read_any(page, hints, choice, Finder(tasks.find_video, with_videos), tasks.roles)
+        notes.extend(read.notes)
+        found |= bool(read.sources)
+        yield from read.sources
+    if not found:
+        raise no_work(notes)
 
 
 def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
@@ -172,7 +170,7 @@ class Origin:
         read = tasks.read(
             hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), with_videos=to_show
         )
-        return replace(read, sources=tasks.named(settings, read.sources).sources) if to_show else read
+        return replace(read, sources=list(tasks.named(settings, read.sources).sources)) if to_show else read
 
 
 def _format_of(path: Path, like: str | None) -> str:

@@ -32,7 +32,7 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
             tasks.title,
             _read_each(tasks, hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), scored),
         )
-        read = replace(read, sources=tasks.named(settings, read.sources).sources)
+        read = replace(read, sources=list(tasks.named(settings, read.sources).sources))
     else:
         title, read = Path(origin.place).resolve().name, origin.read(settings, hints, choice)
     all_figures = figures(scored) if scored else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from exporters import mot, people, single_target, visdrone, vitbat, yolo
 from exporters.label_studio import write_tasks
 from exporters.pictures import Pictures
+from exporters.spool import Lazy
 from importers.label_studio_tasks import Choice
 from importers.sources import Hints, Source
 from label_configs.roles import Roles
@@ -45,8 +46,8 @@ class Job:
     """By sequence, where the project knows them."""
 
     @property
-    def annotations(self) -> list[Annotation]:
-        return [source.annotation for source in self.sources]
+    def annotations(self) -> Sequence[Annotation]:
+        return annotations_of(self.sources)
 
     @property
     def pictures_if_asked(self) -> Pictures | None:
@@ -63,6 +64,10 @@ class Writer:
     """Otherwise each identity becomes one id in all sequences."""
     fresh: str | None = None
     """A file or folder that may not exist yet, as new files would replace or mix with what it holds."""
+
+
+def annotations_of(sources: Sequence[Source]) -> Sequence[Annotation]:
+    return Lazy(len(sources), lambda place: sources[place].annotation)
 
 
 def _mot(job: Job) -> list[str]:

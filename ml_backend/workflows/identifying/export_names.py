@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from exporters.spool import Lazy
 from importers.sources import Source
 from ml_backend.identity.naming import typed
 from ml_backend.settings import Settings
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def with_current_names(settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]) -> Named:
     """`tasks` has each sequence's task."""
     if all(store.project != number for store in PeopleStore.all(settings)):
-        return Named(list(sources))
+        return Named(sources)
     from ml_backend.workflows.identifying.identities import (
         Identities,  # With OpenCV and SciPy, which other exports need not load.
     )
@@ -27,18 +28,21 @@ def with_current_names(settings: Settings, number: int, sources: Sequence[Source
     identities = Identities(settings)
     project = identities.project(number)
     if not (project.store.exists() and project.roles.identity):
-        return Named(list(sources))
+        return Named(sources)
     with identities.changing(project):
         identities.read(project)
         register = Register(project.store)
-    made = []
-    for source in sources:
-        if clip := register.clips.get(tasks[source.annotation.name]):
-            tracks = tuple(replace(one, identity=_identity(register, clip, one)) for one in source.annotation.tracks)
-            source = replace(source, annotation=replace(source.annotation, tracks=tracks))
-        made.append(source)
+
+    def renamed(place: int) -> Source:
+        source = sources[place]
+        if not (clip := register.clips.get(tasks[source.annotation.name])):
+            return source
+        tracks = tuple(replace(one, identity=_identity(register, clip, one)) for one in source.annotation.tracks)
+        return replace(source, annotation=replace(source.annotation, tracks=tracks))
+
     cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
-    return Named(made, {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}, cameras)
+    about = {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}
+    return Named(Lazy(len(sources), renamed), about, cameras)
 
 
 def _identity(register: "Register", clip: Clip, track: Track) -> str | None:
