@@ -10,8 +10,9 @@ _SETTINGS = ("PACER_", "LABEL_STUDIO_", "BASIC_AUTH_", "LOCAL_FILES_")
 
 
 def only(settings):
-    """An environment with these settings and none of the developer's own."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)} | settings
+    """An environment with these settings and none of the developer's own, but for their choice of Label Studio."""
+    kept = (name for name in os.environ if not name.startswith(_SETTINGS) or name == "PACER_LABEL_STUDIO")
+    return {name: os.environ[name] for name in kept} | settings
 
 
 def pacer(settings, *arguments, status=0):

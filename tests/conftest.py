@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ml_backend.workflows.setting_up.local_studio import LOGIN_FILE, VERSION, local_studio, read_login
+from ml_backend.workflows.setting_up.local_studio import LOGIN_FILE, local_studio, read_login
 from ml_backend.workflows.setting_up.processes import free_port
 from tests.editor import Editor
-from tests.studio import Studio
+from tests.studio import Studio, installed_studio
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DATABASE = "label_studio.sqlite3"
@@ -71,13 +71,14 @@ def own_home(weights, tmp_path_factory):
 @pytest.fixture(scope="session")
 def empty_studio_data(pytestconfig):
     """A data folder with a login and a migrated database. Migrating is slow, so pytest's cache keeps the result."""
-    return pytestconfig.cache.mkdir(f"label-studio-{VERSION}")
+    return pytestconfig.cache.mkdir(f"label-studio-{installed_studio().version}")
 
 
 @pytest.fixture(scope="session")
 def studio(empty_studio_data, tmp_path_factory):
     """One real Label Studio for all tests, so each must keep to projects of its own.
 
+    For another release, set PACER_LABEL_STUDIO to its program.
     To use one that is already running, set PACER_TESTS_STUDIO to "URL DATA_FOLDER MEDIA_FOLDER".
     """
     if running := os.environ.get("PACER_TESTS_STUDIO"):

@@ -1,9 +1,18 @@
 """A real Label Studio for tests, and its API."""
 
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 
 import requests
+
+from ml_backend.workflows.setting_up.local_studio import find_program
+
+
+def installed_studio():
+    """The package behind the program that the tests start."""
+    folders = find_program().resolve().parents[1].glob("lib/*/site-packages")
+    return next(distributions(name="label-studio", path=list(map(str, folders))))
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from PIL import ExifTags, Image
 
 from label_configs.roles import shipped_config
 from ml_backend.workflows.setting_up.demo_clip import street_photo
-from ml_backend.workflows.setting_up.local_studio import find_program
 from ml_backend.workflows.setting_up.processes import free_port, service
 from tests.browser import sliding
 from tests.browser.sliding import FRAME_COUNT, IN_PHOTO, PEOPLE, STEP, in_pixels, overlap, true_box
 from tests.command import PACER, eventually, only, pacer
+from tests.studio import installed_studio
 
 pytestmark = pytest.mark.usefixtures("weights", "browser")
 
@@ -40,8 +40,7 @@ def create(settings, *arguments):
 
 def stock_template():
     """Label Studio's "Video Object Tracking", from its own installation."""
-    pattern = "lib/*/site-packages/label_studio/annotation_templates/videos/*object*tracking/config.yml"
-    (path,) = find_program().parents[1].glob(pattern)
+    (path,) = installed_studio().locate_file("label_studio/annotation_templates").glob("videos/*object*tracking/*.yml")
     return re.search(r"(?s)<View>.*</View>", path.read_text())[0]
 
 
