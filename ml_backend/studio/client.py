@@ -1,7 +1,9 @@
 """The parts of Label Studio's API that Pacer uses. Tasks, projects and backends stay in Label Studio's own JSON."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +18,8 @@ _BRIEF = "id,data,created_at,total_annotations,cancelled_annotations,total_predi
 _IMPORT_TASKS = 500
 _IMPORT_BYTES = 20_000_000
 """Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
+_QUEUED_SECONDS = 1800
+"""How long to wait for an import that Label Studio has left to its workers."""
 
 
 def where(field: str, operator: str, value: Any, kind: str = "Number") -> Json:
@@ -83,9 +87,10 @@ class Studio:
             # Fetching one task counts as opening it, and a plain list may too: both then call the backend.
             params = {"project": project, "page_size": size, "query": json.dumps(query), "review": 1, "resolve_uri": 0}
             params |= {"fields": "all"} if full else {"include": include or _BRIEF}
-            page = self._call("GET", "/api/tasks/", params=params)["tasks"]
-            yield from page
-            if len(page) < size:
+            answer = self._call("GET", "/api/tasks/", params=params)
+            yield from (page := answer["tasks"])
+            # A short page need not be the last: TASK_API_PAGE_SIZE_MAX cuts pages without a word.
+            if not 0 < len(page) < answer["total"]:
                 return
             last = page[-1]["id"]
 
@@ -105,9 +110,8 @@ class Studio:
         """Add tasks, each with `data` and perhaps `annotations` and `predictions`. Returns their ids."""
         ids: list[int] = []
         for batch in _batches(map(json.dumps, tasks)):
-            ids += self._call(
-                "POST",
-                f"/api/projects/{project}/import",
+            ids += self._import(
+                project,
                 params={"return_task_ids": "true"},
                 content=f"[{','.join(batch)}]",
                 headers={"Content-Type": "application/json"},
@@ -116,13 +120,29 @@ class Studio:
 
     def upload(self, project: int, files: Sequence[tuple[str, IO[bytes]]]) -> list[str]:
         """Stream up to 100 named files to Label Studio, making no task. Returns their addresses for tasks' data."""
-        route, parts = f"/api/projects/{project}", {f"file{number}": file for number, file in enumerate(files)}
-        ids = self._call("POST", f"{route}/import", params={"commit_to_project": "false"}, files=parts)[
-            "file_upload_ids"
-        ]
-        listed = self._call("GET", f"{route}/file-uploads", params={"ids": json.dumps(ids)})
+        parts = {f"file{number}": file for number, file in enumerate(files)}
+        ids = self._import(project, params={"commit_to_project": "false"}, files=parts)["file_upload_ids"]
+        listed = self._call("GET", f"/api/projects/{project}/file-uploads", params={"ids": json.dumps(ids)})
         stored = {each["id"]: each["file"][each["file"].index("upload/") :] for each in listed}
-        return [f"{urlsplit(self.session.url).path}/data/{quote(stored[number])}" for number in ids]
+        return [f"{self._sub_path}/data/{quote(stored[number])}" for number in ids]
+
+    def _import(self, project: int, **request: Any) -> Json:
+        """What an import made. Editions other than Community answer only with the number of a queued job."""
+        route, deadline = f"/api/projects/{project}/import", time.monotonic() + _QUEUED_SECONDS
+        if "import" not in (made := self._call("POST", route, **request)):
+            return made
+        while (job := self._call("GET", f"{route}s/{made['import']}/"))["status"] != "completed":
+            if job["status"] == "failed":
+                raise StudioError(f"Label Studio's import failed: {' '.join(str(job['error']).split())[:400]}")
+            if time.monotonic() > deadline:
+                raise StudioError("Label Studio has not finished the import: check that its workers run")
+            time.sleep(0.5)
+        return job
+
+    @cached_property
+    def _sub_path(self) -> str:
+        """Under which browsers find Label Studio, as its own links show. Pacer may reach it without, behind a proxy."""
+        return urlsplit(self._call("GET", "/api/dm/")["views"]).path.removesuffix("/api/dm/views/")
 
     def share_local_files(self, project: int, root: Path, paths: Sequence[Path]) -> dict[Path, str]:
         """The addresses at which Label Studio serves these files from its own disk, for those that it will."""
@@ -140,7 +160,7 @@ class Studio:
             route = f"/data/local-files/?d={quote(path.relative_to(root).as_posix())}"
             with self.session.stream("GET", route, headers={"Range": "bytes=0-0"}) as response:
                 if response.is_success:
-                    addresses[path] = urlsplit(self.session.url).path + route
+                    addresses[path] = self._sub_path + route
         return addresses
 
     def add_annotation(self, task: int, annotation: Json) -> Json:
@@ -161,6 +181,8 @@ class Studio:
     def update_prediction(self, prediction: Json, results: Sequence[Json], once: bool = False) -> None:
         """Its version and score are written too, so that results never stand under a version that came meanwhile."""
         fields = {"result": results, "score": prediction["score"], "model_version": prediction["model_version"]}
+        # Where Label Studio validates predictions, it finds the label config only through the task that is sent.
+        fields["task"] = prediction["task"]
         self._call("PATCH", f"/api/predictions/{prediction['id']}/", json=fields, once=once)
 
     def rename_prediction(self, prediction: int, version: str) -> None:
@@ -172,8 +194,18 @@ class Studio:
     def add_tab(self, project: int, view: Json) -> None:
         self._call("POST", "/api/dm/views/", json={"project": project, "data": view})
 
-    def add_webhook(self, project: int, url: str) -> None:
-        self._call("POST", "/api/webhooks/", json={"project": project, "url": url})
+    def webhook(self, project: int, backend: str) -> Json | None:
+        """The project's webhook to the backend at this address."""
+        hooks = self._call("GET", "/api/webhooks/", params={"project": project})
+        return next((hook for hook in hooks if hook["url"] == _webhook_url(backend)), None)
+
+    def set_webhook(self, project: int, backend: str, former: str | None = None) -> None:
+        """Label Studio makes a backend's webhook once, and does not move it when the backend leaves `former`."""
+        fields = {"url": _webhook_url(backend), "is_active": True, "send_payload": True, "send_for_all_actions": True}
+        if hook := self.webhook(project, backend) or (former and self.webhook(project, former)):
+            self._call("PATCH", f"/api/webhooks/{hook['id']}/", json=fields)
+        else:
+            self._call("POST", "/api/webhooks/", json={"project": project, **fields})
 
     def backends(self, project: int) -> list[Json]:
         """Label Studio first calls /health and /setup on each, so their `state` is fresh. It asks only the first."""
@@ -185,6 +217,10 @@ class Studio:
     def update_backend(self, backend: Json, **fields: Any) -> Json:
         known = {"project": backend["project"], "url": backend["url"]}
         return self._call("PATCH", f"/api/ml/{backend['id']}", json=known | fields)
+
+
+def _webhook_url(backend: str) -> str:
+    return f"{backend.rstrip('/')}/webhook"
 
 
 def _batches(texts: Iterable[str]) -> Iterator[Sequence[str]]:

@@ -26,7 +26,7 @@ def make_review(identities: Identities, project: Project, everything: bool) -> t
         for backend in studio.backends(project.id)[:1] if is_new else ():
             # Label Studio may refuse the address. The server then finds the answers within a minute.
             with suppress(StudioError):
-                studio.add_webhook(review, f"{backend['url'].rstrip('/')}/webhook")
+                studio.set_webhook(review, backend["url"])
         asked = [_data(people, *one) for one in _doubtful(people, everything)]
         renew(studio, review, asked, "target")
     return review, len(asked)

@@ -26,6 +26,7 @@ from tracks.video import probe
 BACKEND_TITLE = "Pacer"
 VERSION_PREFIX = "pacer-"
 DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
+NO_WEBHOOK = "Label Studio sends Pacer no webhook, so new tasks and submitted work are noticed late"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 _BATCH_FILES = 50
 _BATCH_BYTES = 2**24
@@ -163,10 +164,10 @@ def backend_status(settings: Settings, url: str, project: int | None = None) -> 
 
 
 def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
-    """Make the Pacer at `url` the project's interactive backend. Returns the settings it changed besides."""
+    """Make the Pacer at `url` the project's interactive backend. Returns notes on what else it changed or could not."""
     found = studio.project(project)
     read_roles(found["label_config"])
-    fields: dict[str, Any] = {"url": url, "is_interactive": True}
+    fields: dict[str, Any] = {"url": url, "is_interactive": True, "auto_update": True}
     if settings.basic_auth:
         user, password = settings.basic_auth
         fields |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
@@ -185,6 +186,12 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         raise connection_fault(error, url) from None
 
     changed = []
+    try:
+        studio.set_webhook(project, url, first and first["url"])
+    except StudioError as error:
+        if error.status not in (400, 403):
+            raise
+        changed.append(f"{NO_WEBHOOK}: start it with SSRF_PROTECTION_ENABLED=false, then connect again.")
     if not found["show_collab_predictions"]:
         changed.append("Turned on 'Use predictions to prelabel tasks'.")
     if (shown := found["model_version"]) and shown != backend["title"] and not shown.startswith(VERSION_PREFIX):
