@@ -1,5 +1,7 @@
 """The torch modules behind the YOLO detector and the embedders, loaded from their weights."""
 
+import shutil
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -28,11 +30,20 @@ class _RawHead(torch.nn.Module):
         return tuple(output for level, box, classes in branches for output in (box(level), classes(level)))
 
 
-def yolo(path: Path, int8: bool = True) -> Graph:
-    """Outputs, for each level from fine to coarse: (B, 4 x bins, h, w) distances and (B, classes, h, w) logits."""
+def load_yolo(path: Path) -> Any:
+    """The model in a checkpoint, as ultralytics builds it."""
     from ultralytics.nn.tasks import load_checkpoint
 
-    model, _ = load_checkpoint(str(path))
+    if "'" not in str(path):
+        return load_checkpoint(str(path))[0]
+    # It deletes apostrophes from a path, and then looks for the missing file on GitHub.
+    with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
+        return load_checkpoint(shutil.copyfile(path, f"{folder}/weights.pt"))[0]
+
+
+def yolo(path: Path, int8: bool = True) -> Graph:
+    """Outputs, for each level from fine to coarse: (B, 4 x bins, h, w) distances and (B, classes, h, w) logits."""
+    model = load_yolo(path)
     if type(model.model[-1]).__name__ not in ("Detect", "Segment", "Segment26", "Pose", "Pose26", "v10Detect"):
         raise ValueError(f"a {type(model.model[-1]).__name__} head gives no upright boxes of fixed classes")
     model.model[-1] = _RawHead(model.model[-1])

@@ -176,6 +176,14 @@ def test_torch_batches_agree_with_ultralytics_and_with_the_converted_model(prela
         assert iou(ours.xyxy[:, None], theirs[None]).max(axis=1).min() > 0.9
 
 
+def test_weights_load_from_a_path_with_an_apostrophe(weights, tmp_path, monkeypatch):
+    from ml_backend.models.graphs import load_yolo
+
+    monkeypatch.delattr("ultralytics.utils.downloads.get_github_assets")
+    (tmp_path / "o'brien.pt").symlink_to(weights["PACER_DETECTOR"])
+    assert load_yolo(tmp_path / "o'brien.pt").names[0] == "person"
+
+
 @pytest.mark.parametrize("content", [None, "not weights"])
 def test_unusable_weights_stop_track_with_one_line(street, tmp_path, content):
     if content:
