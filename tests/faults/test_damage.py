@@ -1,9 +1,9 @@
 """Whatever happens to the cache, the results stay the same."""
 
 import os
-import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -29,6 +29,11 @@ def overwrite(path):
 def shorten(path):
     path.chmod(0o600)
     os.truncate(path, path.stat().st_size // 2)
+
+
+def remove_the_cache(path):
+    """At once, as the server may be writing there."""
+    path.parents[1].rename(tempfile.mkdtemp(dir=path.parents[2]))
 
 
 DAMAGES = pytest.mark.parametrize("damage", [overwrite, shorten])
@@ -70,7 +75,7 @@ def test_damaged_people_are_named_and_never_thrown_away(alone):
     assert store.path.read_bytes() == left
 
 
-@pytest.mark.parametrize("damage", [overwrite, shorten, lambda path: shutil.rmtree(path.parents[1])])
+@pytest.mark.parametrize("damage", [overwrite, shorten, remove_the_cache])
 def test_a_press_gives_the_same_track_after_its_analysis_is_damaged(alone, start, clip, damage):
     server, tracks = start(alone), []
     for video in [clip().name] * 2:

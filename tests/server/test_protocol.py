@@ -1,7 +1,6 @@
 """The backend alone: no Label Studio, no API key."""
 
 import json
-import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -190,5 +189,5 @@ def test_the_home_folder_may_be_deleted_while_the_server_runs(alone, start, clip
     server = start(alone)
     clip()
     assert server.predict("clip.mp4")["results"]
-    shutil.rmtree(alone.home)
+    alone.home.rename(alone.home.with_name("gone"))  # At once, as the server is still writing there.
     assert server.predict("clip.mp4")["results"]
