@@ -40,6 +40,14 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_machine():
+    """On a larger one, pre-labelling would go to worker processes, which know nothing of a test's stand-in models."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ml_backend.workflows.prelabelling.crew.CORES", 2)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real footage, weights and other tools' files."""

@@ -165,8 +165,7 @@ class Processes(Crew):
 
 def local_crew(settings: Settings, prelabeller: Prelabeller, videos: int) -> Crew:
     """On a machine for one worker, two threads: one video's networks run while the other is opened or tracked."""
-    # A stand-in for the models cannot be made again in another process.
-    places = seats(CORES, _free_memory(), has_cuda(), videos) if type(prelabeller) is Prelabeller else []
+    places = seats(CORES, _free_memory(), has_cuda(), videos)
     return Processes(settings, places) if len(places) > 1 else Crew([prelabeller.predict] * 2)
 
 
