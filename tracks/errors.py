@@ -17,6 +17,11 @@ class PacerError(Exception):
         return one_line(super().__str__())
 
 
+def explain(error: Exception) -> str:
+    """The cause of any exception, in one line."""
+    return " ".join((str(error) if isinstance(error, PacerError | OSError) else repr(error)).split())
+
+
 @contextmanager
 def naming(where: str) -> Iterator[None]:
     """Say where a fault lies."""

@@ -19,8 +19,8 @@ from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Rank, Scheduler
 from ml_backend.store.crashes import Crashes
 from ml_backend.workflows.assisting.library import Library, NotReadyError
-from ml_backend.workflows.prelabelling.delivery import Order, explain
-from tracks.errors import PacerError
+from ml_backend.workflows.prelabelling.delivery import Order
+from tracks.errors import PacerError, explain
 from tracks.track import Span
 
 log = logging.getLogger(__name__)

@@ -26,10 +26,10 @@ from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.assisting.assistant import Assistant
 from ml_backend.workflows.assisting.library import Library
 from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted, explain
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted
 from ml_backend.workflows.prelabelling.notices import post_notice
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 from tracks.faults import DiskFullError, VideoError
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ from ml_backend.store.ledger import Ledger
 from ml_backend.store.people import PeopleStore
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import explain
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import Session
-from ml_backend.workflows.prelabelling.delivery import Order, explain
-from tracks.errors import PacerError
+from ml_backend.workflows.prelabelling.delivery import Order
+from tracks.errors import PacerError, explain
 from tracks.faults import DiskFullError, VideoError
 
 log = logging.getLogger(__name__)

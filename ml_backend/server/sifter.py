@@ -15,8 +15,8 @@ from ml_backend.settings import Settings
 from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json
 from ml_backend.workflows.learning.filtering import UNASKED, filter_project, is_paused, latest_work
-from ml_backend.workflows.prelabelling.delivery import Delivery, explain
-from tracks.errors import PacerError
+from ml_backend.workflows.prelabelling.delivery import Delivery
+from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
 

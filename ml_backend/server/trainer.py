@@ -11,10 +11,9 @@ from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio
 from ml_backend.workflows.learning.training_process import start_training
 from ml_backend.workflows.learning.training_status import Outcome, Status, read_status
-from ml_backend.workflows.prelabelling.delivery import explain
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.projects import same_address
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
 

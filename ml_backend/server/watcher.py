@@ -16,9 +16,9 @@ from ml_backend.settings import Settings
 from ml_backend.store.crashes import Crashes
 from ml_backend.store.shelf import Learnt, ProjectKey, Shelf
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.prelabelling.delivery import Delivery, explain
+from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, connect, same_address
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from ml_backend.server.watcher import Watcher
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
 from ml_backend.workflows.prelabelling import superseding
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.delivery import Delivery
+from ml_backend.workflows.prelabelling.delivery import Delivery, Posted
 from tests.server.fakes import FakePrelabeller, until
 
 FIRST, SECOND = "pacer-fake-0", "pacer-fake-1"
@@ -98,4 +98,4 @@ def test_a_job_that_was_overtaken_stores_nothing(studio, beside, project, clip, 
         studio.api("POST", f"/api/tasks/{task}/drafts", json={"result": []})
     else:
         adopt(shelf)
-    assert work.post(order, prediction) and studio.tasks(project)[0]["predictions"] == []
+    assert work.post(order, prediction) is Posted.NEEDLESS and studio.tasks(project)[0]["predictions"] == []

@@ -15,8 +15,8 @@ from ml_backend.workflows.assisting.press import Numbering, Press, Recall
 from ml_backend.workflows.assisting.seeing_commands import probe
 from ml_backend.workflows.assisting.track_key import track_changed
 from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import Order, explain
-from tracks.errors import PacerError
+from ml_backend.workflows.prelabelling.delivery import Order
+from tracks.errors import PacerError, explain
 from tracks.track import Span
 
 log = logging.getLogger(__name__)

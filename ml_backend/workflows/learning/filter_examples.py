@@ -25,10 +25,10 @@ from ml_backend.store.shelf import Kind, ProjectKey, Shelf
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.identifying.sightings import submitted_work
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, explain
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order
 from ml_backend.workflows.setting_up.projects import is_pacers
 from tracks.annotation import Annotation
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 from tracks.faults import writing_to
 from tracks.track import Track
 from tracks.video import Video, probe

@@ -27,10 +27,9 @@ from ml_backend.workflows.learning.training_status import Outcome, Status, train
 from ml_backend.workflows.learning.training_trial import MEASURE, is_better, margins, scores
 from ml_backend.workflows.learning.training_work import WorkReader
 from ml_backend.workflows.learning.versions import verdict
-from ml_backend.workflows.prelabelling.delivery import explain
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.arrays import Floats
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 from tracks.faults import writing_to
 
 _NICENESS = 10

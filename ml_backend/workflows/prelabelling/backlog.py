@@ -17,12 +17,12 @@ from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.identifying.identities import Identities
 from ml_backend.workflows.prelabelling.crew import Crew, local_crew
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted, explain
+from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted
 from ml_backend.workflows.prelabelling.notices import post_notice
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.prelabelling.worker import Unfit
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, backend_status, connect
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 from tracks.faults import DiskFullError, VideoError
 
 Show = Callable[[float, int], None]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -48,11 +48,11 @@ def _lacking(version: str) -> Json:
     return where("predictions_model_versions", "not_contains", [version], "List")
 
 
-class Posted(IntEnum):
-    CHANGED = 0
+class Posted(Enum):
+    CHANGED = auto()
     """The task needs another prediction than the one given."""
-    STORED = 1
-    NEEDLESS = 2
+    STORED = auto()
+    NEEDLESS = auto()
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,6 @@ class Order:
 
 def _stored(studio: Studio, order: Order) -> list[Json]:
     return [each for each in studio.predictions(order.task) if each["model_version"] == order.version]
-
-
-def explain(error: Exception) -> str:
-    """The cause in one line."""
-    return " ".join((str(error) if isinstance(error, PacerError | OSError) else repr(error)).split())
 
 
 class Delivery:
@@ -178,6 +173,10 @@ class Delivery:
         fresh = Order.of(order.project, task, order.roles, order.version, order.learnt)
         return replace(fresh, unasked=order.unasked) if fresh.key == order.key else None
 
+    def fetch(self, order: Order) -> Path:
+        with self.ledger.lock("fetch", order.key):
+            return self._media.fetch(order.address, order.task, order.created)
+
     @insisting
     def with_rate(self, order: Order) -> Order:
         """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
@@ -190,7 +189,7 @@ class Delivery:
         path = self.fetch(order)
         with in_use(path):
             rate = rate_data(order.roles, probe(path, whole=True))
-        with self._rate_lock(order):
+        with self.data_lock(order):
             free = (*UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
             unused = self.studio.task(order.project, order.task, *free)
             task = unused or self.studio.task(order.project, order.task)
@@ -241,12 +240,16 @@ class Delivery:
     def writer_lock(self, order: Order) -> BaseFileLock:
         return self.ledger.lock("write", order.key)
 
+    def data_lock(self, order: Order) -> BaseFileLock:
+        """Label Studio replaces a task's data whole, so those who change it take turns."""
+        return self.ledger.lock("data", order.key)
+
     def note_opened(self, order: Order) -> None:
         """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
         if self.has_api:
             self.ledger.owe(order.key)
             # A rate that is being written just now must land before the editor reads the task.
-            with suppress(Timeout), self._rate_lock(order).acquire(timeout=_HASTY_SECONDS):
+            with suppress(Timeout), self.data_lock(order).acquire(timeout=_HASTY_SECONDS):
                 pass
 
     def hand_over(self, order: Order, asked_at: float) -> bool:
@@ -291,10 +294,3 @@ class Delivery:
         local = self._media.local_file(order.address)
         stamp = (local.stat().st_size, local.stat().st_mtime_ns) if local else order.created
         return digest(self.studio.session.url, order.work, order.rate, stamp) + ".json"
-
-    def _rate_lock(self, order: Order) -> BaseFileLock:
-        return self.ledger.lock("rate", order.key)
-
-    def fetch(self, order: Order) -> Path:
-        with self.ledger.lock("fetch", order.key):
-            return self._media.fetch(order.address, order.task, order.created)

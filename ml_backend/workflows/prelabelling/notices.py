@@ -16,8 +16,7 @@ def post_notice(delivery: Delivery, order: Order, cause: str | None) -> None:
     """Show the cause beside the task or, with None, take it away."""
     if not delivery.has_api or order.data.get(NOTICE) == cause:
         return
-    # Label Studio replaces a task's data whole, so this takes turns with the writing of its frame rate.
-    with suppress(StudioError, OSError), delivery.ledger.lock("rate", order.key):
+    with suppress(StudioError, OSError), delivery.data_lock(order):
         task = delivery.studio.task(order.project, order.task)
         if task and Order.of(order.project, task, order.roles, order.version).key == order.key:
             data = {key: value for key, value in task["data"].items() if key != NOTICE}

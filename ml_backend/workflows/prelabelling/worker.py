@@ -12,9 +12,8 @@ from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Learnt
 from ml_backend.studio.client import Json
-from ml_backend.workflows.prelabelling.delivery import explain
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from tracks.errors import PacerError
+from tracks.errors import PacerError, explain
 from tracks.faults import DiskFullError, VideoError
 
 _prelabeller = lru_cache(maxsize=1)(Prelabeller)
