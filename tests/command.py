@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 PACER = [sys.executable, "-m", "ml_backend"]
 _SETTINGS = ("PACER_", "LABEL_STUDIO_", "BASIC_AUTH_", "LOCAL_FILES_")
 
@@ -24,9 +26,17 @@ def pacer(settings, *arguments, status=0):
 
 
 def eventually(look, seconds=240):
-    """The first answer that is not empty."""
-    deadline = time.monotonic() + seconds
+    """The first answer that is not empty. The limit only ends a test that has failed."""
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (answer := look()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
+        time.sleep(pause := min(1.3 * pause, 0.2))
     return answer
+
+
+def has_ended(process):
+    """Of a `psutil.Process`. An orphan stays a zombie where nothing reaps it, as in a container."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

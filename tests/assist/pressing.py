@@ -6,7 +6,7 @@ import numpy as np
 import requests
 
 from label_configs.roles import shipped_config
-from tests.server.fakes import until
+from tests.command import eventually
 
 
 def key(frame, xywh, enabled=True, **more):
@@ -83,7 +83,7 @@ class Desk:
         return self.status
 
     def press(self, region, command=None):
-        until(lambda: not self.press_once(region, command).startswith("Analysing"), 300)
+        eventually(lambda: not self.press_once(region, command).startswith("Analysing"), 300)
         return self.status
 
     def answered(self):

@@ -15,7 +15,8 @@ from ml_backend.workflows.assisting import track_key
 from ml_backend.workflows.setting_up.projects import connect
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip, write_video
-from tests.server.fakes import FakePrelabeller, until
+from tests.command import eventually
+from tests.server.fakes import FakePrelabeller
 from tracks.track import Span
 from tracks.video import probe
 
@@ -49,13 +50,13 @@ def test_a_press_goes_before_pre_labelling_and_before_the_videos_beginning(serve
     backend, fake, desk = served
     other = threading.Thread(target=Desk(desk.url, "slow.mp4", task=2).predict, args=(None,))
     other.start()
-    until(lambda: fake.steps)
+    eventually(lambda: fake.steps)
     desk.draw("a", key(1400, BOX), key(1450, BOX, False))
     assert desk.press("a").startswith("Tracked")
     assert analysed(backend.settings, media / "long.mp4", 0, 1200) == 0
     fake.release.set()
     other.join()
-    until(lambda: analysed(backend.settings, media / "long.mp4", 0, 60) == 1)
+    eventually(lambda: analysed(backend.settings, media / "long.mp4", 0, 60) == 1)
 
 
 def test_a_long_track_grows_over_several_presses(served):
@@ -63,7 +64,7 @@ def test_a_long_track_grows_over_several_presses(served):
     desk.draw("a", key(1, BOX))
     assert "press again" in desk.press("a") or desk.shown("a")[-1] == FRAME_COUNT
     assert len(desk.shown("a")) >= 900
-    until(lambda: desk.press("a").startswith("Nothing has changed"))
+    eventually(lambda: desk.press("a").startswith("Nothing has changed"))
     assert desk.shown("a") == list(range(1, FRAME_COUNT + 1))
 
 
@@ -88,7 +89,9 @@ def test_upcoming_tasks_are_analysed_and_saved_boxes_tell_a_small_class(studio, 
         desk.draw("a", *tiny, label="Ball")
         studio.api("POST", f"/api/tasks/{done}/annotations/", json={"result": desk.results})
         connect(backend.settings, Studio(settings), project, desk.url)
-        until(lambda: studio.api("GET", f"/api/ml?project={project}") and analysed(settings, media / "slow.mp4", 0, 29))
+        eventually(
+            lambda: studio.api("GET", f"/api/ml?project={project}") and analysed(settings, media / "slow.mp4", 0, 29)
+        )
         assert analysed(settings, media / "long.mp4", 0, 60) == 0
 
         desk.press("a")

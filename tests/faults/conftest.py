@@ -5,9 +5,10 @@ import pytest
 from ml_backend.server import watcher
 from ml_backend.studio import session
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
+from tests.command import eventually
 from tests.faults.proxy import Proxy
 from tests.server.conftest import alone, beside, clip, project, start  # noqa: F401
-from tests.server.fakes import FakePrelabeller, until
+from tests.server.fakes import FakePrelabeller
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +41,7 @@ def prelabel(request, start):  # noqa: F811
         if not server:
             return prelabel_project(settings, number, lambda *_: None, fake).failures
         server.connect(number)
-        until(lambda: not fake.meanwhile)
+        eventually(lambda: not fake.meanwhile)
         return {int(task): cause for task, cause in server.wait_until_idle(number)["failures"].items()}
 
     return run

@@ -8,8 +8,7 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.setting_up.processes import free_port
 from ml_backend.workflows.setting_up.projects import backend_status, connect
-from tests.command import PACER, only
-from tests.server.fakes import until
+from tests.command import PACER, eventually, only
 
 
 class Program:
@@ -31,7 +30,7 @@ class Program:
         reader.start()
         try:
             if self.way == "serve" and not self._connected:
-                until(lambda: backend_status(self.settings, self.url))
+                eventually(lambda: backend_status(self.settings, self.url))
                 connect(self.settings, Studio(self.settings), self.project, self.url)
                 self._connected = True
             yield self
@@ -54,7 +53,7 @@ class Program:
             state = self.way == "serve" and self.state()
             return state and state["checked"] and not state["queued"] and not state["running"]
 
-        until(lambda: self.process.poll() is not None or idle(), 240)
+        eventually(lambda: self.process.poll() is not None or idle())
         return (self.process.poll() or 0) >= 0
 
     def _read(self):

@@ -9,8 +9,8 @@ from ml_backend.workflows.prelabelling.notices import NOTICE
 from ml_backend.workflows.setting_up import doctor
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_picture
-from tests.faults.work import counts
-from tests.server.fakes import until
+from tests.command import eventually
+from tests.server.work import counts
 from tracks.faults import VideoError
 from tracks.video import probe
 
@@ -104,6 +104,6 @@ def test_a_bad_video_stays_given_up_after_a_restart_until_it_is_mended(
 
     film(path)
     second.backend.hint(project)
-    until(lambda: not second.state(project)["failures"])
+    eventually(lambda: not second.state(project)["failures"])
     (task,) = studio.tasks(project)
     assert len(task["predictions"]) == 1 and NOTICE not in task["data"]

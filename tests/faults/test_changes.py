@@ -9,8 +9,9 @@ from ml_backend.server import reports, scheduler, watcher
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
 from ml_backend.workflows.setting_up import doctor
 from tests.assist.pressing import Desk, key
-from tests.faults.work import DRAWN, counts, peoples_work
-from tests.server.fakes import VERSION, until
+from tests.command import eventually
+from tests.server.fakes import VERSION
+from tests.server.work import DRAWN, counts, peoples_work
 
 CONFIG = shipped_config("video")
 
@@ -25,7 +26,7 @@ def test_a_config_changed_in_mid_job_gets_predictions_that_fit_it(studio, beside
     studio.upload(project, clip("slow.mp4"), fps=30)
     renamed = {"label_config": CONFIG.replace('name="box"', 'name="frame"')}
     assert prelabel(beside, project, lambda: studio.api("PATCH", f"/api/projects/{project}", json=renamed)) == {}
-    (prediction,) = until(lambda: studio.tasks(project)[0]["predictions"])
+    (prediction,) = eventually(lambda: studio.tasks(project)[0]["predictions"])
     assert prediction["result"][0]["from_name"] == "frame"
 
 
@@ -44,7 +45,7 @@ def test_the_server_stops_work_on_a_deleted_task(studio, beside, start, project,
     doomed, _ = studio.upload(project, clip("slow.mp4"), fps=30), studio.upload(project, clip(), fps=30)
     server = start(beside)
     server.connect(project)
-    until(lambda: server.fake.steps)
+    eventually(lambda: server.fake.steps)
     studio.api("DELETE", f"/api/tasks/{doomed}")
     assert server.wait_until_idle(project)["done"] == 1
     assert counts(studio, project) == [1] and len(server.fake.finished) == 1
@@ -55,12 +56,12 @@ def test_the_server_follows_models_that_another_process_changes(studio, beside, 
     studio.upload(project, clip("slow.mp4"), fps=30), studio.upload(project, clip(), fps=30)
     server, shelf = start(beside), Shelf(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
     server.connect(project)
-    until(lambda: server.fake.steps)
+    eventually(lambda: server.fake.steps)
     shelf.offer(Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source")
-    until(lambda: len(server.fake.started) == 2)
+    eventually(lambda: len(server.fake.started) == 2)
     assert any("learnt models are filter1" in finding.text for finding in doctor.examine(beside, project))
     shelf.roll_back()
-    until(lambda: len(server.fake.started) == 3)
+    eventually(lambda: len(server.fake.started) == 3)
     server.fake.release.set()
     server.wait_until_idle(project)
     versions = [[each["model_version"] for each in task["predictions"]] for task in studio.tasks(project)]
@@ -75,7 +76,7 @@ def test_webhooks_may_be_lost_or_come_many_times(studio, beside, start, project,
     (hook,) = studio.api("GET", "/api/webhooks/", params={"project": project})
     studio.api("DELETE", f"/api/webhooks/{hook['id']}/")
     studio.upload(project, clip("slow.mp4"))
-    until(lambda: server.fake.steps)
+    eventually(lambda: server.fake.steps)
 
     body = {"action": "TASKS_CREATED", "project": {"id": project}, "tasks": studio.tasks(project)}
     for number in range(20):
@@ -94,7 +95,7 @@ def test_two_backends_leave_one_prediction_a_task(studio, beside, start, project
     second.fake.release = first.fake.release
     first.connect(project)
     studio.api("POST", "/api/ml/", json={"project": project, "url": second.url, "title": "Second"})
-    until(lambda: first.state(project)["running"] and second.state(project)["running"])
+    eventually(lambda: first.state(project)["running"] and second.state(project)["running"])
     first.fake.release.set()
     assert not first.wait_until_idle(project)["failures"] and not second.wait_until_idle(project)["failures"]
     assert counts(studio, project) == [1, 1] and [task["data"]["fps"] for task in studio.tasks(project)] == [30, 30]
@@ -119,11 +120,11 @@ def test_an_early_opener_is_told_of_the_pre_labels_with_each_press(studio, besid
     desk = Desk(server.url, "", frames=30, project=project)
     (desk.task,) = studio.tasks(project)
     assert desk.predict(None) == []
-    until(lambda: server.fake.steps)
+    eventually(lambda: server.fake.steps)
     desk.draw("a", key(1, (30, 30, 30, 40)))
     assert desk.press_once("a", "help").endswith("Pre-labels are on their way (50%).")
     server.fake.release.set()
-    desk.task["predictions"] = until(lambda: studio.tasks(project)[0]["predictions"])
+    desk.task["predictions"] = eventually(lambda: studio.tasks(project)[0]["predictions"])
     assert "Pre-labels are ready: type prelabels" in desk.press_once("a", "help")
     assert desk.press("a", "prelabels") == "Added 1 pre-labels."
 
@@ -133,8 +134,8 @@ def test_a_large_machine_works_on_several_videos_and_an_opened_one_comes_first(a
     server = start(alone, open_wait=0)
     clip("slow.mp4"), clip("opened.mp4")
     server.predict(*["slow.mp4"] * 3)
-    until(lambda: list(server.state(1)["running"].values()) == [0.5, 0.5])
-    assert until(lambda: server.predict("opened.mp4", first_id=9)["results"])
+    eventually(lambda: list(server.state(1)["running"].values()) == [0.5, 0.5])
+    assert eventually(lambda: server.predict("opened.mp4", first_id=9)["results"])
     assert server.state(1)["queued"] == 1
 
 

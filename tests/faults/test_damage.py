@@ -13,8 +13,8 @@ from ml_backend.store.people import Notes, PeopleStore
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from tests.assist.pressing import Desk, key
 from tests.faults.small_model import SmallModel
-from tests.faults.work import counts
 from tests.server.fakes import FakePrelabeller, frames_of
+from tests.server.work import counts
 from tracks.errors import PacerError
 
 
@@ -90,13 +90,13 @@ def test_a_press_gives_the_same_track_after_its_analysis_is_damaged(alone, start
 
 
 @DAMAGES
-@pytest.mark.parametrize("part", ["model.bin", "model.xml", "about.json", "compiled/*/*.blob"])
-def test_a_damaged_model_is_converted_or_compiled_again(tmp_path, damage, part):
+def test_a_damaged_model_is_converted_or_compiled_again(tmp_path, damage):
     model = SmallModel(tmp_path / "model")
     assert (sound := model.run()) == model.run() and model.builds == 1
-    (path,) = model.folder.glob(part)
-    damage(path)
-    assert model.run() == sound and model.builds == (1 if "blob" in part else 2)
+    for builds, part in enumerate(["compiled/*/*.blob", "model.bin", "model.xml", "about.json"], 1):
+        (path,) = model.folder.glob(part)
+        damage(path)
+        assert model.run() == sound and model.builds == builds, part
 
 
 def test_the_cache_spares_what_another_process_uses(alone):

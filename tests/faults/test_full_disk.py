@@ -18,11 +18,11 @@ from ml_backend.store.shelf import Kind, Shelf, Trial
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.setting_up import doctor
 from tests.assist.pressing import Desk, key
-from tests.command import PACER, pacer
+from tests.command import PACER, eventually, pacer
 from tests.faults.small_model import SmallModel
-from tests.faults.work import counts
 from tests.formats import samples
-from tests.server.fakes import FakePrelabeller, until
+from tests.server.fakes import FakePrelabeller
+from tests.server.work import counts
 from tracks.faults import DiskFullError
 
 FULL = "the disk is full: make room for"
@@ -118,10 +118,10 @@ def test_the_server_tells_the_cause_and_recovers_by_itself(studio, beside, start
     desk.draw("a", key(1, (30, 30, 30, 40)), key(20, (30, 30, 30, 40), False))
     with full_disk():
         server.connect(project)
-        assert until(lambda: server.state(project)["failures"])[str(task)].startswith(FULL)
+        assert eventually(lambda: server.state(project)["failures"])[str(task)].startswith(FULL)
         assert studio.api("GET", f"/api/tasks/{task}")["predictions"] == []
         assert FULL in desk.press("a") and not desk.answer
-    until(lambda: counts(studio, project) == [1])
+    eventually(lambda: counts(studio, project) == [1])
     assert desk.press("a").startswith("Tracked")
     state = server.wait_until_idle(project)
     assert not state["failures"] and not state["problem"]

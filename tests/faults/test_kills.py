@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from ml_backend.store.crashes import MOST_DEATHS, Crashes
+from tests.command import eventually, has_ended
 from tests.faults.programs import Program
 from tests.faults.proxy import DROP, HALF
-from tests.faults.work import add_peoples_work, counts, peoples_work
-from tests.server.fakes import until
+from tests.server.work import add_peoples_work, counts, peoples_work
 
 DYING = """
 import os, signal
@@ -50,7 +50,7 @@ def test_kills_in_mid_download_video_and_write_lose_and_double_nothing(
     before, cache = peoples_work(studio, project), program.settings.home / "cache"
 
     def kill_in_mid_download():
-        until(lambda: any(path.stat().st_size for path in cache.glob("files-*/*.part")))
+        eventually(lambda: any(path.stat().st_size for path in cache.glob("files-*/*.part")))
         program.kill()
 
     proxy.fail("GET /data/upload", HALF, then=kill_in_mid_download)
@@ -120,11 +120,4 @@ with service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path({str(tmp_p
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as demo:
         server = psutil.Process(int(demo.stdout.readline()))
         demo.kill()
-    until(lambda: has_ended(server), 20)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    assert eventually(lambda: has_ended(server), 20)

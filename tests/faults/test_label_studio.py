@@ -11,9 +11,10 @@ from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.setting_up import doctor
+from tests.command import eventually
 from tests.faults.proxy import DROP, HALF
-from tests.faults.work import DRAWN, counts
-from tests.server.fakes import FakePrelabeller, frames_of, until
+from tests.server.fakes import FakePrelabeller, frames_of
+from tests.server.work import DRAWN, counts
 
 
 def test_every_call_may_fail_and_each_task_gets_one_prediction(studio, proxy, proxied, project, clip, prelabel):
@@ -100,9 +101,9 @@ def test_the_server_reports_a_long_outage_and_goes_on_after_it(
     server = start(proxied)
     server.fake.meanwhile = proxy.down
     server.connect(project)
-    assert "does not answer" in until(lambda: server.call("/status").json()["problem"])
+    assert "does not answer" in eventually(lambda: server.call("/status").json()["problem"])
     assert any("the backend reports: Label Studio does not" in each.text for each in doctor.examine(beside, project))
     proxy.up()
-    until(lambda: counts(studio, project) == [1, 1])
+    eventually(lambda: counts(studio, project) == [1, 1])
     assert not server.wait_until_idle(project)["failures"] and len(server.fake.started) == 2
     assert server.call("/status").json()["problem"] is None

@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.assist.pressing import Desk, key
 from tests.clips import write_video
-from tests.server.fakes import until
+from tests.command import eventually
 
 FRAMES, SIDE = 21, 100
 """A pixel is a percent."""
@@ -43,4 +43,4 @@ def test_each_gets_the_track_of_their_own_video(alone, start, clip):
         moves = np.array(list(pool.map(work, range(10))))
     assert np.abs(moves - farthest[:, None]).max() < 4
     server.fake.release.set()
-    until(lambda: len(server.fake.finished) == 2)
+    eventually(lambda: len(server.fake.finished) == 2)

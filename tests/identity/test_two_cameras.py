@@ -11,8 +11,8 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.setting_up.projects import connect, create_project
 from tests.clips import write_video
+from tests.command import eventually
 from tests.editor import SELECTED
-from tests.server.fakes import until
 from tracks.boxes import iou, to_xyxy
 from tracks.pictures import decode
 from tracks.video import probe
@@ -50,7 +50,7 @@ def served(studio, own_home):
         def make(config, files):
             number = create_project(backend.settings, "identities", shipped_config(config), files)
             connect(backend.settings, Studio(backend.settings), number, backend.settings.backend_url)
-            until(lambda: all(task["predictions"] for task in studio.tasks(number)), 120)
+            eventually(lambda: all(task["predictions"] for task in studio.tasks(number)), 120)
             return number
 
         backend.load()
@@ -87,16 +87,16 @@ def test_a_person_named_in_one_camera_is_suggested_in_the_other_and_exported_und
     editor.page.fill("[name=identity]", "Walker <A>")
     editor.page.press("[name=identity]", "Enter")
     editor.submit()
-    until(lambda: "Walker <A>" in predicted(), 60)
+    eventually(lambda: "Walker <A>" in predicted(), 60)
 
     # An answer in the review reaches the server too, and so does its withdrawal.
     review = int(pacer("review", project, "--all", **environment).split("/")[-2])
     asked = [one for one in studio.tasks(review) if one["data"]["task"] == second["id"]][-1]
     answer = {"from_name": "other", "to_name": "track", "type": "textarea", "value": {"text": ["Lady"]}}
     saved = studio.api("POST", f"/api/tasks/{asked['id']}/annotations", json={"result": [answer]})
-    until(lambda: "Lady" in predicted(), 30)
+    eventually(lambda: "Lady" in predicted(), 30)
     studio.api("DELETE", f"/api/annotations/{saved['id']}")
-    until(lambda: "Lady" not in predicted(), 30)
+    eventually(lambda: "Lady" not in predicted(), 30)
 
     editor.open(project, second["id"])
     editor.seek(11)

@@ -21,8 +21,8 @@ from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
+from tests.command import eventually
 from tests.learning.test_unwanted import crowd
-from tests.server.fakes import until
 from tests.tracking.test_tracker import SIZE, analyse
 from tracks.errors import PacerError
 
@@ -141,7 +141,7 @@ def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch
         Ledger(race.settings).add_project(race.project)
         hint = {"action": "ANNOTATION_CREATED", "project": {"id": race.project}}
         assert requests.post(f"{backend.settings.backend_url}/webhook", json=hint, timeout=60).ok
-        until(lambda: race.shelf.live().filter, 200)
+        eventually(lambda: race.shelf.live().filter, 200)
     race.shelf.roll_back()
     assert "Adopted" not in race.filter(UNASKED)
     assert "Adopted filter2" in race.filter()

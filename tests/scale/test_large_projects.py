@@ -27,7 +27,8 @@ from ml_backend.workflows.prelabelling.node import NodeWorker
 from ml_backend.workflows.setting_up import projects
 from ml_backend.workflows.setting_up.processes import free_port
 from tests.clips import numbered_clip
-from tests.server.fakes import FakePrelabeller, frames_of, until
+from tests.command import eventually
+from tests.server.fakes import FakePrelabeller, frames_of
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.track import Keyframes, Track
@@ -46,7 +47,7 @@ def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pa
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(prelabel_project, beside, project, lambda *_: None, fake)
         try:
-            until(lambda: len(fake.started) == 2 and fake.steps > 100)
+            eventually(lambda: len(fake.started) == 2 and fake.steps > 100)
             assert len(list(beside.home.glob("cache/files-*/*.mp4"))) <= 5
         finally:
             fake.release.set()

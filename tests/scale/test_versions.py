@@ -9,7 +9,8 @@ from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
 from ml_backend.workflows.prelabelling import superseding
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.delivery import Delivery, Posted
-from tests.server.fakes import FakePrelabeller, until
+from tests.command import eventually
+from tests.server.fakes import FakePrelabeller
 
 FIRST, SECOND = "pacer-fake-0", "pacer-fake-1"
 
@@ -76,7 +77,7 @@ def test_a_label_stream_that_comes_first_gets_the_new_version_and_the_old_one_go
     server.connect(project)
     adopt(shelf)
     assert versions(studio.api("GET", f"/api/projects/{project}/next/")["predictions"]) == [SECOND]
-    until(lambda: not server.state(project)["running"])
+    eventually(lambda: not server.state(project)["running"])
 
     monkeypatch.setattr("ml_backend.workflows.prelabelling.delivery.STORING_SECONDS", 0)
     shelf.roll_back()

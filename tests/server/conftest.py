@@ -12,7 +12,8 @@ from ml_backend.studio.client import Studio
 from ml_backend.workflows.setting_up.processes import free_port
 from ml_backend.workflows.setting_up.projects import connect
 from tests.clips import numbered_clip
-from tests.server.fakes import FakePrelabeller, until
+from tests.command import eventually
+from tests.server.fakes import FakePrelabeller
 
 
 class Server:
@@ -49,7 +50,9 @@ class Server:
 
     def wait_until_idle(self, project):
         """Its state then."""
-        return until(lambda: (now := self.state(project))["checked"] and not (now["queued"] or now["running"]) and now)
+        return eventually(
+            lambda: (now := self.state(project))["checked"] and not (now["queued"] or now["running"]) and now
+        )
 
 
 @pytest.fixture

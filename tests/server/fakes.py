@@ -1,7 +1,6 @@
 """A pre-labeller without models, whose pace a test controls."""
 
 import threading
-import time
 from types import SimpleNamespace
 
 from label_configs.classes import match_classes
@@ -53,12 +52,3 @@ class FakePrelabeller:
 
 def frames_of(prediction):
     return prediction["result"][0]["value"]["framesCount"]
-
-
-def until(condition, seconds=60):
-    """The first true value of `condition()`. The limit only ends a test that has failed."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value

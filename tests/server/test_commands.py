@@ -13,7 +13,8 @@ from ml_backend.workflows.prelabelling import backlog
 from ml_backend.workflows.setting_up.processes import free_port
 from ml_backend.workflows.setting_up.projects import choose_config, connection_fault
 from tests.clips import numbered_clip
-from tests.server.fakes import FakePrelabeller, frames_of, until
+from tests.command import eventually
+from tests.server.fakes import FakePrelabeller, frames_of
 from tracks.errors import PacerError
 from tracks.meta import recorded_name
 
@@ -59,7 +60,7 @@ def test_create_without_a_server_pre_labels_and_a_later_one_takes_over(studio, b
 
     server = start(beside)
     studio.api("POST", "/api/ml/", json={"project": project, "url": server.url, "title": "Mine"})
-    until(lambda: studio.api("GET", f"/api/projects/{project}")["model_version"] == "Mine")
+    eventually(lambda: studio.api("GET", f"/api/projects/{project}")["model_version"] == "Mine")
     server.wait_until_idle(project)
     assert len(stream(studio, project)) == 1 and not server.fake.started
 

@@ -12,14 +12,11 @@ from ml_backend.workflows.prelabelling import delivery
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.setting_up.processes import free_port
-from tests.server.fakes import VERSION, FakePrelabeller, frames_of, until
+from tests.command import eventually
+from tests.server.fakes import VERSION, FakePrelabeller, frames_of
+from tests.server.work import DRAWN, counts
 
 CONFIG = shipped_config("video")
-DRAWN = [{"id": "mine", "from_name": "box", "to_name": "video", "type": "videorectangle", "value": {"sequence": []}}]
-
-
-def counts(studio, project):
-    return [len(task["predictions"]) for task in studio.tasks(project)]
 
 
 def quick_view(studio, task):
@@ -42,9 +39,9 @@ def test_connecting_in_the_ui_covers_existing_tasks_and_each_import(studio, besi
     login = {"auth_method": "BASIC_AUTH", "basic_auth_user": "user", "basic_auth_pass": "secret"}
     url = server.url.replace("127.0.0.1", "localhost")
     studio.api("POST", "/api/ml/", json={"project": project, "url": url, "title": "Mine", **login})
-    until(lambda: counts(studio, project) == [1])
+    eventually(lambda: counts(studio, project) == [1])
     studio.upload(project, clip(fps=30000 / 1001))
-    until(lambda: counts(studio, project) == [1, 1])
+    eventually(lambda: counts(studio, project) == [1, 1])
 
     for _ in range(3):
         server.call("/webhook", {"action": "TASKS_CREATED", "project": {"id": project}})
@@ -75,7 +72,7 @@ def test_an_opened_task_passes_a_long_video_and_opens_with_its_rate(studio, besi
     opened = studio.upload(project, clip("opened.mp4"))
     server = start(beside)
     server.connect(project)
-    until(lambda: server.fake.started and all("fps" in task["data"] for task in studio.tasks(project)))
+    eventually(lambda: server.fake.started and all("fps" in task["data"] for task in studio.tasks(project)))
     with ThreadPoolExecutor(3) as pool:
         views = list(pool.map(lambda _: quick_view(studio, opened), range(3)))
     assert [[frames_of(each) for each in view["predictions"]] for view in views] == [[30]] * 3
@@ -94,7 +91,7 @@ def test_the_first_opener_sees_a_prediction_at_the_rate_of_their_editor(
     server.connect(project)
     shown = quick_view(studio, task) if view == "quick" else label_stream(studio, project)
     assert (shown["data"].get("fps"), [frames_of(each) for each in shown["predictions"]]) == (fps, [frames])
-    until(lambda: not server.state(project)["running"])
+    eventually(lambda: not server.state(project)["running"])
     assert [(task["data"].get("fps"), len(task["predictions"])) for task in studio.tasks(project)] == [(fps, 1)]
 
 
@@ -120,7 +117,7 @@ def test_a_reply_that_label_studio_never_stores_is_made_good(
     studio.upload(project, clip(), fps=30)
     body = {"project": f"{project}.1", "label_config": CONFIG, "tasks": studio.tasks(project)}
     assert start(beside).call("/predict", body).json()["results"]
-    until(lambda: counts(studio, project) == [1])
+    eventually(lambda: counts(studio, project) == [1])
 
 
 def test_a_request_cannot_plant_a_prediction_in_another_task(studio, beside, start, project, clip, unwatched):
@@ -128,7 +125,7 @@ def test_a_request_cannot_plant_a_prediction_in_another_task(studio, beside, sta
     server = start(beside, local_files_root=clip("other.mp4").parent)
     other = {"id": task, "data": {"video": "/data/local-files/?d=other.mp4", "fps": 30}}
     server.call("/predict", {"project": f"{project}.1", "label_config": CONFIG, "tasks": [other, other]})
-    until(lambda: server.fake.finished and not server.state(project)["running"])
+    eventually(lambda: server.fake.finished and not server.state(project)["running"])
     assert counts(studio, project) == [0]
 
 
@@ -146,7 +143,7 @@ def test_retrieving_129_predictions_returns_at_once_and_stores_each_once(
     most = {"selectedItems": {"all": False, "included": [task["id"] for task in studio.tasks(project)[3:]]}}
     studio.api("POST", f"/api/dm/actions?id=delete_tasks&project={project}", json=most)
     server.fake.release.set()
-    until(lambda: not (state := server.state(project))["queued"] and not state["running"])
+    eventually(lambda: not (state := server.state(project))["queued"] and not state["running"])
     assert counts(studio, project) == [1] * 3 and not server.state(project)["failures"]
 
 
@@ -160,7 +157,7 @@ def test_a_command_and_a_server_store_one_prediction(studio, beside, start, proj
     server.connect(project)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(prelabel_project, settings, project, lambda *_: None, command)
-        until(lambda: len(server.fake.started + command.started) >= 2 - same_machine)
+        eventually(lambda: len(server.fake.started + command.started) >= 2 - same_machine)
         server.fake.release.set()
         assert not running.result().failures
     server.wait_until_idle(project)
@@ -174,9 +171,9 @@ def test_the_label_stream_gets_what_a_command_was_making(studio, beside, start, 
     server.connect(project)
     with ThreadPoolExecutor(2) as pool:
         running = pool.submit(prelabel_project, beside, project, lambda *_: None, command)
-        until(lambda: command.started)
+        eventually(lambda: command.started)
         stream = pool.submit(label_stream, studio, project)
-        until(lambda: server.state(project)["running"])
+        eventually(lambda: server.state(project)["running"])
         command.release.set()
         assert [frames_of(each) for each in stream.result()["predictions"]] == [30]
         running.result()
@@ -216,10 +213,10 @@ def test_labels_that_match_nothing_are_named_until_the_config_is_mended(studio, 
     task = studio.upload(project, clip())
     server = start(beside)
     server.connect(project)
-    assert "Quokka" in until(lambda: server.state(project)["problem"])
+    assert "Quokka" in eventually(lambda: server.state(project)["problem"])
     assert quick_view(studio, task)["predictions"] == []
     studio.api("PATCH", f"/api/projects/{project}", json={"label_config": CONFIG})
-    until(lambda: counts(studio, project) == [1])
+    eventually(lambda: counts(studio, project) == [1])
     assert server.state(project)["problem"] is None
 
 
@@ -255,12 +252,12 @@ def test_new_projects_are_attached_once_they_have_a_config(studio, beside, start
 
     monkeypatch.setattr(delivery.Studio, "projects", own_projects)
     start(beside, attach=True)
-    until(lambda: len(listed) > 1)
+    eventually(lambda: len(listed) > 1)
     new = studio.new_project("<View></View>", "attach me")
     studio.upload(new, clip())
     assert studio.api("GET", f"/api/ml?project={new}") == []
     studio.api("PATCH", f"/api/projects/{new}", json={"label_config": CONFIG})
-    until(lambda: counts(studio, new) == [1])
+    eventually(lambda: counts(studio, new) == [1])
     assert [backend["is_interactive"] for backend in studio.api("GET", f"/api/ml?project={new}")] == [True]
     assert studio.api("GET", f"/api/ml?project={project}") == []
     assert studio.tasks(new)[0]["data"]["fps"] == 30
@@ -271,6 +268,6 @@ def test_a_wrong_token_is_reported_once_and_never_shown(studio, beside, start, p
     server = start(beside, api_key="wrong-token-1234")
     for _ in range(2):
         studio.api("POST", "/api/ml/", json={"project": project, "url": server.url})
-    assert "refuses LABEL_STUDIO_API_KEY" in until(lambda: server.call("/status").json()["problem"])
+    assert "refuses LABEL_STUDIO_API_KEY" in eventually(lambda: server.call("/status").json()["problem"])
     assert caplog.text.count("LABEL_STUDIO_API_KEY") == 1
     assert "wrong-token-1234" not in caplog.text and studio.token not in caplog.text

@@ -14,7 +14,8 @@ from ml_backend.server.serving import listening, serve
 from ml_backend.workflows.prelabelling import delivery
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.processes import free_port
-from tests.server.fakes import VERSION, frames_of, until
+from tests.command import eventually
+from tests.server.fakes import VERSION, frames_of
 from tracks.errors import PacerError
 
 CONFIG = shipped_config("video")
@@ -43,7 +44,7 @@ def test_a_slow_video_gets_a_reply_at_once_and_its_prediction_when_asked_again(a
     clip("slow.mp4")
     assert server.predict("slow.mp4") == {"results": []}
     server.fake.release.set()
-    assert until(lambda: server.predict("slow.mp4")["results"])
+    assert eventually(lambda: server.predict("slow.mp4")["results"])
     assert server.fake.started == ["slow.mp4"]
 
 
@@ -59,11 +60,11 @@ def test_an_opened_task_pauses_the_others(alone, start, clip):
     server = start(alone, open_wait=0)
     clip("slow.mp4"), clip("next.mp4"), clip("opened.mp4")
     server.predict("slow.mp4", "next.mp4")
-    until(lambda: server.fake.started)
-    assert until(lambda: server.predict("opened.mp4", first_id=9)["results"])
+    eventually(lambda: server.fake.started)
+    assert eventually(lambda: server.predict("opened.mp4", first_id=9)["results"])
     assert server.fake.finished == ["opened.mp4"]
     server.fake.release.set()
-    until(lambda: len(server.fake.finished) == 3)
+    eventually(lambda: len(server.fake.finished) == 3)
     assert server.fake.started == ["slow.mp4", "opened.mp4", "next.mp4"]
 
 
@@ -72,9 +73,9 @@ def test_long_videos_opened_earlier_make_room(alone, start, clip):
     clip("slow.mp4"), clip("opened.mp4")
     for task in range(5):
         server.predict("slow.mp4", first_id=task)
-    assert until(lambda: server.predict("opened.mp4", first_id=9)["results"])
+    assert eventually(lambda: server.predict("opened.mp4", first_id=9)["results"])
     server.fake.release.set()
-    until(lambda: server.fake.finished.count("slow.mp4") == 5)
+    eventually(lambda: server.fake.finished.count("slow.mp4") == 5)
 
 
 def test_waiting_requests_leave_room_for_health(alone, start, clip):
@@ -82,7 +83,7 @@ def test_waiting_requests_leave_room_for_health(alone, start, clip):
     clip("slow.mp4")
     with ThreadPoolExecutor(40) as pool:
         asked = [pool.submit(server.predict, "slow.mp4", first_id=task) for task in range(40)]
-        until(lambda: sum(request.done() for request in asked) == 40 - MOST_WAITING)
+        eventually(lambda: sum(request.done() for request in asked) == 40 - MOST_WAITING)
         assert server.call("/health").json()["status"] == "UP"
         assert not server.fake.finished
         server.fake.release.set()
@@ -178,11 +179,11 @@ def test_setup_is_answered_while_models_load_and_a_failed_load_stops_the_server(
     port = free_port()
     with ThreadPoolExecutor(1) as pool:
         serving = pool.submit(serve, alone, "127.0.0.1", port)
-        assert until(setup) == {"model_version": VERSION}
+        assert eventually(setup) == {"model_version": VERSION}
         answered.set()
         with pytest.raises(PacerError, match="no weights"):
             serving.result()
-    until(lambda: setup() is None)
+    eventually(lambda: setup() is None)
 
 
 def test_the_home_folder_may_be_deleted_while_the_server_runs(alone, start, clip):

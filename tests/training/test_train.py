@@ -18,7 +18,7 @@ from ml_backend.workflows.learning.training_status import read_status
 from ml_backend.workflows.setting_up.processes import free_port, service
 from tests.assist.pressing import box_on, key
 from tests.clips import write_video
-from tests.command import PACER, eventually, only, pacer
+from tests.command import PACER, eventually, has_ended, only, pacer
 from tracks.boxes import iou, to_xyxy
 from tracks.pictures import decode
 from tracks.video import probe
@@ -69,13 +69,6 @@ def trainer_at_work(server, project):
     return child
 
 
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def version(studio, project):
     return studio.api("GET", f"/api/ml?project={project}")[0]["model_version"]
 
@@ -96,7 +89,7 @@ def test_a_killed_trainer_or_backend_leaves_the_old_model_and_no_process(studio,
         press()
         child = trainer_at_work(server, toy.project)
         server.process.kill()
-        eventually(lambda: is_gone(child), 30)
+        eventually(lambda: has_ended(child), 30)
     assert read_status(settings, toy.project).outcome == "failed"
     assert not left.exists()
     assert not list(settings.home.glob("learnt-*/*/*.pt"))
