@@ -1,7 +1,7 @@
 """Learning, while people annotate, which tracks they do not want."""
 
 import logging
-import pickle
+import os
 import subprocess
 import sys
 import threading
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from label_configs.roles import read_roles
+from ml_backend.server.child import start_child
 from ml_backend.server.scheduler import Rank, Scheduler
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import ProjectKey, Shelf
@@ -30,8 +31,8 @@ _MOST_HINTS = 1000
 
 
 class Sifter:
-    """Learns in a process of its own at the lowest priority, so that a press shares neither core nor interpreter with
-    it. A hint only says where to look, and only connected projects are looked at. Does nothing without an API key."""
+    """Learns in a process of its own, at the lowest priority. A hint only says where to look, and only connected
+    projects are looked at. Does nothing without an API key."""
 
     def __init__(
         self, settings: Settings, delivery: Delivery, scheduler: Scheduler, changed: Callable[[int], None]
@@ -92,20 +93,21 @@ class Sifter:
 
     def _learn(self, project: int) -> bool:
         """False if it is worth trying again with the same work."""
-        command, pipe = [sys.executable, "-P", "-c", f"import {__name__} as sifter; sifter.main()"], subprocess.PIPE
-        with subprocess.Popen(["nice", "-n", "19", *command], stdin=pipe, stdout=pipe) as process:
+        with start_child(_learn_in_child, self._settings, project, stdout=subprocess.PIPE) as process:
             self._process = process
             if self._stopped.is_set():
                 process.kill()
-            said = process.communicate(pickle.dumps((self._settings, project)))[0]
+            assert process.stdout
+            said = process.stdout.read()
+            process.wait()
         for line in said.decode().splitlines():
             log.info("filter of project %d: %s", project, line)
         return not process.returncode
 
 
-def main() -> None:
-    """The learning process. It prints only what belongs in the server's log."""
-    settings, project = pickle.load(sys.stdin.buffer)
+def _learn_in_child(settings: Settings, project: int) -> None:
+    """It prints only what belongs in the server's log."""
+    os.nice(19)
     try:
         outcome = filter_project(settings, project, UNASKED)
     except (PacerError, OSError) as error:

@@ -2,14 +2,16 @@
 
 import logging
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 
 from label_configs.roles import read_roles
+from ml_backend.server.child import start_child
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio
-from ml_backend.workflows.learning.training_process import start_training
+from ml_backend.workflows.learning.training import train_project
 from ml_backend.workflows.learning.training_status import Outcome, Status, read_status
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.projects import same_address
@@ -86,7 +88,7 @@ class Trainer:
                 raise PacerError("it is not connected to this backend")
 
     def _train(self, project: int) -> None:
-        with start_training(self._settings, project) as process:
+        with start_child(_train_in_child, self._settings, project) as process:
             try:
                 self._follow(project, process)
             finally:
@@ -107,6 +109,13 @@ class Trainer:
             running = status and status.outcome == Outcome.RUNNING
             if status and running and logged != (logged := (status.message, int(status.share * 5))):
                 log.info("project %d, training: %s", project, status.text)
+
+
+def _train_in_child(settings: Settings, project: int) -> None:
+    try:
+        train_project(settings, project, lambda stage, share: None)
+    except (PacerError, OSError):
+        sys.exit(1)  # The cause is in its status.
 
 
 def _log_end(status: Status) -> None:

@@ -108,16 +108,24 @@ for _ in range({MOST_DEATHS}):
         assert len(list(alone.home.glob("cache/crashes/*-*"))) == 1
 
 
-def test_a_killed_demo_takes_its_servers_along(tmp_path):
-    script = f"""
-import os, pathlib, time
+STARTS = {
+    "a server of the demo": """
 from ml_backend.workflows.setting_up.processes import service
+started = service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path("log"))
+child = started.__enter__().process
+""",
+    "learning for the server": """
+from ml_backend.server.child import start_child
+child = start_child(time.sleep, 60)
+""",
+}
 
-with service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path({str(tmp_path / "log")!r})) as server:
-    print(server.process.pid, flush=True)
-    time.sleep(60)
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as demo:
-        server = psutil.Process(int(demo.stdout.readline()))
-        demo.kill()
-    assert eventually(lambda: has_ended(server), 20)
+
+@pytest.mark.parametrize("starting", STARTS.values(), ids=STARTS)
+def test_a_killed_process_takes_its_children_along(tmp_path, starting):
+    script = f"import os, pathlib, time\n{starting}\nprint(child.pid, flush=True)\ntime.sleep(60)"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        assert not has_ended(child)
+        parent.kill()
+    assert eventually(lambda: has_ended(child), 30)
