@@ -3,12 +3,15 @@
 import shlex
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ml_backend.cli.track import Labels, listed, video_bars
+from ml_backend.cli.conversion import print_notes
+from ml_backend.cli.progress import bars
+from ml_backend.cli.track import Labels, listed
 from tracks.errors import PacerError
 
 
@@ -46,14 +49,13 @@ def run(
     settings, name = Settings.from_environment(), name or footage.name_after(Path(places[0]))
     prelabeller = Prelabeller(settings)
     sources = footage.trusted_clips(settings, trusted, video or (), videos) if trusted else []
-    with ExitStack() as stack:
+    with ExitStack() as stack, bars() as show:
         if is_project:
             lesson = footage.project_lesson(settings, int(places[0]), videos, stack)
         else:
             lesson = footage.files_lesson(settings, prelabeller, list(map(Path, places)), name, listed(labels), videos)
-        adapted = adapt(prelabeller, replace(lesson, sources=sources), stack.enter_context(video_bars()))
-    for note in lesson.notes:
-        typer.echo(f"note: {note}", err=True)
+        adapted = adapt(prelabeller, replace(lesson, sources=sources), lambda clip: partial(show, clip))
+    print_notes(lesson.notes)
     version = adapted.version
     typer.echo(
         f"{version.name} is {'live' if version.trial.better else 'no better, and not used'}: {verdict(version)}."

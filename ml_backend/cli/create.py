@@ -7,6 +7,7 @@ import typer
 
 from ml_backend.cli.connect import BackendUrl
 from ml_backend.cli.prelabel import with_progress
+from ml_backend.cli.track import listed
 
 
 def run(
@@ -31,8 +32,7 @@ def run(
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)
-    classes, doings = ([name.strip() for name in given.split(",") if name.strip()] for given in (labels, behaviours))
-    xml = choose_config(config, classes, files, doings)
+    xml = choose_config(config, listed(labels), files, listed(behaviours))
     with tqdm(desc="Adding", total=len(files), unit="file", delay=1, leave=False) as bar:
         project = create_project(settings, title, xml, files, bar.update)
     typer.echo(f"Project {project}: {Studio(settings).project_page(project)}")

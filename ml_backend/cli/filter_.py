@@ -1,10 +1,12 @@
 """`pacer filter`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from ml_backend.cli.prelabel import Project
+from ml_backend.cli.progress import bars
 
 
 def run(
@@ -14,8 +16,6 @@ def run(
     ] = None,
 ) -> None:
     """Learn from the tracks that annotators kept and deleted, and stop proposing the unwanted kind."""
-    from tqdm import tqdm
-
     from ml_backend.settings import Settings
     from ml_backend.workflows.learning.filtering import filter_project, held_back
 
@@ -23,13 +23,8 @@ def run(
     if held:
         typer.echo("\n".join(held_back(settings, project, held)) or "No track is held back in this task.")
         return
-    with tqdm(desc="Reading", unit="task", delay=1, leave=False) as bar:
-
-        def show(done: float, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        outcome = filter_project(settings, project, show=show)
+    with bars("tasks", delay=1, leave=False) as show:
+        outcome = filter_project(settings, project, show=partial(show, "Reading"))
     for fault in outcome.faults:
         typer.echo(f"Left out: {fault}", err=True)
     typer.echo("\n".join(outcome.lines))

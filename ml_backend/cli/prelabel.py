@@ -1,10 +1,12 @@
 """`pacer prelabel`"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ml_backend.cli.progress import bars
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
@@ -28,22 +30,8 @@ def run(
 
 def with_progress(job: "Callable[[Show], Outcome]") -> None:
     """Run the job under a progress bar, and print what came of it."""
-    from tqdm import tqdm
-
-    bars: list[tqdm] = []
-
-    def show(done: float, total: int) -> None:
-        if not bars:
-            layout = "Pre-labelling {percentage:3.0f}%|{bar}| {n:.1f}/{total} tasks [{elapsed}<{remaining}]"
-            bars.append(tqdm(total=total, bar_format=layout, miniters=0))
-        bars[0].total = total
-        bars[0].update(min(done, total) - bars[0].n)
-
-    try:
-        outcome = job(show)
-    finally:
-        for bar in bars:
-            bar.close()
+    with bars("tasks") as show:
+        outcome = job(partial(show, "Pre-labelling"))
     for line in [*outcome.notes, *(f"Task {task}: {cause}" for task, cause in outcome.failures.items())]:
         typer.echo(line, err=True)
     if outcome.failures:

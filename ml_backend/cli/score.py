@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ml_backend.cli.track import listed
 from tracks.errors import PacerError
 
 
@@ -30,7 +31,7 @@ def run(
         raise PacerError("a project has its own labels, so leave out --labels")
     if cameras and by_video:
         raise PacerError("give --cameras or --by-video, not both")
-    settings, wanted = Settings.from_environment(), [label.strip() for label in labels.split(",") if label.strip()]
+    settings, wanted = Settings.from_environment(), listed(labels)
     footage = scoring.of_files(videos or (), wanted) if project is None else scoring.of_project(settings, project)
     options = scoring.Options(output, keep, cameras, by_video)
     outcome = scoring.score(settings, footage, options, partial(tqdm, unit="video", disable=None))

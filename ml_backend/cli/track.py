@@ -1,12 +1,13 @@
 """`pacer track`"""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ml_backend.cli.conversion import print_notes
+from ml_backend.cli.progress import bars
 from tracks.errors import PacerError
 
 Labels = Annotated[str, typer.Option(metavar="A,B", help="What to track in video files. By default, Person.")]
@@ -33,10 +34,9 @@ def run(
 
     settings = Settings.from_environment()
     owner = Owner.of(settings, learnt) if learnt else None
-    with video_bars() as watch:
-        outcome = track_files(settings, videos, output, config, listed(labels), watch, owner)
-    for note in outcome.notes:
-        typer.echo(f"note: {note}", err=True)
+    with bars() as show:
+        outcome = track_files(settings, videos, output, config, listed(labels), lambda name: partial(show, name), owner)
+    print_notes(outcome.notes)
     typer.echo(f"Wrote {outcome.tracks:,} tracks of {outcome.videos:,} of {len(videos):,} videos to {output}")
     if outcome.failures:
         raise PacerError("; ".join(outcome.failures))
@@ -44,23 +44,3 @@ def run(
 
 def listed(labels: str) -> list[str]:
     return [label.strip() for label in labels.split(",") if label.strip()]
-
-
-@contextmanager
-def video_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
-    """A function that starts a video's progress bar, and returns one that takes the share done."""
-    from tqdm import tqdm
-
-    layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
-    with ExitStack() as current:
-
-        def watch(name: str) -> Callable[[float], None]:
-            current.close()
-            bar = current.enter_context(tqdm(desc=name, total=1, bar_format=layout, miniters=0, delay=0.001))
-
-            def show(share: float) -> None:
-                bar.update(share - bar.n)
-
-            return show
-
-        yield watch
