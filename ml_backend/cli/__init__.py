@@ -1,5 +1,6 @@
 """The `pacer` command. Each subcommand is a module that parses and prints, and imports its workflow only when run."""
 
+import signal
 import sys
 
 import typer
@@ -68,6 +69,8 @@ for command in people.COMMANDS:
 
 
 def main() -> None:
+    # An orderly end leaves no scratch files, and does not count against the videos in hand.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (PacerError, OSError) as error:

@@ -1,6 +1,7 @@
 """Real processes die without warning."""
 
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +86,14 @@ def test_a_video_that_kills_the_process_is_given_up_and_blames_no_other(studio, 
             assert program.settle() == survives, program.output
         assert not survives or re.search(f"ask {fatal}.*: Pacer died 3 times while reading this video", program.output)
     assert counts(studio, project) == [0, 1]
+
+
+def test_a_command_that_is_told_to_stop_blames_no_video(studio, proxy, program, project, clip):
+    studio.upload(project, clip(), fps=30)
+    proxy.fail("GET /data/upload", DROP, then=lambda: program.process.terminate())
+    with program.running("prelabel"):
+        assert program.process.wait(240) == 128 + signal.SIGTERM, program.output
+    assert not list(program.settings.home.glob("cache/crashes/*-*"))
 
 
 def test_an_orderly_exit_in_mid_video_is_no_death(alone):
