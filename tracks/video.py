@@ -79,6 +79,8 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
     except av.FFmpegError as error:
         if error.errno in NO_ROOM:
             raise
+        if path.is_dir():
+            raise PacerError(f"{path} is a folder: name the videos in it, as in {path / '*.mp4'}") from error
         if isinstance(error, FileNotFoundError | PermissionError | MemoryError):
             raise PacerError(f"{file_name(path)} cannot be read as a video: {error.strerror}") from error
         flaw = _flaw(path) if isinstance(error, av.InvalidDataError | av.EOFError) else None

@@ -249,5 +249,6 @@ def _reason(response: httpx.Response) -> str:
 
 def _words(value: Any) -> str:
     if isinstance(value, dict):
-        value = list(value.values())
+        # "Ensure this field has at least 3 characters" means nothing without the field.
+        value = [f"{key}: {_words(one)}" if "this field" in str(one).lower() else one for key, one in value.items()]
     return "; ".join(map(_words, value)) if isinstance(value, list) else str(value)

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from defusedxml.ElementTree import parse
 
+from importers.label_studio_tasks import named_tasks
+from ml_backend.workflows.exchanging import reading
 from tests.formats.samples import key, region, rows, save, span, still, task, trackeval_hota, work
 from tracks.errors import PacerError
 
@@ -115,6 +117,13 @@ def test_sources_that_do_not_belong_together_are_refused(pacer):
     Path("third.txt").write_text("1,1,5,5,5,5")
     with pytest.raises(PacerError, match="no sequence is in both"):
         pacer("evaluate slow third.txt")
+
+
+def test_a_projects_pre_labels_are_not_scored_against_themselves(pacer, monkeypatch):
+    unreviewed = named_tasks([{"data": {"video": "a.mp4"}, "predictions": [work()]}])
+    monkeypatch.setattr(reading, "tasks_of_project", lambda *_: reading.Tasks("Street", unreviewed, print, project=3))
+    with pytest.raises(PacerError, match="nobody has submitted a task of project 3"):
+        pacer("evaluate project:3 project:3")
 
 
 def test_without_trackeval_the_message_has_the_command(pacer, monkeypatch):

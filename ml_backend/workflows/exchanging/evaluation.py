@@ -41,6 +41,8 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
     """Also returns notes. The same tasks on both sides mean their predictions against the submitted work."""
     if truth == result and truth.origin.holds_tasks and not truth.choice.annotator:
         tasks = truth.origin.tasks(settings)
+        if tasks.unreviewed and tasks.project is not None:
+            raise PacerError(f"nobody has submitted a task of project {tasks.project}, so it holds no truth yet")
         if not tasks.unreviewed and any(task.stored.get("predictions") for task in tasks.tasks):
             result = replace(result, choice=Choice(only_predictions=True))
     true, found = _read_both(settings, truth, result, hints)
