@@ -65,6 +65,14 @@ def test_create_without_a_server_pre_labels_and_a_later_one_takes_over(studio, b
     assert len(stream(studio, project)) == 1 and not server.fake.started
 
 
+def test_create_connects_a_server_that_came_up_while_it_worked(studio, beside, start, pacer, clip):
+    port = free_port()
+    pacer.fake.meanwhile = lambda: start(beside, port)
+    output = pacer("create", "Late server", clip("slow.mp4"), "--backend", f"127.0.0.1:{port}")
+    assert "pacer connect" not in output and studio.api("GET", f"/api/ml?project={created(output)}")
+    assert len(stream(studio, created(output))) == 1
+
+
 def test_create_takes_images(studio, pacer, tmp_path):
     Image.new("RGB", (64, 48)).save(tmp_path / "photo.JPG")
     (task,) = studio.tasks(created(pacer("create", "Photos", tmp_path / "photo.JPG")))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -208,15 +208,16 @@ def follow(settings: Settings, url: str, project: int, show: Show) -> Outcome:
 
 def connect_and_prelabel(settings: Settings, project: int, url: str, show: Show) -> Outcome:
     """Leave the work to the server, whose models are loaded. With none that can do it, work here."""
-    notes = []
-    try:
-        connect(settings, Studio(settings), project, url)
+    studio, status = Studio(settings), None
+    with suppress(PacerError):
+        connect(settings, studio, project, url)
         status = backend_status(settings, url)
-    except PacerError as error:
-        notes.append(f"No backend is connected ({error}). Later, run `pacer connect {project}`.")
-        status = None
     if status and status["has_api_key"]:
         return follow(settings, url, project, show)
     outcome = prelabel_project(settings, project, show)
-    outcome.notes += notes
+    try:
+        if not status:  # A server that was started along with this command is up by now.
+            connect(settings, studio, project, url)
+    except PacerError as error:
+        outcome.notes.append(f"No backend is connected ({error}). Later, run `pacer connect {project}`.")
     return outcome
