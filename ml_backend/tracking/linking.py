@@ -24,6 +24,9 @@ _LEAST_EVIDENCE = 0.1
 """Score times seconds. Scraps below this are dropped before the long links, which they would steal."""
 _CONTINUES = 3.0
 """Log odds that a chain goes on, before any evidence."""
+_ALONE, _ALONE_SECONDS = 3.0, 0.6
+"""More log odds across a gap of up to about this long, for a class of which the video shows one or two at a time. What
+appears in mid-picture just as such a target vanishes can hardly be another."""
 _OTHER_CLASS = -4.0
 _HOPELESS = -8.0
 
@@ -73,6 +76,7 @@ def _joined(scene: Scene, chains: Chains, appearance: Appearance | None, round_:
     motion = Motion(scene, chains)
     looks = appearance.judge(chains) if appearance else None
     neighbours = 1.5 * scene.step
+    alone = _aloneness(scene, chains.rows) * ~scene.clipped.any(axis=1)
 
     candidates = []
     for i, j in pairs_within(ends, begins, 1e-6 - round_.overlap, max(round_.horizon, neighbours)):
@@ -80,6 +84,7 @@ def _joined(scene: Scene, chains: Chains, appearance: Appearance | None, round_:
         i, j = i[possible], j[possible]
         gap = begins[j] - ends[i]
         log_odds = _CONTINUES + motion.log_odds(i, j, gap) - 1.8 * np.log1p(np.abs(gap - scene.step) / 0.15)
+        log_odds += _ALONE * alone[last[i]] * alone[first[j]] * (gap > 0) * np.exp(-((gap / _ALONE_SECONDS) ** 2))
         log_odds += _OTHER_CLASS * (scene.classes[last[i]] != scene.classes[first[j]])
         i, j, log_odds = (column[log_odds > _HOPELESS] for column in (i, j, log_odds))
         candidates.append((i, j, log_odds + looks(i, j) if looks else log_odds))
@@ -89,6 +94,15 @@ def _joined(scene: Scene, chains: Chains, appearance: Appearance | None, round_:
     made &= begins[j] - ends[i] <= max(round_.reach, neighbours)
     graph = coo_array((np.ones(made.sum()), (i[made], j[made])), shape=(len(chains), len(chains)))
     return Chains.of(scene, chains.rows, connected_components(graph, directed=False)[1][chains.owner])
+
+
+def _aloneness(scene: Scene, rows: Ints) -> Floats:
+    """For each detection, from 0 if these rows show three of its class at a time, to 1 for one and a half or fewer."""
+    alone = np.zeros(len(scene.classes))
+    for kind in np.unique(scene.classes[rows]):
+        samples = scene.samples[rows[scene.classes[rows] == kind]]
+        alone[scene.classes == kind] = np.interp(len(samples) / len(np.unique(samples)), (1.5, 3), (1, 0))
+    return alone
 
 
 def _probabilities(before: Ints, after: Ints, odds: Floats) -> Floats:

@@ -35,6 +35,7 @@ class Pace:
 _PACES = (
     Pace(speed=(0.6, 0.2, 0.1), agility=(0.25, 0.06, 0.05), memory=0.6, log_prior=0.0),  # Walking.
     Pace(speed=(6.0, 2.0, 0.3), agility=(2.0, 2.0, 0.2), memory=0.3, log_prior=-1.0),  # Running, driving, thrown.
+    Pace(speed=(3.0, 3.0, 0.6), agility=(8.0, 8.0, 1.5), memory=0.1, log_prior=-1.5),  # Shaken about.
 )
 
 

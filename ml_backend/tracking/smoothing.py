@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from tracks.arrays import Floats, Ints
+from tracks.boxes import centres, sizes
 
 _PLACE_SECONDS = 0.2
 _SIZE_SECONDS = (0.8, 0.4)
@@ -13,6 +14,9 @@ _INWARD, _OUTWARD = 0.1, 0.07
 _SHARP_TURN = 1.5
 """Acceleration, in box lengths per second squared, beyond which the path may bend freely."""
 _ROUNDS = 5
+_STRETCHES = (1, 15)
+_ASTRAY, _MOST_ASTRAY = 0.15, 0.1
+"""A path is too stiff if it misses over this share of the boxes' centres by so much of their length."""
 
 
 def smooth(times: Floats, seen: Ints, xyxy: Floats, weights: Floats) -> Floats:
@@ -22,9 +26,15 @@ def smooth(times: Floats, seen: Ints, xyxy: Floats, weights: Floats) -> Floats:
     """
     if len(times) == 1:
         return xyxy.copy()
-    length = np.interp(times, times[seen], (xyxy[:, 2:] - xyxy[:, :2]).max(axis=1))
-    axes = [_smooth_axis(times, seen, xyxy[:, axis::2].T, weights[:, axis::2].T, axis, length) for axis in (0, 1)]
-    return np.stack(axes, axis=-1).reshape(-1, 4)
+    length = np.interp(times, times[seen], sizes(xyxy).max(axis=1))
+    # A target that is shaken about leaves its steady path behind. With time stretched, the path is far more supple.
+    for stretch in _STRETCHES:
+        axes = [_smooth_axis(times * stretch, seen, xyxy[:, a::2].T, weights[:, a::2].T, a, length) for a in (0, 1)]
+        path = np.stack(axes, axis=-1).reshape(-1, 4)
+        off = np.linalg.norm(centres(path[seen]) - centres(xyxy), axis=1) > _ASTRAY * length[seen]
+        if np.average(off, weights=weights.min(axis=1)) <= _MOST_ASTRAY:
+            break
+    return path
 
 
 def _smooth_axis(times: Floats, seen: Ints, edges: Floats, weights: Floats, axis: int, length: Floats) -> Floats:

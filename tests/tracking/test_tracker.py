@@ -122,3 +122,17 @@ def test_pairs_within_finds_exactly_the_pairs(earlier, later):
         pair for i, j in pairs_within(np.array(earlier), np.array(later), -1, 2) for pair in zip(i, j, strict=True)
     ]
     assert sorted(found) == [(i, j) for i, a in enumerate(earlier) for j, b in enumerate(later) if -1 <= b - a <= 2]
+
+
+def test_a_lone_target_that_is_shaken_about_keeps_one_close_track():
+    def place(seconds):
+        return 600 + 70 * np.sin(2 * np.pi * 1.3 * seconds)
+
+    (track,) = find_tracks(analyse([lambda t: walker(place(t), 0, size=(100, 100))(0)]), LABELS)
+    seconds = np.arange(0, 5.9, STRIDE / FPS)
+    assert np.abs(xs(track, *seconds) - place(seconds)).max() < 10
+
+
+def test_lone_targets_that_cross_one_after_another_stay_apart():
+    first, second = walker(0, 430, lambda t: t < 3), walker(-1420, 430, lambda t: t > 3.3)
+    assert len(find_tracks(analyse([first, second]), LABELS)) == 2
