@@ -60,13 +60,7 @@ class TimedDesk(Desk):
     """`seconds` is the last round trip, without the time that this side spends on JSON."""
 
     def predict(self, context):
-        body = {
-            "tasks": [self.task],
-            "project": self.project,
-            "label_config": self.config,
-            "params": {"context": context},
-        }
-        data, start = json.dumps(body).encode(), time.perf_counter()
+        data, start = json.dumps(self.request(context)).encode(), time.perf_counter()
         reply = requests.post(f"{self.url}/predict", data, headers={"Content-Type": "application/json"}, timeout=120)
         self.seconds = time.perf_counter() - start
         reply.raise_for_status()

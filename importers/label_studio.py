@@ -103,6 +103,11 @@ def annotation(results: Sequence[Json], name: str, video: Video, rate: float) ->
     return Parsed(with_spans(Annotation(name, video, tuple(tracks)), drawn, links), notes)
 
 
+def saved_annotation(results: Sequence[Json], name: str, video: Video, likely_rate: float) -> Annotation:
+    """At the rate that the results show, or else at the likely one."""
+    return annotation(results, name, video, timing(results, likely_rate).rate or likely_rate).annotation
+
+
 def _texts(value: Json) -> tuple[str, ...]:
     given: Any = next((value[key] for key in _VALUE_KEYS if key in value), [])
     items = [item for item in (given if isinstance(given, list) else [given]) if item is not None]

@@ -1,4 +1,4 @@
-"""The boxes in Label Studio's results for an image, as tracks of one frame."""
+"""Label Studio's results for an image: its points, and its boxes as tracks of one frame."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from importers.label_studio import Json
+from tracks.arrays import Floats
 from tracks.track import Keyframes, Track
+
+
+def point_of(region: Sequence[Json], size_wh: tuple[int, int]) -> Floats:
+    """(2,) the pixel of a region for which `is_point` holds."""
+    value = next(one["value"] for one in region if is_point([one]))
+    return np.array([value["x"], value["y"]], dtype=float) * size_wh / 100
+
+
+def is_point(region: Sequence[Json]) -> bool:
+    return any(one.get("type") in ("keypoint", "keypointlabels") for one in region)
 
 
 def image_tracks(results: Sequence[Json], size_wh: tuple[int, int]) -> list[Track]:

@@ -198,16 +198,29 @@ def _people(work: Json) -> list[str]:
     return list(dict.fromkeys(str(name).casefold() for name in known if name is not None)) or ["unknown"]
 
 
-def _newest(works: Iterable[Json]) -> Sequence[Json]:
-    in_order = sorted(works, key=lambda work: (str(work.get("updated_at") or ""), str(work.get("id") or "").zfill(20)))
-    return in_order[-1].get("result") or []
+def submitted_work(task: Json) -> dict[str, Any] | None:
+    """The annotation marked ground truth, else the newest. It is for work that cannot ask whose to take."""
+    submitted = _submitted(task["annotations"])
+    return _newest(_truest(submitted)) if submitted else None
+
+
+def _submitted(works: Iterable[Json]) -> list[Json]:
+    return [work for work in works if not (work.get("was_cancelled") or work.get("skipped"))]
+
+
+def _truest(works: list[Json]) -> list[Json]:
+    return [work for work in works if work.get("ground_truth")] or works
+
+
+def _newest(works: Iterable[Any]) -> dict[str, Any]:
+    return sorted(works, key=lambda work: (str(work.get("updated_at") or ""), str(work.get("id") or "").zfill(20)))[-1]
 
 
 def _choose(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] | None:
     if choice.only_predictions:
         return _prediction(task, choice, notes)
     saved = task.get("annotations") or task.get("completions") or []
-    submitted = [work for work in saved if not (work.get("was_cancelled") or work.get("skipped"))]
+    submitted = _submitted(saved)
     if task.get("drafts"):
         notes.append("a draft that nobody submitted is left out")
     if not saved:
@@ -222,12 +235,12 @@ def _choose(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] | No
         if not submitted:
             notes.append(f"left out: it was labelled by {everyone}, not by {choice.annotator}")
             return None
-    submitted = [work for work in submitted if work.get("ground_truth")] or submitted
+    submitted = _truest(submitted)
     if len({_people(work)[0] for work in submitted}) > 1:
         raise PacerError(f"several people labelled it ({everyone}); mark one as ground truth, or give --annotator")
     if len(submitted) > 1:
         notes.append(f"of {len(submitted)} annotations by one person, the newest is taken")
-    return _newest(submitted)
+    return _newest(submitted).get("result") or []
 
 
 def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] | None:
@@ -240,7 +253,7 @@ def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] 
     elif not whole:
         notes.append("left out: the file has only the ids of its predictions; use --project")
     else:
-        return _newest(whole)
+        return _newest(whole).get("result") or []
     return None
 
 

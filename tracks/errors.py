@@ -17,6 +17,10 @@ class PacerError(Exception):
         return one_line(super().__str__())
 
 
+class OutageError(PacerError):
+    """No task or file is to blame, and all would meet it."""
+
+
 def explain(error: Exception) -> str:
     """The cause of any exception, in one line."""
     return " ".join((str(error) if isinstance(error, PacerError | OSError) else repr(error)).split())
@@ -27,5 +31,7 @@ def naming(where: str) -> Iterator[None]:
     """Say where a fault lies."""
     try:
         yield
+    except OutageError:
+        raise
     except PacerError as error:
         raise PacerError(f"{where}: {error}") from error

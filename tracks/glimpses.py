@@ -30,8 +30,6 @@ def glimpses(
 
     Pictures are shrunk to at most `longest` pixels a side.
     """
-    scale = min(longest / max(video.size_wh), 1)
-    width, height = (max(round(side * scale), 1) for side in video.size_wh)
     reformatter, part, last = VideoReformatter(), video.duration / count, None
     with open_video(path) as (container, stream):
         tick, origin = float(stream.time_base or 1), stream.start_time or 0
@@ -42,7 +40,7 @@ def glimpses(
             for frame in container.decode(stream):
                 second = ((frame.pts or 0) - origin) * tick
                 if second >= (pair[0][0] + gap if pair else start) - 0.5 / video.fps:
-                    pair.append((second, Decoded(0, frame, reformatter).picture((width, height))))
+                    pair.append((second, Decoded(0, frame, reformatter).picture(video.shrunk_wh(longest))))
                 if len(pair) == 2:
                     break
             if pair and pair[0][0] != last:

@@ -47,6 +47,16 @@ class Video:
     def frame_count(self) -> int:
         return len(self.times)
 
+    def fitted_wh(self, longest: int) -> tuple[int, int]:
+        """The picture's size, scaled to this many pixels on its longer side."""
+        scale = longest / max(self.size_wh)
+        width, height = (max(round(side * scale), 1) for side in self.size_wh)
+        return width, height
+
+    def shrunk_wh(self, longest: int) -> tuple[int, int]:
+        """Like `fitted_wh`, but never enlarged."""
+        return self.fitted_wh(min(longest, max(self.size_wh)))
+
     def frames_at(self, seconds: Floats) -> Ints:
         """The frames on screen at these times."""
         return np.maximum(np.searchsorted(self.times, seconds + 1e-9, side="right") - 1, 0)

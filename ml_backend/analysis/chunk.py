@@ -61,14 +61,13 @@ class ChunkMaker:
 
     def make(self, frames: Iterable[Decoded], before: Picture | None) -> Chunk:
         """All in pixels of the small picture. `before` is that of the frame before these."""
-        scale = self.detector_size / max(self.video.size_wh)
-        width, height = (max(round(side * scale), 1) for side in self.video.size_wh)
+        size_wh = self.video.fitted_wh(self.detector_size)
         pictures, motions, boxes = [], [], []
         for frame in frames:
             small = frame.picture(small_size(self.video.size_wh))
             motions.append(self.pool.submit(_motion, small if before is None else before, small))
             if self.detector and frame.index % self.stride == 0:
-                boxes.append(self.pool.submit(self._boxes, self.detector, frame.picture((width, height)), small))
+                boxes.append(self.pool.submit(self._boxes, self.detector, frame.picture(size_wh), small))
             pictures.append(before := small)
         chunk: Chunk = {"pictures": np.stack(pictures)}
         for names, jobs in ((("flows", "cameras"), motions), (("cells", "found"), boxes)):

@@ -33,10 +33,9 @@ class Scanner:
 
     def scan(self, path: Path, video: Video, progress: Progress) -> Analysis:
         # Twice the detector's size keeps detail for the crops; more would only cost time.
-        scale = min(2 * self.query.size / max(video.size_wh), 1)
-        width, height = (max(round(side * scale), 1) for side in video.size_wh)
-        to_displayed = np.tile(np.array(video.size_wh) / (width, height), 2)
-        pictures = ((frame.index, frame.picture((width, height))) for frame in decode(path, video, self._frames(video)))
+        size_wh = video.shrunk_wh(2 * self.query.size)
+        to_displayed = np.tile(np.array(video.size_wh) / size_wh, 2)
+        pictures = ((frame.index, frame.picture(size_wh)) for frame in decode(path, video, self._frames(video)))
 
         frames: list[int] = []
         steps: list[Floats | None] = []

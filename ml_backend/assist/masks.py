@@ -62,8 +62,7 @@ def plan(keys: Sequence[Key], windows: Sequence[Window], clicks: Collection[int]
 def anchors(legs: Sequence[Leg], guide: Guide, progress: Callable[[float], None]) -> list[Key]:
     """In the style of the keyframe that each leg starts from. Takes seconds for each of their frames."""
     video, total, done, found = guide.clock.video, sum(len(leg.frames) for leg in legs), 0, []
-    scale = min(_SIDE / max(video.size_wh), 1)
-    size_wh = round(video.size_wh[0] * scale), round(video.size_wh[1] * scale)
+    size_wh = video.shrunk_wh(_SIDE)
     pixels = np.array(size_wh * 2) / 100
     for leg in legs:
         shown = guide.pictures(np.array(leg.frames))

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 import httpx
 
 from ml_backend.settings import Settings, is_loopback
-from tracks.errors import PacerError
+from tracks.errors import OutageError, PacerError
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,8 @@ class StudioError(PacerError):
         self.status = status
 
 
-class StudioUnavailable(StudioError):
-    """No request can succeed for now: Label Studio is down, overloaded, or refuses the token. No task is to blame."""
+class StudioUnavailable(StudioError, OutageError):
+    """No request can succeed for now: Label Studio is down, overloaded, or refuses the token."""
 
 
 class WriteFailed(StudioUnavailable):

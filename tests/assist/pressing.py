@@ -33,14 +33,16 @@ class Desk:
         self.task = {"id": task, "data": data, "annotations": [], "predictions": [], "drafts": []}
         self.project, self.results, self.answer, self.status = f"{project}.1", [], [], None
 
-    def predict(self, context):
-        body = {
+    def request(self, context):
+        return {
             "tasks": [self.task],
             "project": self.project,
             "label_config": self.config,
             "params": {"context": context},
         }
-        reply = requests.post(f"{self.url}/predict", json=body, timeout=120)
+
+    def predict(self, context):
+        reply = requests.post(f"{self.url}/predict", json=self.request(context), timeout=120)
         assert reply.ok, reply.text
         assert "errors" not in reply.json(), reply.text
         return reply.json()["results"]

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from exporters.label_studio import results
+from importers.label_studio import saved_annotation
 from importers.label_studio_press import Json, Region, regions
 from ml_backend.cache import digest, in_use
 from ml_backend.learning.unwanted_evidence import missing
 from ml_backend.workflows.assisting.cutting_commands import add_missing
 from ml_backend.workflows.assisting.library import Errand
 from ml_backend.workflows.assisting.press import Press
-from ml_backend.workflows.learning.filter_examples import parsed
 from ml_backend.workflows.prelabelling.prelabeller import sparse_tolerance
 from tracks.keys import keyframes_of
 
@@ -38,7 +38,7 @@ def _unproposed(press: Press, shown: Sequence[Json], errand: Errand) -> list[Reg
     learnt = replace(delivery.recipe(order.project)[1], filter=None)
     with in_use(delivery.fetch(order)) as path:
         found = delivery.prelabeller.annotate(path, order.roles, partial(setattr, errand, "share"), learnt)
-    left = missing(found.tracks, parsed(shown, order, found.video).tracks, found.video)
+    left = missing(found.tracks, saved_annotation(shown, "", found.video, order.rate).tracks, found.video)
     left_out = replace(found, tracks=tuple(replace(track, id=f"held-{track.id}") for track in left))
     written = results(left_out, order.roles, order.rate, sparse_tolerance(found)).results
     return [each for each in regions(written, order.roles).values() if each.sequence]

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from exporters.label_studio import results
-from importers.label_studio_images import image_tracks
+from importers.label_studio_images import image_tracks, is_point, point_of
 from importers.label_studio_press import Region
 from ml_backend.assist.still import Still
 from ml_backend.models import segmenter
@@ -27,7 +27,7 @@ _PLACE = ("x", "y", "width", "height", "rotation")
 
 def answer_image(press: Press) -> str:
     """The newest region is the one just drawn."""
-    drawn = [region for region in press.regions.values() if region.box or _point(region) is not None]
+    drawn = [region for region in press.regions.values() if region.box or is_point(region.results)]
     if not drawn:
         return ""
     region = drawn[-1]
@@ -37,12 +37,12 @@ def answer_image(press: Press) -> str:
         return "" if saved or region.id.startswith("box-") else snap_rectangle(press, region)
     still, size_wh = _still(press)
     if (kind := _kind(region).casefold()) == "extreme":
-        points = [_point(each) for each in drawn if _kind(each) == _kind(region)]
+        points = [point_of(each.results, size_wh) for each in drawn if _kind(each) == _kind(region)]
         if len(points) % 4:
             return ""
-        xy = np.array(points[-4:]) * size_wh / 100
+        xy = np.array(points[-4:])
         return _suggest(press, region, np.concatenate([xy.min(axis=0), xy.max(axis=0)]), size_wh)
-    point_xy = np.array(_point(region)) * size_wh / 100
+    point_xy = point_of(region.results, size_wh)
     xyxy = _segmented(press, point_xy) if kind == "sam" else still.click(point_xy)[0]
     return _suggest(press, region, xyxy, size_wh)
 
@@ -74,11 +74,6 @@ def _suggest(press: Press, point: Region, xyxy: Floats, size_wh: tuple[int, int]
 def _results(press: Press, region_id: str, xyxy: Floats, label: str | None, size_wh: tuple[int, int]) -> list[Json]:
     box = Keyframes.on_frames(np.array([0]), to_xywh(xyxy.clip(0, size_wh * 2))[None])
     return results(Annotation("", Video.steady(size_wh, 1, 1), (Track(region_id, box, label),)), press.roles, 1).results
-
-
-def _point(region: Region) -> tuple[float, float] | None:
-    points = (each["value"] for each in region.results if each.get("type") in ("keypoint", "keypointlabels"))
-    return next(((float(value["x"]), float(value["y"])) for value in points), None)
 
 
 def _kind(point: Region) -> str:

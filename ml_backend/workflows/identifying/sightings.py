@@ -9,8 +9,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from importers.cameras import read_recording
-from importers.label_studio import annotation, timing
+from importers.label_studio import saved_annotation
 from importers.label_studio_images import image_tracks
+from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.classes import PERSON, match_classes
 from label_configs.roles import Label, Roles
@@ -159,8 +160,8 @@ class TaskReader:
 
     def _tracks(self, path: Path, name: str, data: Json, results: list[Json]) -> tuple[Video, Recording, list[Track]]:
         if self._roles.is_video:
-            video, rate = probe(path), self._roles.editor_rate(data)
-            tracks = annotation(results, name, video, timing(results, rate).rate or rate).annotation.tracks
+            video = probe(path)
+            tracks = saved_annotation(results, name, video, self._roles.editor_rate(data)).tracks
             return video, read_recording(path, name, video), list(tracks)
         height, width = read_picture(path).shape[:2]
         recording = Recording(
@@ -185,12 +186,6 @@ class TaskReader:
 
 def _stamp(task: Json) -> str:
     return digest([task[field] for field in _STAMP.split(",")])
-
-
-def submitted_work(task: Json) -> Json | None:
-    """The annotation marked ground truth, else the newest."""
-    works = [work for work in task["annotations"] if not work.get("was_cancelled")]
-    return max(works, key=lambda work: (bool(work.get("ground_truth")), work["updated_at"]), default=None)
 
 
 def _answer(task: Json) -> str | None:

@@ -47,9 +47,9 @@ def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack
                 work = work_of.get(task["id"])
                 labelled = annotation_of(task, work.results, path, roles) if work else None
                 clips.append(Clip(f"task {task['id']}", path, labelled))
+        except StudioUnavailable:
+            raise
         except PacerError as error:
-            if isinstance(error.__cause__, StudioUnavailable):
-                raise error.__cause__ from None
             notes.append(str(error))
     if not clips:
         raise PacerError("; ".join(notes) or f"project {project} has no tasks")

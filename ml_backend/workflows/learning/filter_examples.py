@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from importers.label_studio import Json as Result
-from importers.label_studio import annotation, timing
+from importers.label_studio import saved_annotation
 from importers.label_studio_press import Region, regions
+from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import read_roles
 from ml_backend.cache import digest, in_use
@@ -24,22 +25,17 @@ from ml_backend.store.people import PeopleStore
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioUnavailable
-from ml_backend.workflows.identifying.sightings import submitted_work
 from ml_backend.workflows.prelabelling.delivery import Delivery, Order
 from ml_backend.workflows.setting_up.projects import is_pacers
 from tracks.annotation import Annotation
 from tracks.errors import PacerError, explain
 from tracks.faults import writing_to
 from tracks.track import Track
-from tracks.video import Video, probe
+from tracks.video import probe
 
 FORMAT = 1
 _MOST_TRACKS = 3000
 _FOLDER = "examples"
-
-
-def parsed(results: Sequence[Result], order: Order, video: Video) -> Annotation:
-    return annotation(results, "", video, timing(results, order.rate).rate or order.rate).annotation
 
 
 def drop_examples(settings: Settings, project: Json) -> None:
@@ -109,9 +105,9 @@ class ExampleReader:
             with blaming(f"task {number}"):
                 task = self._delivery.studio.task(self._project, number, full=True)
                 return read(task, work) if task and (work := submitted_work(task)) and work["result"] else _NONE
+        except StudioUnavailable:
+            raise
         except PacerError as error:
-            if isinstance(error.__cause__, StudioUnavailable):
-                raise error.__cause__ from None
             self.faults[number] = str(error)
         except OSError as error:
             self.faults[number] = f"task {number}: {explain(error)}"
@@ -124,7 +120,7 @@ class ExampleReader:
         if not (shown := self._shown(task, work)) and not in_earnest:
             return None
         with self._opened(task, work) as (order, path, submitted):
-            judged = evidence(parsed(shown, order, submitted.video).targets, submitted)
+            judged = evidence(saved_annotation(shown, "", submitted.video, order.rate).targets, submitted)
             return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
 
     def _compared(self, task: Json, work: Json) -> Examples | None:
@@ -142,7 +138,7 @@ class ExampleReader:
     def _opened(self, task: Json, work: Json) -> Iterator[tuple[Order, Path, Annotation]]:
         order = Order.of(self._project, task, self._roles, "")
         with in_use(self._delivery.fetch(order)) as path:
-            yield order, path, parsed(work["result"], order, probe(path))
+            yield order, path, saved_annotation(work["result"], "", probe(path), order.rate)
 
     def _examples(self, order: Order, path: Path, submitted: Annotation, judged: Evidence) -> Examples:
         analysis = self._delivery.prelabeller.analyse(path, self._roles, learnt=self._learnt)

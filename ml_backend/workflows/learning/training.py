@@ -43,8 +43,7 @@ Report = Callable[[str, float], None]
 
 def train_project(settings: Settings, project: int, show: Report, again: bool = False) -> Status:
     """Lowers this process's priority for good. Unless asked `again`, it does not learn the same work twice."""
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
+    os.nice(_NICENESS)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Or torch's threads spin while they wait for a busy core.
     studio = Studio(settings)
     key = ProjectKey.of(studio.project(project))

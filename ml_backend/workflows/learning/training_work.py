@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -11,6 +12,7 @@ from PIL import Image
 
 from exporters.yolo import training_boxes
 from importers.label_studio_images import image_tracks
+from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.cache import digest, in_use
@@ -19,7 +21,6 @@ from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.exchanging.reading import annotation_of
-from ml_backend.workflows.identifying.sightings import submitted_work
 from tracks.annotation import OCCLUDED, Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints, Picture
 from tracks.errors import PacerError
@@ -133,26 +134,18 @@ class WorkReader:
             absent = np.zeros(max(classes.values()) + 1, dtype=bool)
             absent[[kind for label, kind in classes.items() if self._first_use.get(label, "~") <= work.saved]] = True
             absent[[kind for label, kind in classes.items() if label in work.labels]] = False
-            try:
-                with blaming(f"task {work.task['id']} is left out"):
-                    clips.append(Clip(work.task["id"], self._annotation(work), classes, absent))
+            with self._leaving_out(work.task["id"]):
+                clips.append(Clip(work.task["id"], self._annotation(work), classes, absent))
                 said[work.task["id"]] = digest(self._roles.media_address(work.task["data"]), work.results)
-            except PacerError as error:
-                self._note(error)
         return clips, digest(sorted(said.items()))
 
     def examples(self, clip: Clip, frames: Ints, size: int) -> list[Example]:
         """With `size` pixels on the longer side."""
         video = clip.annotation.video
-        scale = size / max(video.size_wh)
-        width, height = (max(round(side * scale), 1) for side in video.size_wh)
-        try:
-            with blaming(f"task {clip.task} is left out"), in_use(self._fetch(self._tasks[clip.task])) as path:
-                jpegs = [to_jpeg(picture, size) for picture in self._pictures(path, video, frames, (width, height))]
-        except PacerError as error:
-            self._note(error)
-            return []
-        return list(map(Example, jpegs, clip.marks(frames, scale)))
+        with self._leaving_out(clip.task), in_use(self._fetch(self._tasks[clip.task])) as path:
+            jpegs = [to_jpeg(picture, size) for picture in self._pictures(path, video, frames, video.fitted_wh(size))]
+            return list(map(Example, jpegs, clip.marks(frames, size / max(video.size_wh))))
+        return []
 
     def _pictures(self, path: Path, video: Video, frames: Ints, size_wh: tuple[int, int]) -> Iterator[Picture]:
         if self._roles.is_video:
@@ -172,7 +165,12 @@ class WorkReader:
     def _fetch(self, task: Json) -> Path:
         return self._media.fetch(self._roles.media_address(task["data"]), task["id"], task["created_at"])
 
-    def _note(self, error: PacerError) -> None:
-        if isinstance(error.__cause__, StudioUnavailable):
-            raise error.__cause__
-        self.notes.append(str(error))
+    @contextmanager
+    def _leaving_out(self, task: int) -> Iterator[None]:
+        try:
+            with blaming(f"task {task} is left out"):
+                yield
+        except StudioUnavailable:
+            raise
+        except PacerError as error:
+            self.notes.append(str(error))
