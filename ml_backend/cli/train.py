@@ -14,7 +14,7 @@ def run(
 ) -> None:
     """Teach the detector a project's labels from its submitted work. The result goes live if it measures better."""
     from ml_backend.settings import Settings
-    from ml_backend.workflows.learning.training import train_project
+    from ml_backend.workflows.training.teaching import train_project
 
     with bars(leave=False) as show:
         status = train_project(Settings.from_environment(), project, show, again)

@@ -11,10 +11,10 @@ from ml_backend.server.child import start_child
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import ProjectKey, Shelf
 from ml_backend.studio.client import Json, Studio
-from ml_backend.workflows.learning.training import train_project
-from ml_backend.workflows.learning.training_status import Outcome, Status, read_status
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.projects import same_address
+from ml_backend.workflows.training.status import Outcome, Status, read_status
+from ml_backend.workflows.training.teaching import train_project
 from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)

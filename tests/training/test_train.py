@@ -14,8 +14,8 @@ from label_configs.roles import shipped_config
 from ml_backend.models.graphs import yolo
 from ml_backend.models.network import TorchNetwork
 from ml_backend.settings import Settings
-from ml_backend.workflows.learning.training_status import read_status
 from ml_backend.workflows.setting_up.processes import free_port, service
+from ml_backend.workflows.training.status import read_status
 from tests.assist.pressing import box_on, key
 from tests.clips import write_video
 from tests.command import PACER, eventually, has_ended, only, pacer

@@ -19,10 +19,10 @@ from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.exchanging.project_import import video_roles
 from ml_backend.workflows.exchanging.reading import Origin, annotation_of
 from ml_backend.workflows.learning.adapting import Clip, Lesson
-from ml_backend.workflows.learning.training_work import chosen_work
 from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
+from ml_backend.workflows.training.work import chosen_work
 from tracks.errors import PacerError
 from tracks.video import probe
 

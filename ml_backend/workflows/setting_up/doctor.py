@@ -14,7 +14,6 @@ from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.learning.training_status import Outcome, read_status
 from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
@@ -28,6 +27,7 @@ from ml_backend.workflows.setting_up.projects import (
     connection_fault,
     same_address,
 )
+from ml_backend.workflows.training.status import Outcome, read_status
 from tracks.errors import PacerError
 
 _TESTED = ("1.22.0", VERSION)

@@ -20,8 +20,8 @@ from torch.nn import functional
 
 from ml_backend.models import graphs
 from ml_backend.models.network import WORKERS, Graph, Network, has_cuda, load_network
-from ml_backend.models.training_targets import Targets, targets
-from ml_backend.models.training_tiles import USUAL_SIDE, Tiler
+from ml_backend.models.training.targets import Targets, targets
+from ml_backend.models.training.tiles import USUAL_SIDE, Tiler
 from ml_backend.models.weights import Weights
 from tracks.arrays import Floats
 from tracks.errors import PacerError

@@ -15,19 +15,19 @@ from label_configs.roles import read_roles
 from ml_backend.cache import digest
 from ml_backend.models.detections import Detector
 from ml_backend.models.loading import load_detector
-from ml_backend.models.training_tiles import Example, Tiler
+from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial, Version
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.learning.training_split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
-from ml_backend.workflows.learning.training_status import Outcome, Status, training_folder, write_status
-from ml_backend.workflows.learning.training_trial import MEASURE, is_better, margins, scores
-from ml_backend.workflows.learning.training_work import WorkReader
 from ml_backend.workflows.learning.versions import verdict
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.training.split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
+from ml_backend.workflows.training.status import Outcome, Status, training_folder, write_status
+from ml_backend.workflows.training.trial import MEASURE, is_better, margins, scores
+from ml_backend.workflows.training.work import WorkReader
 from tracks.arrays import Floats
 from tracks.errors import PacerError, explain
 from tracks.faults import writing_to
@@ -123,7 +123,7 @@ class _Training:
         tested = self._examples(split, split.tested, MOST_TO_TEST, "Taking pictures to test on")
 
         self._report("Learning", 0)
-        from ml_backend.models.training import Head  # Refusals do without torch.
+        from ml_backend.models.training.head import Head  # Refusals do without torch.
 
         head, tiler = Head(self._weights, self._names), Tiler(learnt, split.classes, self._query.size)
         head.fit(tiler, self._converted, self._settings.training_steps, partial(self._report, "Learning"))

@@ -16,7 +16,7 @@ from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.cache import digest, in_use
-from ml_backend.models.training_tiles import Example, Marks
+from ml_backend.models.training.tiles import Example, Marks
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable

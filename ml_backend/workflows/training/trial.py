@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ml_backend.models.detections import Detections, Detector, Query
-from ml_backend.models.training_tiles import Example, Marks
+from ml_backend.models.training.tiles import Example, Marks
 from tracks.arrays import Floats
 from tracks.boxes import areas, intersections, iou
 from tracks.stills import from_jpeg

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ml_backend.workflows.learning.training_work import Clip
+from ml_backend.workflows.training.work import Clip
 from tracks.arrays import Bools, Ints
 
 MOST_TO_LEARN, MOST_TO_TEST = 500, 120

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml_backend.models.training_tiles import Marks
+from ml_backend.models.training.tiles import Marks
 from tracks.arrays import Floats
 from tracks.boxes import areas, centres, sizes
 

@@ -1,0 +1,1 @@
+"""Fitting a new head to a YOLO detector."""
