@@ -5,7 +5,8 @@
 It needs a running Label Studio (LABEL_STUDIO_URL, LABEL_STUDIO_API_KEY), in which it makes and deletes projects.
 Each sequence is cut into two videos. A simulated annotator submits the first with only those proposed tracks that lie,
 for most of their boxes, on people who fit a rule. Then `pacer filter` runs, and the second is pre-labelled again.
-There a box is wanted if it lies on such a person, and every other proposed box is unwanted.
+There a box is wanted if it lies on such a person, and every other proposed box is unwanted. For `imported`, the
+first video gets the true tracks of the moving people instead, through `pacer import`.
 """
 
 import argparse
@@ -34,6 +35,7 @@ from tracks.video import probe
 
 RULES = {
     "moving": (footage.moving, "plain"),
+    "imported": (footage.moving, "plain"),
     "spectators": (footage.moving, "spectators"),
     "near": (footage.near, "plain"),
     "left": (footage.left, "plain"),
@@ -57,7 +59,7 @@ class Bench:
             sequence.write_half(half, path, extras, _pans(kind, half), vests)
         return path
 
-    def measure(self, sequence, rule, kind):
+    def measure(self, sequence, rule, kind, imported):
         videos = [self.video(sequence, kind, half) for half in (0, 1)]
         project = create_project(self.settings, "Unwanted tracks", shipped_config("video"), videos)
 
@@ -80,8 +82,12 @@ class Bench:
             (task, results, first), (_, _, before) = prelabels(0), prelabels(1)
             kept = [region for region, hits in first.items() if hits.mean() >= 0.5]
             left = {*kept, *map(check_id, kept)}
-            self.studio.add_annotation(task, {"result": [result for result in results if result["id"] in left]})
-            said = CliRunner().invoke(app, ["filter", str(project)], catch_exceptions=False).stdout
+            if imported:
+                sequence.write_truth(0, rule(sequence, 0), truth := self.work / "gt.txt")
+                _pacer("import", "mot", truth, "--project", project, "--video", videos[0])
+            else:
+                self.studio.add_annotation(task, {"result": [result for result in results if result["id"] in left]})
+            said = _pacer("filter", project)
             after = prelabels(1)[2]
         finally:
             self.studio.delete_project(project)
@@ -108,6 +114,10 @@ class Bench:
         return f"a rule in {found[0]} of {2 * _DRAWS} draws for `pacer filter`, and in {found[1]} for the backend"
 
 
+def _pacer(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
 def _pans(kind, half):
     """So that spectators cross the picture, as they never did where the filter was learnt."""
     return kind == "spectators" and half == 1
@@ -128,7 +138,7 @@ def main():
         for name in options.rules or RULES:
             rule, kind = RULES[name]
             for sequence in bench.sequences:
-                line = bench.measure(sequence, rule, kind) if rule else bench.at_random(sequence)
+                line = bench.measure(sequence, rule, kind, name == "imported") if rule else bench.at_random(sequence)
                 print(f"{name:11}{sequence.folder.name:13}{line}", flush=True)
 
 

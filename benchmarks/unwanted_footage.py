@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from tests.clips import write_video
-from tracks.boxes import centres, iou, to_xyxy
+from tracks.boxes import centres, iou, to_xywh, to_xyxy
 from tracks.pictures import decode
 from tracks.stills import cut
 from tracks.video import probe
@@ -84,6 +84,12 @@ class Sequence:
             return cv2.warpAffine(picture, move, self.size)
 
         return write_video(path, map(painted, frames, pictures), fps=self.video.fps)
+
+    def write_truth(self, number, chosen, path):
+        """Of these people in one half, as MOT rows."""
+        rows = self.truth[np.isin(self.truth[:, 1], chosen) & np.isin(self.truth[:, 0], self.half(number))]
+        frames, xywh = rows[:, 0] - self.half(number)[0] + 1, to_xywh(rows[:, 2:]) + np.array([1, 1, 0, 0])
+        np.savetxt(path, np.column_stack([frames, rows[:, 1], xywh, np.ones((len(rows), 3))]), "%g", ",")
 
     def shift(self, frame):
         return 0.1 * self.size[0] * np.sin(frame / self.video.fps)

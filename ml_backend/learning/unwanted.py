@@ -15,6 +15,7 @@ from tracks.track import Track
 
 FORMAT = 1
 _ARRAYS = ("view", "weights", "thresholds")
+_GUARDS = (Measure.PEAK, Measure.SECONDS)
 _PLACE = (Measure.X, Measure.Y)
 
 
@@ -30,7 +31,7 @@ class Cue:
     """The cue counts if chance would sort the examples as well less often than this. Spectators are the usual case,
     so little motion needs the least proof."""
     little_motion: bool = False
-    """The first measure is low, and the last is a safeguard. For other cues the direction is learnt too."""
+    """The first measure is low, and the others are safeguards. For other cues the direction is learnt too."""
     by_view: bool = False
 
     def features(self, traits: Traits) -> Floats:
@@ -38,10 +39,10 @@ class Cue:
 
 
 CUES = {
-    "standing": Cue("never move much", (Measure.PEAK,), 0.025, little_motion=True),
-    "slow": Cue("move slowly", (Measure.SPEED, Measure.PEAK), 0.025, little_motion=True),
-    "staying": Cue("stay where they are", (Measure.REACH, Measure.PEAK), 0.01, little_motion=True),
-    "escort": Cue("go along with the camera", (Measure.DRIFT, Measure.PEAK), 0.01, little_motion=True),
+    "standing": Cue("never move much", (Measure.PEAK, *_GUARDS), 0.025, little_motion=True),
+    "slow": Cue("move slowly", (Measure.SPEED, *_GUARDS), 0.025, little_motion=True),
+    "staying": Cue("stay where they are", (Measure.REACH, *_GUARDS), 0.01, little_motion=True),
+    "escort": Cue("go along with the camera", (Measure.DRIFT, *_GUARDS), 0.01, little_motion=True),
     "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001),
     "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002),
     "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_view=True),

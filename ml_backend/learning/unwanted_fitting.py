@@ -25,6 +25,8 @@ _LOSS_COST = 3.0
 _MOTION_SPREAD = 0.4
 """How much walking speeds differ, on a log scale. It counts as two more examples."""
 _MOTION_SLACK, _LOOKS_SLACK = 0.5, 0.1
+_TELLING_SECONDS = 2.0
+"""A shorter track may show only a pause."""
 _NEARLY = 0.75
 _RIDGE = 1.0
 _FOLDS = 20
@@ -175,27 +177,32 @@ def _by_chance(scores: Floats, wanted: Bools, seconds: Floats) -> float:
 
 
 def _fit(cue: Cue, features: Floats, wanted: Bools, seconds: Floats) -> tuple[Floats, Floats]:
-    """A rule's weights and thresholds. The second row keeps it from tracks that are unlike any that were deleted."""
+    """A rule's weights and thresholds."""
     if cue.little_motion:
-        first, safeguard = -np.eye(features.shape[1])[[0, -1]]
-        scores = features @ first
+        first, scores = -np.eye(features.shape[1])[0], -features[:, 0]
     else:
-        (first, scores), safeguard = (
-            _direction(features, wanted, scaled=bool(cue.measures)),
-            np.zeros(features.shape[1]),
-        )
-    if not (top := _top(scores, wanted, seconds)).any():
-        return first[None], np.array([np.inf])
-    spared = scores[wanted & ~top]
+        first, scores = _direction(features, wanted, scaled=bool(cue.measures))
     margin = _GROUND_MARGIN if cue.little_motion and Measure.DRIFT not in cue.measures else _WIDE_MARGIN
-    threshold = max((scores[top].min() + spared.max()) / 2, _beyond(spared, cue, margin.chance))
-    if not cue.measures:
-        safeguard = features[~wanted].mean(axis=0)
+    threshold = np.inf
+    if (top := _top(scores, wanted, seconds)).any():
+        spared = scores[wanted & ~top]
+        threshold = max((scores[top].min() + spared.max()) / 2, _beyond(spared, cue, margin.chance))
     if not (caught := ~wanted & (scores > threshold)).any():
         return first[None], np.array([np.inf])
     threshold += margin.inward * (np.median(scores[caught]) - threshold)
-    floor = (features[caught] @ safeguard).min() - (_MOTION_SLACK if cue.measures else _LOOKS_SLACK)
-    return np.array([first, safeguard]), np.array([threshold, floor])
+    weights, thresholds = zip((first, threshold), *_safeguards(cue, features, wanted, caught), strict=True)
+    return np.array(weights), np.array(thresholds)
+
+
+def _safeguards(cue: Cue, features: Floats, wanted: Bools, caught: Bools) -> Iterator[tuple[Floats, float]]:
+    """Further rows, which keep a rule from tracks that are unlike any that were deleted."""
+    if cue.little_motion:
+        _, peaks, seconds = features[caught].T
+        yield np.array([0.0, -1, 0]), -peaks.max() - _MOTION_SLACK
+        yield np.array([0.0, 0, 1]), min(seconds.max() / 2, _TELLING_SECONDS)
+    elif not cue.measures:
+        usual = features[~wanted].mean(axis=0)
+        yield usual, (features[caught] @ usual).min() - _LOOKS_SLACK
 
 
 def _beyond(scores: Floats, cue: Cue, chance: float) -> float:

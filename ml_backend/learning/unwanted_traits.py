@@ -46,6 +46,7 @@ class Measure(IntEnum):
     YY = 9
     HEADING_X = 10
     HEADING_Y = 11
+    SECONDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,11 +166,14 @@ def _measures(track: Track, analysis: Analysis) -> Floats:
     reach = np.linalg.norm(np.ptp([ground.real, ground.imag, nearness], axis=1))
     velocities = _velocities(ground, times, 1)
     drift = np.abs(_velocities(picture, times, 1)).mean() if _camera_moves(analysis, samples) else np.nan
-    motion = np.log(np.array([peak, np.abs(velocities).mean(), reach, drift]) + _JITTER)
+    speed = np.abs(velocities).mean()  # For one who turns back it is over the two seconds' peak.
+    motion = np.log(np.array([max(peak, speed), speed, reach, drift]) + _JITTER)
     heading = velocities.mean() / np.exp(motion[Measure.SPEED])
     x, y = (np.column_stack([points.real, xyxy[:, 3]]) / size_wh - 0.5)[shown - shown[0]].T
     place = np.mean([x, y, x * x, x * y, y * y], axis=1)
-    return np.array([*motion, np.log(np.median(heights) / size_wh[1]), *place, heading.real, heading.imag])
+    return np.array(
+        [*motion, np.log(np.median(heights) / size_wh[1]), *place, heading.real, heading.imag, np.ptp(times)]
+    )
 
 
 def _looks(tracks: Sequence[Track], analysis: Analysis) -> Floats:

@@ -47,7 +47,8 @@ def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
 
 def test_a_named_source_is_trusted(own_home, dark):
     video, truth = dark / "video.mp4", dark / "gt/gt.txt"
-    assert "scene1 is live" in pacer(own_home, "adapt", video, "--name", "a", "--trusted", truth, "--video", video)
+    said = pacer(own_home, "adapt", video, "--name", "a", "--trusted", truth, "--video", video)
+    assert re.search("scene1 is live: .* against labelled frames", said)
     said = pacer(own_home, "adapt", video, "--labels", "Car", "--trusted", truth, "--video", video, status=1)
     assert "the trusted source has too few frames with a box" in said
 

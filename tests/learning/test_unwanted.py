@@ -110,6 +110,10 @@ def test_one_who_stands_and_later_walks_is_proposed(standing):
     assert not standing.holds(traits([late], seconds=30)).any()
 
 
+def test_one_who_is_seen_too_briefly_to_tell_is_proposed(standing):
+    assert not standing.holds(traits(crowd(0), seconds=1.5)).any()
+
+
 def test_a_rule_is_for_its_own_label(standing):
     assert not standing.holds(traits(crowd(0, kind=2))).any()
 

@@ -49,7 +49,7 @@ class Lesson:
     roles: Roles
     targets: Sequence[Clip]
     sources: Sequence[Clip] = ()
-    """Labelled footage of other scenes."""
+    """Labelled footage that the user trusts. If it is one of the targets, it also decides what goes live."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -111,7 +111,8 @@ class _Adaptation:
             "After": measured(model, targets, self._labels),
         }
         old, new = (100 * each.log_average for each in curves.values())
-        data = f"{frames} held-out frames, against {'submitted work' if labelled else 'long, confident tracks'}"
+        against = "labelled frames" if sources else "submitted work"
+        data = f"{frames} held-out frames, against {against if labelled else 'long, confident tracks'}"
         trial = Trial("log-average miss rate (%)", data, old, new, new < (1 - _LEAST_GAIN) * old)
         source = digest([clip.name for clip in (*lesson.targets, *lesson.sources)])
         return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, source), curves)
@@ -136,7 +137,9 @@ class _Adaptation:
     def _footage(self, clip: Clip, modest: bool) -> Footage:
         roles, progress = self._lesson.roles, self._watch(clip.name)
         analysis = self._prelabeller.candidates(clip.path, roles, progress, self._learnt, modest)
-        truth = self._truth(clip.labelled, analysis) if clip.labelled else None
+        same = (source.labelled for source in self._lesson.sources if source.path.samefile(clip.path))
+        labelled = clip.labelled or next(same, None)
+        truth = self._truth(labelled, analysis) if labelled else None
         analysis = analysis.part(self._stretches.setdefault(clip, _busiest(analysis, truth)))
         return Footage(analysis, truth and truth.on(analysis.covered))
 
