@@ -59,13 +59,15 @@ def read_login(folder: Path) -> Login:
 
 
 @contextmanager
-def local_studio(folder: Path, port: int, media: Path | None = None) -> Iterator[LocalStudio]:
+def local_studio(
+    folder: Path, port: int, media: Path | None = None, program: Path | None = None
+) -> Iterator[LocalStudio]:
     """Start Label Studio on its data in `folder`, and stop it afterwards. `server.wait_until_up()` tells when it is up.
 
     The first start makes up a login and builds the database, which takes half a minute. `media` is served as local
     files.
     """
-    program = find_program()
+    program = program or find_program()
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     if not (folder / LOGIN_FILE).exists():
