@@ -19,7 +19,8 @@ from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, with_reachable_models
 from ml_backend.workflows.setting_up.demo_clip import write_demo_clip
-from ml_backend.workflows.setting_up.local_studio import Login, find_program, local_studio
+from ml_backend.workflows.setting_up.installing import label_studio_program
+from ml_backend.workflows.setting_up.local_studio import Login, local_studio
 from ml_backend.workflows.setting_up.processes import Service, free_port, service
 from ml_backend.workflows.setting_up.projects import BACKEND_TITLE, connect, create_project
 from tracks.errors import PacerError
@@ -63,14 +64,14 @@ def running_demo(
 
     Everything is kept under PACER_HOME/demo. The same videos get the same project again, with the work done in it.
     """
-    find_program()
     for path in videos:
         probe(path)
+    program = label_studio_program(settings, say)
     folder = settings.home / "demo"
     with ExitStack() as stack:
         stack.enter_context(_only_demo(folder))
         say("Starting Label Studio and loading the models. The first time takes a minute or two.")
-        local = stack.enter_context(local_studio(folder, free_port(ports[0]), settings.local_files_root))
+        local = stack.enter_context(local_studio(folder, free_port(ports[0]), settings.local_files_root, program))
         videos = videos or [_own_clip(folder)]
         settings, notes = with_reachable_models(settings)
         for note in notes:
