@@ -16,6 +16,8 @@ FROM base AS service
 RUN useradd --uid 1000 --create-home pacer && install --directory --owner pacer /data
 ENV PACER_HOME=/data HF_HOME=/data/huggingface
 VOLUME /data
+# So that a command's relative output path can be written.
+WORKDIR /data
 EXPOSE 9090
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import httpx, os; httpx.get('http://127.0.0.1:9090/health', auth=(os.environ['BASIC_AUTH_USER'], os.environ['BASIC_AUTH_PASS']), trust_env=False).raise_for_status()"]
 ENTRYPOINT ["pacer"]

@@ -18,6 +18,9 @@ services:
       SSRF_PROTECTION_ENABLED: "false"
       LOCAL_FILES_SERVING_ENABLED: "true"
       LOCAL_FILES_DOCUMENT_ROOT: /media
+      # The limit on an uploaded video, which is streamed to disk. It would be 250 MB.
+      DATA_UPLOAD_MAX_MEMORY_SIZE: "68719476736"
+      CORS_ALLOW_ALL_ORIGINS: "false"
       COLLECT_ANALYTICS: "false"
       LATEST_VERSION_CHECK: "false"
       SENTRY_DSN: ""
@@ -54,6 +57,13 @@ services:
       LOCAL_FILES_DOCUMENT_ROOT: /media
       PACER_DETECTOR: ${PACER_DETECTOR:-}
       PACER_EMBEDDER: ${PACER_EMBEDDER:-}
+      PACER_ANALYSIS_FPS: ${PACER_ANALYSIS_FPS:-}
+      PACER_DETECTOR_SIZE: ${PACER_DETECTOR_SIZE:-}
+      PACER_INT8: ${PACER_INT8:-}
+      PACER_TRAINING_STEPS: ${PACER_TRAINING_STEPS:-}
+      PACER_CORES: ${PACER_CORES:-}
+      PACER_CACHE_GB: ${PACER_CACHE_GB:-}
+      PACER_OPEN_WAIT: ${PACER_OPEN_WAIT:-}
     volumes:
       - pacer:/data
       - ${MEDIA:-./media}:/media:ro

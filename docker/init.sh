@@ -2,7 +2,8 @@
 # Writes docker/.env with new secrets, unless it exists, and prints the login.
 set -eu
 cd "$(dirname "$0")"
-mkdir -p media
+# Both containers run as users of their own, who must be able to read it.
+[ -d media ] || mkdir -m 755 media
 
 secret() { od -An -N"$1" -tx1 /dev/urandom | tr -d ' \n'; }
 

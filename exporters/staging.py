@@ -1,5 +1,6 @@
 """Output that appears whole or not at all."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ def staged(folder: Path) -> Iterator[Path]:
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not nearest.is_dir():
         raise PacerError(f"{nearest} is a file, where a folder is needed")
+    if not os.access(nearest, os.W_OK):
+        raise PacerError(f"{nearest} may not be written to; write somewhere else")
     with writing_to(folder), TemporaryDirectory(prefix=".pacer-", dir=nearest) as scratch:
         yield Path(scratch)
         moves = {path: folder / path.relative_to(scratch) for path in sorted(Path(scratch).rglob("*"))}
