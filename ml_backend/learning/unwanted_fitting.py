@@ -199,7 +199,7 @@ def _safeguards(cue: Cue, features: Floats, wanted: Bools, caught: Bools) -> Ite
     if cue.little_motion:
         _, peaks, seconds = features[caught].T
         yield np.array([0.0, -1, 0]), -peaks.max() - _MOTION_SLACK
-        yield np.array([0.0, 0, 1]), min(seconds.max() / 2, _TELLING_SECONDS)
+        yield np.array([0.0, 0, 1]), min(float(np.median(seconds)) / 2, _TELLING_SECONDS)
     elif not cue.measures:
         usual = features[~wanted].mean(axis=0)
         yield usual, (features[caught] @ usual).min() - _LOOKS_SLACK
