@@ -22,7 +22,7 @@ from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial, Version
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.learning.versions import verdict
+from ml_backend.workflows.learning.versions import UNSUITED, verdict
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.training.split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
 from ml_backend.workflows.training.status import Outcome, Status, training_folder, write_status
@@ -201,4 +201,6 @@ class _Training:
 
     def _ended(self, version: Version, notes: list[str]) -> Status:
         outcome, words = (Outcome.ADOPTED, "is live") if version.trial.better else (Outcome.REJECTED, "is not adopted")
+        if version.trial.better and (scene := self._shelf.live().scene):
+            notes = [*notes, f"{scene.name} {UNSUITED}"]
         return Status(self._key, outcome, f"{version.name} {words}: {verdict(version)}", notes=tuple(notes))
