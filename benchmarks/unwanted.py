@@ -20,9 +20,9 @@ from benchmarks import unwanted_footage as footage
 from importers.label_studio import annotation
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
-from ml_backend.learning.unwanted import Filter
-from ml_backend.learning.unwanted_fitting import Examples, learn
-from ml_backend.learning.unwanted_traits import traits_of, view_of
+from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.fitting import Examples, learn
+from ml_backend.learning.unwanted.traits import traits_of, view_of
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.learning.filtering import ASKED, UNASKED

@@ -1,9 +1,8 @@
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.learning import unwanted
 from ml_backend.learning.scene.ensemble import SceneModel
-from ml_backend.learning.unwanted import Filter
+from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Kind, ProjectKey, Shelf, Trial
 from ml_backend.workflows.learning.versions import Owner
@@ -80,7 +79,7 @@ def test_a_damaged_model_is_named_with_the_way_out(tmp_path, kind, missing):
 
 def test_a_model_of_another_format_is_refused(tmp_path, monkeypatch):
     adopt(owner := Owner(Settings(tmp_path), "street"), Kind.FILTER)
-    monkeypatch.setattr(unwanted, "FORMAT", 2)
+    monkeypatch.setattr("ml_backend.learning.unwanted.filter.FORMAT", 2)
     with pytest.raises(PacerError, match="has format 1, and this Pacer reads 2"):
         named_in_predictions(owner)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from ml_backend.analysis.result import Analysis
-from ml_backend.learning.unwanted import Filter
-from ml_backend.learning.unwanted_evidence import evidence
-from ml_backend.learning.unwanted_fitting import Examples, learn
-from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, traits_of, view_of
+from ml_backend.learning.unwanted.evidence import evidence
+from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.fitting import Examples, learn
+from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, traits_of, view_of
 from ml_backend.tracking.tracker import find_tracks
 from ml_backend.workflows.setting_up.demo_clip import street_photo
 from tests.clips import write_video

@@ -17,9 +17,9 @@ from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import read_roles
 from ml_backend.cache import digest, in_use
-from ml_backend.learning.unwanted_evidence import Evidence, evidence, missing
-from ml_backend.learning.unwanted_fitting import Examples
-from ml_backend.learning.unwanted_traits import Traits, traits_of, view_of
+from ml_backend.learning.unwanted.evidence import Evidence, evidence, missing
+from ml_backend.learning.unwanted.fitting import Examples
+from ml_backend.learning.unwanted.traits import Traits, traits_of, view_of
 from ml_backend.settings import Settings
 from ml_backend.store.people import PeopleStore
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf

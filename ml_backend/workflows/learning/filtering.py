@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from label_configs.roles import read_roles
 from ml_backend.cache import digest, in_use
-from ml_backend.learning.unwanted import Filter
-from ml_backend.learning.unwanted_fitting import LEAST_KEPT, Examples, Tried, learn
+from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.fitting import LEAST_KEPT, Examples, Tried, learn
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, State, Trial
 from ml_backend.studio.client import Json, Studio, where

@@ -17,7 +17,7 @@ from ml_backend.analysis.result import Analysis
 from ml_backend.analysis.scan import Progress, Scanner
 from ml_backend.cache import Cache, digest
 from ml_backend.learning.scene.ensemble import CANDIDATE_CONFIDENCE, SceneModel, modest_size
-from ml_backend.learning.unwanted import Filter, Rule
+from ml_backend.learning.unwanted.filter import Filter, Rule
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml_backend.learning.unwanted_traits import Boxes
+from ml_backend.learning.unwanted.traits import Boxes
 from tracks.annotation import IGNORE, Annotation, is_label
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import areas, intersections, iou

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import hypergeom
 
-from ml_backend.learning.unwanted import CUES, Cue, Filter, Rule
-from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, Traits
+from ml_backend.learning.unwanted.filter import CUES, Cue, Filter, Rule
+from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, Traits
 from tracks.arrays import Bools, Floats, Ints
 
 LEAST_KEPT = 0.95

@@ -9,7 +9,7 @@ import numpy as np
 
 from ml_backend.analysis.result import Analysis
 from ml_backend.learning.stored import packed, unpacked
-from ml_backend.learning.unwanted_traits import NO_VIEW, Measure, Traits, traits_of, view_of
+from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, Traits, traits_of, view_of
 from tracks.arrays import Bools, Floats
 from tracks.track import Track
 

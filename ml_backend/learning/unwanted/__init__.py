@@ -1,0 +1,1 @@
+"""Holding back the tracks that a team does not want."""
