@@ -14,6 +14,13 @@ from platformdirs import user_data_path
 
 from tracks.errors import PacerError
 
+_OTHER_NAMES = {
+    "LABEL_STUDIO_URL": "LABEL_STUDIO_HOST",
+    "LABEL_STUDIO_API_KEY": "LABEL_STUDIO_ACCESS_TOKEN",
+    "LOCAL_FILES_DOCUMENT_ROOT": "LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT",
+}
+"""Label Studio's SDK takes these too, so they are what many a team's environment holds."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -49,9 +56,18 @@ class Settings:
             (self.home / name).mkdir(0o700, parents=True, exist_ok=True)
         return self.home / name
 
+    @property
+    def weights_folder(self) -> Path:
+        return self.home / "models"
+
+    @property
+    def converted_folder(self) -> Path:
+        return self.private("cache/models")
+
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
         given = {name: value.strip() for name, value in environment.items() if value.strip()}
+        given = {name: given[other] for name, other in _OTHER_NAMES.items() if other in given} | given
         user, password = given.get("BASIC_AUTH_USER"), given.get("BASIC_AUTH_PASS")
         if bool(user) != bool(password):
             raise PacerError("set both BASIC_AUTH_USER and BASIC_AUTH_PASS, or neither")

@@ -94,6 +94,13 @@ class Studio:
                 return
             last = page[-1]["id"]
 
+    def last_submitted(self, project: int, most: int, include: str) -> list[Json]:
+        """The fields that `include` lists, of the submitted tasks that changed last."""
+        submitted = {"conjunction": "and", "items": [where("total_annotations", "greater", 0)]}
+        query = json.dumps({"filters": submitted, "ordering": ["-tasks:updated_at"]})
+        params = {"project": project, "page_size": most, "query": query, "review": 1, "include": include}
+        return self._call("GET", "/api/tasks/", params=params)["tasks"]
+
     def task(self, project: int, task: int, *filters: Json, full: bool = False) -> Json | None:
         """None if it is gone, or fails a filter."""
         return next(self.tasks(project, where("id", "equal", task), *filters, full=full), None)

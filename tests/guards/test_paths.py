@@ -13,6 +13,7 @@ import pytest
 from ml_backend.store.people import Notes, PeopleStore
 from ml_backend.store.shelf import Shelf
 from ml_backend.studio.media import check_url
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.clips import numbered_clip
 from tests.formats.samples import load, save, still, task
 from tracks.errors import PacerError
@@ -96,3 +97,8 @@ def test_other_users_can_read_nothing_in_the_home(start, alone, clip, made_by_op
     files = [path for path in alone.home.rglob("*") if path.is_file()]
     assert len(files) > 3 and [path for path in files if not is_shut(path)] == []
     assert made_by_operator or stat.S_IMODE(alone.home.stat().st_mode) == 0o700
+
+
+def test_a_home_that_begins_with_the_models_is_shut_too(alone):
+    Prelabeller(alone)
+    assert stat.S_IMODE(alone.home.stat().st_mode) == 0o700

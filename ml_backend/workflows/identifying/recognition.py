@@ -30,7 +30,7 @@ class Recogniser:
 
     def __init__(self, settings: Settings, prelabeller: Prelabeller | None = None) -> None:
         self._prelabeller = prelabeller or Prelabeller(settings)
-        self._weights = Weights(settings.embedder, settings.home / "models")
+        self._weights = Weights(settings.embedder, settings.weights_folder)
         self._objects = self._prelabeller
         if not self._weights.is_transformers:  # OSNet knows only people.
             self._objects = Prelabeller(replace(settings, embedder=HUB_EMBEDDER))

@@ -1,6 +1,5 @@
 """Learning which tracks a project does not want, and telling what the filter holds back."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,7 +9,7 @@ from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import LEAST_KEPT, Examples, Tried, learn
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf, State, Trial
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
 from ml_backend.workflows.learning.filter_examples import ExampleReader
 from ml_backend.workflows.learning.versions import verdict
 from ml_backend.workflows.prelabelling.delivery import Delivery, Order
@@ -44,10 +43,7 @@ class Outcome:
 
 def latest_work(studio: Studio, project: int) -> list[Json]:
     """One request, however large the project. It changes whenever there is something new to learn from."""
-    submitted = {"conjunction": "and", "items": [where("total_annotations", "greater", 0)]}
-    query = json.dumps({"filters": submitted, "ordering": ["-tasks:updated_at"]})
-    params = {"project": project, "page_size": _MOST_TASKS, "query": query, "review": 1, "include": _STAMP}
-    return studio.session.json("GET", "/api/tasks/", params=params)["tasks"]
+    return studio.last_submitted(project, _MOST_TASKS, _STAMP)
 
 
 def is_paused(shelf: Shelf) -> bool:

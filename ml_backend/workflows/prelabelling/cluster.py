@@ -99,7 +99,7 @@ class _Actor:
 
     def _job(self, path: Path, roles: Roles, rate: float, learnt: Learnt) -> Job:
         """With every file at its place on the node."""
-        embedder = Weights(self.settings.embedder, self.settings.home / "models")
+        embedder = Weights(self.settings.embedder, self.settings.weights_folder)
         settings = replace(
             without_secrets(self.settings),
             detector=self._weights(self.prelabeller.weights(roles)),

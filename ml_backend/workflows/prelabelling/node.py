@@ -64,7 +64,7 @@ class NodeWorker:
 
     def install(self, name: str, received: Path) -> None:
         """Put published weights where their name finds them, which saves the node the download."""
-        if not (path := self._own.home / "models" / f"{name.removesuffix('.pt')}.pt").is_file():
+        if not (path := self._own.weights_folder / f"{name.removesuffix('.pt')}.pt").is_file():
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(received, path.with_suffix(f".{os.getpid()}.part")).replace(path)
 

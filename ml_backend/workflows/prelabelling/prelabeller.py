@@ -53,9 +53,9 @@ class Prelabeller:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._cache = settings.home / "cache" / "models"
-        self._default = Weights(settings.detector, settings.home / "models")
-        self._embedder_weights = Weights(settings.embedder, settings.home / "models")
+        self._cache = settings.converted_folder
+        self._default = Weights(settings.detector, settings.weights_folder)
+        self._embedder_weights = Weights(settings.embedder, settings.weights_folder)
         self._loading = threading.Lock()
         self._detectors: dict[str, Detector] = {}
         self._embedder: Embedder | None = None

@@ -91,7 +91,7 @@ class _Training:
         self._settings, self._scratch, self._report = settings, scratch, report
         self._key, self._roles = ProjectKey.of(project), read_roles(project["label_config"])
         self._shelf, self._prelabeller = Shelf(settings, self._key), Prelabeller(settings)
-        self._weights, self._converted = self._prelabeller.weights(self._roles), settings.home / "cache" / "models"
+        self._weights, self._converted = self._prelabeller.weights(self._roles), settings.converted_folder
         if self._weights.is_transformers:
             raise PacerError(
                 f"training needs YOLO weights, and {self._weights.name} is a Hugging Face model;"
