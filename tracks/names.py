@@ -7,18 +7,25 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 _UPLOAD = re.compile(r"(?:^|/)upload/\d+/[0-9a-f]{8}-([^/]+)$")
 """Label Studio puts eight random digits before an upload's name."""
+_IN_QUERY = re.compile(r"/(?:data/local-files|(storage-data/uploaded))/?\?")
+"""Label Studio's routes that name the file in their query. They may stand under a sub-path."""
 _NUMBERED = re.compile(r"p?\s*(\d{1,15})", re.IGNORECASE)
 _GROUP = re.compile(r"g(?:roup)?\s*(\d{1,15})", re.IGNORECASE)
 _MAX_NAME_BYTES = 150
 
 
+def stored_path(address: str) -> str:
+    """The path of the file that a task's address stands for, wherever it is kept."""
+    if in_query := _IN_QUERY.search(address):
+        return parse_qs(address[in_query.end() :]).get("filepath" if in_query[1] else "d", [""])[0]
+    if re.match(r"(?i)https?://", address):
+        return unquote(urlsplit(address).path)
+    return unquote(address) if re.match(r"/data/|/.*/data/upload/", address) else address
+
+
 def video_name(address: str) -> str:
     """The name that a video's file had, without its suffix, from its address in a task."""
-    if re.match(r"https?://|/data/local-files", address):
-        parts = urlsplit(address)
-        address = parse_qs(parts.query).get("d", [""])[0] if "/data/local-files" in parts.path else unquote(parts.path)
-    elif address.startswith("/data/"):
-        address = unquote(address)
+    address = stored_path(address)
     if upload := _UPLOAD.search(address):
         address = upload[1]
     return PurePosixPath(address.replace("\\", "/")).stem

@@ -17,6 +17,7 @@ from ml_backend.cache import Cache, digest
 from ml_backend.settings import Settings
 from ml_backend.studio.session import Session, StudioUnavailable, http_client
 from tracks.errors import PacerError
+from tracks.names import stored_path
 
 _CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 _STUDIO_ROUTE = re.compile(
@@ -35,9 +36,7 @@ class _Missing(PacerError):
 
 def media_name(address: str) -> str:
     """The file's name, without the query, which may hold a signature."""
-    parts = urlsplit(address)
-    path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
-    return " ".join(PurePosixPath(path).name.split())[-_LONGEST_NAME:] or "the media"
+    return " ".join(PurePosixPath(stored_path(address).partition("?")[0]).name.split())[-_LONGEST_NAME:] or "the media"
 
 
 def check_url(url: httpx.URL) -> None:
@@ -180,7 +179,7 @@ class Media:
 def _studio_route(address: str) -> str | None:
     """The path and query below Label Studio's own address, if this is one of its media routes."""
     parts = urlsplit(address)
-    path = f"/data/{parts.path}" if parts.path.startswith("upload/") else parts.path
+    path = parts.path if parts.netloc else re.sub("^/?upload/", "/data/upload/", parts.path)
     found = _STUDIO_ROUTE.search(path)
     if parts.scheme not in ("", "http", "https") or not found or ".." in re.split(r"[/\\]", unquote(path)):
         return None

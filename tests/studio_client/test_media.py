@@ -36,6 +36,8 @@ def tokens(server):
         ("/data/upload/1/a.mp4", "/ls/data/upload/1/a.mp4"),
         ("/ls/data/upload/1/a%20b.mp4", "/ls/data/upload/1/a%20b.mp4"),
         ("upload/1/a.mp4", "/ls/data/upload/1/a.mp4"),
+        ("/upload/1/a.mp4", "/ls/data/upload/1/a.mp4"),
+        ("/storage-data/uploaded/?filepath=upload/1/a.mp4", "/ls/storage-data/uploaded/?filepath=upload/1/a.mp4"),
         ("{url}/ls/data/upload/1/a.mp4", "/ls/data/upload/1/a.mp4"),
         ("/data/local-files/?d=a%20b/c.mp4", "/ls/data/local-files/?d=a%20b/c.mp4"),
         ("/data/local-files/?d=a b/c.mp4", "/ls/data/local-files/?d=a%20b/c.mp4"),
