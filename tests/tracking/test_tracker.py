@@ -129,7 +129,7 @@ def test_a_lone_target_that_is_shaken_about_keeps_one_close_track():
         return 600 + 70 * np.sin(2 * np.pi * 1.3 * seconds)
 
     (track,) = find_tracks(analyse([lambda t: walker(place(t), 0, size=(100, 100))(0)]), LABELS)
-    seconds = np.arange(0, 5.9, STRIDE / FPS)
+    seconds = np.arange(0, 5.9, 1 / 6)
     assert np.abs(xs(track, *seconds) - place(seconds)).max() < 10
 
 
