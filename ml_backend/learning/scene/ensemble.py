@@ -16,7 +16,7 @@ from tracks.boxes import sizes
 FORMAT = 1
 CANDIDATE_CONFIDENCE = 0.04
 
-_SAY = 0.75
+_SAY = 0.5
 """The members' part in a score. The rest is the detector's, which still ranks the boxes that all vote for."""
 _OUTVOTED = 1.0
 """The log odds that a box loses with a member that prefers another box in its place."""

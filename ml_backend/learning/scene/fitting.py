@@ -12,7 +12,7 @@ from ml_backend.learning.scene.ensemble import Ensemble
 from ml_backend.learning.scene.evidence import Evidence
 from ml_backend.learning.scene.truth import Truth, Verdicts
 from ml_backend.tracking.tracker import find_tracks
-from tracks.annotation import Annotation
+from tracks.annotation import IGNORE, Annotation
 from tracks.arrays import Bools, Floats
 from tracks.boxes import sizes
 
@@ -67,6 +67,16 @@ class Footage:
         annotation = self.candidates.annotation
         tracks = tuple(track for track, sure in zip(annotation.tracks, self.confident, strict=True) if sure)
         return replace(self.candidates, annotation=replace(annotation, tracks=tracks))
+
+    @cached_property
+    def test(self) -> Truth:
+        """The trusted boxes of the held-out frames. A box on a weaker track is neither right nor wrong there."""
+        if self.labelled:
+            return self.labelled.on(self.held_out)
+        annotation = self.candidates.annotation
+        pairs = zip(annotation.tracks, self.confident, strict=True)
+        tracks = tuple(track if sure else replace(track, label=IGNORE) for track, sure in pairs)
+        return Truth(replace(annotation, tracks=tracks), self.held_out)
 
     @cached_property
     def held_out(self) -> Bools:

@@ -88,7 +88,7 @@ class _Adaptation:
             )
         ensembles = fit(targets, sources or labelled, self._labels)
         model = SceneModel(self._prelabeller.weights(lesson.roles, self._learnt).digest, is_modest, ensembles)
-        truths = [one.trusted.on(one.held_out & bool(one.labelled or not labelled)) for one in targets]
+        truths = [one.test.on(one.held_out & bool(one.labelled or not labelled)) for one in targets]
         frames = sum(
             int(truth.frames[one.analysis.frames].sum())
             for one, truth in zip(targets, truths, strict=True)
