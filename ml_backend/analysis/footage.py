@@ -45,7 +45,7 @@ class Footage:
         self._detector_size = settings.detector_size
         # Every frame would cost twice as much as every second one and, even at 7 frames a second, gain nothing.
         self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 10)
-        weights = Weights(settings.detector, settings.home / "models")
+        weights = Weights(settings.detector, settings.weights_folder)
         self._name = digest(
             _FORMAT, _fingerprint(path), video.frame_count, weights.digest, self._detector_size, self._stride
         )
