@@ -187,7 +187,7 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
 
     changed = []
     try:
-        studio.set_webhook(project, url, first and first["url"])
+        studio.set_webhook(project, url, first["url"] if first else None)
     except StudioError as error:
         if error.status not in (400, 403):
             raise
