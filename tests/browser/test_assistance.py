@@ -95,14 +95,20 @@ class Annotator:
         self.editor.drag(centre(self.editor.boxes()[region]), centre(true_box(name, picture_of(frame))))
 
     def follow(self, region, name, last):
-        """Hold the box during slow playback."""
+        """Hold the box during playback, which waits for the mouse however busy the machine is."""
+        play_on = f"""async () => {{
+            const speed = rate => document.querySelectorAll('video').forEach(video => video.playbackRate = rate);
+            const start = {VIDEO}.frame;
+            speed(0.25);
+            while ({VIDEO}.frame === start) await new Promise(requestAnimationFrame);
+            speed(0);
+            return {VIDEO}.frame;
+        }}"""
         self.page.mouse.move(*self.editor.on_screen(*centre(self.editor.boxes()[region])))
         self.page.mouse.down()
         self.page.keyboard.press("Control+Alt+Space")
-        self.page.evaluate("document.querySelectorAll('video').forEach(video => video.playbackRate = 0.25)")
-        while (frame := self.page.evaluate(f"{VIDEO}.frame")) < last:
+        while (frame := self.page.evaluate(play_on)) < last:
             self.page.mouse.move(*self.editor.on_screen(*centre(true_box(name, picture_of(frame)))))
-            self.page.wait_for_timeout(50)
         self.page.mouse.up()
         self.page.keyboard.press("Control+Alt+Space")
 
@@ -213,7 +219,7 @@ def test_clicks_and_a_rough_rectangle_on_an_image(settings, studio, editor, tmp_
         answered(editor, lambda: page.mouse.click(*on_screen(x, y)))
 
     def accept():
-        page.get_by_test_id("bottombar-accept-suggestions-button").click()
+        page.locator(".lsf-auto-accept__action_type_accept").click()
         value = editor.results()[-1]["value"]
         return in_pixels([value[side] for side in ("x", "y", "width", "height")], (810, 1080))
 
