@@ -29,5 +29,7 @@ def kept_analysis(cache: Cache, path: Path, video: Video, recipe: object, scan: 
                 return Analysis(video=video, detections=detections, **{key: stored[key] for key in _ARRAYS})
     analysis = scan()
     with suppress(OSError), cache.writing(name) as kept:
-        np.savez(kept, **analysis.detections.columns, **{key: getattr(analysis, key) for key in _ARRAYS})
+        np.savez(
+            kept, allow_pickle=False, **analysis.detections.columns, **{key: getattr(analysis, key) for key in _ARRAYS}
+        )
     return analysis

@@ -154,7 +154,7 @@ def _angle(moves: Floats, stands: Floats) -> float:
     if len(moves) < _FEWEST:
         return np.nan
     # On flat ground, a person's height grows with the row of their feet by their height over the camera's.
-    if len(stands) >= 8 and stands[:, 0].std() > 0.06 and np.polyfit(*stands.T, 1)[0] < _ABOVE:
+    if len(stands) >= 8 and stands[:, 0].std() > 0.06 and np.polyfit(stands[:, 0], stands[:, 1], 1)[0] < _ABOVE:
         return 3.0
     across = np.median(moves[:, 0] / np.linalg.norm(moves, axis=1))
     return 5.0 if across < _FRONTAL else 4.0 if across < _SIDEWAYS else 2.0

@@ -61,8 +61,11 @@ def test_footage_without_targets_is_refused(own_home, tmp_path):
     )
 
 
-def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark):
-    settings, project = own_home | studio.environment, studio.new_project(shipped_config("video"))
+def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark, tmp_path):
+    settings, project = (
+        own_home | studio.environment,
+        studio.new_project(shipped_config("video").replace("Person", "Runner")),
+    )
     video = dark / "video.mp4"
     pacer(settings, "import", "mot", dark / "gt/gt.txt", "--project", project, "--video", video)
     studio.upload(project, video)
@@ -78,5 +81,8 @@ def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark)
     ((version, result),) = predictions()
     assert "-scene1-" in version
     assert result != first[0][1]
+    pacer(settings, "track", video, "-o", tmp_path / "tasks.json", "--learnt", project)
+    (prediction,) = json.loads((tmp_path / "tasks.json").read_text())[0]["predictions"]
+    assert prediction["model_version"] == version, "the project's config counts too"
     pacer(settings, "rollback", project)
     assert predictions() == first

@@ -116,7 +116,7 @@ def fit(targets: Sequence[Footage], judges: Sequence[Footage], classes: Collecti
 def _candidates(footage: Footage, kind: int, random: np.random.Generator) -> _Examples:
     found = _examples(footage, footage.candidates, kind, random)
     scores = np.array([track.score for track in footage.candidates.annotation.tracks])
-    chances = np.append(np.where(footage.confident, 1, scores), 0)[found.tracks]
+    chances = np.append(np.where(footage.confident, 1, scores), 0)[found.tracks.astype(int)]
     return replace(found, chances=chances, tracks=found.tracks + random.random())
 
 

@@ -189,7 +189,7 @@ def _fit(cue: Cue, features: Floats, wanted: Bools, seconds: Floats) -> tuple[Fl
         threshold = max((scores[top].min() + spared.max()) / 2, _beyond(spared, cue, margin.chance))
     if not (caught := ~wanted & (scores > threshold)).any():
         return first[None], np.array([np.inf])
-    threshold += margin.inward * (np.median(scores[caught]) - threshold)
+    threshold += margin.inward * (float(np.median(scores[caught])) - threshold)
     weights, thresholds = zip((first, threshold), *_safeguards(cue, features, wanted, caught), strict=True)
     return np.array(weights), np.array(thresholds)
 

@@ -114,8 +114,8 @@ class _Adaptation:
         against = "labelled frames" if sources else "submitted work"
         data = f"{frames} held-out frames, against {against if labelled else 'long, confident tracks'}"
         trial = Trial("log-average miss rate (%)", data, old, new, new < (1 - _LEAST_GAIN) * old)
-        source = digest([clip.name for clip in (*lesson.targets, *lesson.sources)])
-        return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, source), curves)
+        names = digest([clip.name for clip in (*lesson.targets, *lesson.sources)])
+        return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, names), curves)
 
     def _at_both_sizes(self) -> tuple[list[Footage], list[Footage]]:
         """A video that cannot be read is left out, with a note."""
