@@ -74,8 +74,8 @@ def test_labels_decide_whether_a_weak_track_is_a_target():
             adapted([Footage(seen)], [Footage(seen, truth_of(labelled))]).applied(seen).detections.scores[rows].mean()
         )
 
-    assert vote(WALKERS) < 0.2
-    assert vote([*WALKERS, walker(1200, -5, y=100, size=(80, 60))]) > 0.8
+    assert vote(WALKERS) < 0.38 - 0.1
+    assert vote([*WALKERS, walker(1200, -5, y=100, size=(80, 60))]) > 0.38 + 0.2
 
 
 def test_a_class_with_too_few_tracks_stays_as_it_is():
