@@ -73,10 +73,11 @@ def link(scene: Scene, embedded: Ints, embeddings: Floats) -> list[Ints]:
 def _joined(scene: Scene, chains: Chains, appearance: Appearance | None, round_: _Round) -> Chains:
     first, last = chains.first, chains.last
     begins, ends = scene.times[first], scene.times[last]
-    motion = Motion(scene, chains)
+    alone = _aloneness(scene, chains.rows)
+    motion = Motion(scene, chains, alone[first] > 0)
     looks = appearance.judge(chains) if appearance else None
     neighbours = 1.5 * scene.step
-    alone = _aloneness(scene, chains.rows) * ~scene.clipped.any(axis=1)
+    alone *= ~scene.clipped.any(axis=1)
 
     candidates = []
     for i, j in pairs_within(ends, begins, 1e-6 - round_.overlap, max(round_.horizon, neighbours)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ml_backend.tracking.chains import Chains
 from ml_backend.tracking.scene import Scene
-from tracks.arrays import Floats, Ints
+from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import centres, sizes
 
 _NOISE = np.array([0.025, 0.03, 0.06])
@@ -35,8 +35,9 @@ class Pace:
 _PACES = (
     Pace(speed=(0.6, 0.2, 0.1), agility=(0.25, 0.06, 0.05), memory=0.6, log_prior=0.0),  # Walking.
     Pace(speed=(6.0, 2.0, 0.3), agility=(2.0, 2.0, 0.2), memory=0.3, log_prior=-1.0),  # Running, driving, thrown.
-    Pace(speed=(3.0, 3.0, 0.6), agility=(8.0, 8.0, 1.5), memory=0.1, log_prior=-1.5),  # Shaken about.
 )
+_SHAKEN = Pace(speed=(3.0, 3.0, 0.6), agility=(8.0, 8.0, 1.5), memory=0.1, log_prior=-1.5)
+"""Only for lone targets: in a crowd it would excuse a jump to a neighbour."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +74,19 @@ class _Ends:
 
 
 class Motion:
-    def __init__(self, scene: Scene, chains: Chains) -> None:
+    def __init__(self, scene: Scene, chains: Chains, lone: Bools) -> None:
+        """`lone` marks the chains of classes that are seldom in company."""
+        self._lone = lone
         self._fits = [
             (pace, _Ends.fit(scene, chains, chains.last, pace), _Ends.fit(scene, chains, chains.first, pace))
-            for pace in _PACES
+            for pace in (*_PACES, *[_SHAKEN] * bool(lone.any()))
         ]
 
     def log_odds(self, before: Ints, after: Ints, seconds: Floats) -> Floats:
         """For pairs of chains this far apart: how much likelier their ends are for one target than for two."""
-        return np.logaddexp.reduce([_log_odds(*fit, before, after, seconds[:, None]) for fit in self._fits])
+        odds = np.array([_log_odds(*fit, before, after, seconds[:, None]) for fit in self._fits])
+        odds[len(_PACES) :, ~(self._lone[before] & self._lone[after])] = -np.inf
+        return np.logaddexp.reduce(odds)
 
 
 def _log_odds(pace: Pace, tails: _Ends, heads: _Ends, i: Ints, j: Ints, gap: Floats) -> Floats:
