@@ -73,7 +73,8 @@ def kill_its_workers(parent, running):
     def look():
         for process in parent.children(recursive=True):
             with suppress(psutil.Error):
-                if any("deadly" in file.path and file.position for file in process.open_files()):
+                is_studio = "--enable-legacy-api-token" in process.cmdline()  # It reads the video too, to serve it.
+                if not is_studio and any("deadly" in file.path and file.position for file in process.open_files()):
                     process.kill()
                     killed.add(process.pid)
         return running.done()
