@@ -199,10 +199,12 @@ class Backend:
                 _wait(job, deadline, gone)
             self._delivery.note_opened(order)
             fits = order.lacks_rate or job.order.rate == order.rate
-            if job.prediction and fits and lock.is_locked and not gone():
+            # Without a key only a reply can deliver what an earlier job made, however short the wait.
+            ready = job.prediction or (None if self._delivery.has_api else self._delivery.kept(order))
+            if ready and fits and lock.is_locked and not gone():
                 if self._delivery.hand_over(order, asked_at):
                     self._early.pop(order.key, None)
-                    return job.prediction, None
+                    return ready, None
                 if not self._delivery.has_api:
                     time.sleep(_STORING_SECONDS / 4)  # The page then reads the task with what the other reply carried.
                 return None, None
