@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracks.annotation import Annotation
-from tracks.errors import OutageError, PacerError
+from tracks.errors import PacerError, naming
 from tracks.limits import check_numbers
 from tracks.names import folder_names
 from tracks.video import Video, probe
@@ -97,11 +97,8 @@ class Read:
 def blaming(where: str) -> Iterator[None]:
     """Say where a fault lies. JSON of the wrong shape shows as one of Python's own errors, and is a fault too."""
     try:
-        yield
-    except OutageError:
-        raise
-    except PacerError as error:
-        raise PacerError(f"{where}: {error}") from error
+        with naming(where):
+            yield
     except KeyError as error:
         raise PacerError(f"{where}: {error} is missing") from error
     except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
