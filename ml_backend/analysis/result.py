@@ -36,6 +36,11 @@ class Analysis:
         frames = np.arange(self.video.frame_count)
         return (frames >= self.frames[0]) & (frames <= self.frames[-1])
 
+    def zooms_and_shifts(self, samples: Ints | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The camera's, into each of these samples. Points are complex numbers."""
+        steps = self.camera_steps[samples]
+        return steps[:, :2, 0] @ [1, 1j], steps[:, :2, 2] @ [1, 1j]
+
     def above(self, score: float) -> Self:
         """Without the weaker detections."""
         return self._with(self.detections.scores >= score)

@@ -53,8 +53,7 @@ class Camera:
 def _helpful_steps(analysis: Analysis) -> tuple[np.ndarray, np.ndarray]:
     """The camera's zoom and shift into each sample but the first. While it follows its targets they are steadier in
     the picture than against the background, and there it counts as still."""
-    steps = analysis.camera_steps[1:]
-    zoom, shift = steps[:, :2, 0] @ [1, 1j], steps[:, :2, 2] @ [1, 1j]
+    zoom, shift = analysis.zooms_and_shifts(slice(1, None))
     sure = analysis.detections.scores >= 0.3
     boxes = np.split(
         analysis.detections.xyxy[sure], np.searchsorted(analysis.samples[sure], np.arange(1, len(zoom) + 1))

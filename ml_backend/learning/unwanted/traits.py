@@ -124,14 +124,8 @@ def view_of(path: Path, analysis: Analysis) -> Floats:
     return pattern / max(float(np.linalg.norm(pattern)), 1.0)
 
 
-def _steps(analysis: Analysis, samples: Ints) -> tuple[np.ndarray, np.ndarray]:
-    """The camera's zoom and shift into each of these samples but the first. Points are complex numbers."""
-    steps = analysis.camera_steps[samples[1:]]
-    return steps[:, :2, 0] @ [1, 1j], steps[:, :2, 2] @ [1, 1j]
-
-
 def _camera_moves(analysis: Analysis, samples: Ints) -> bool:
-    (width, height), (zoom, shift) = analysis.video.size_wh, _steps(analysis, samples)
+    (width, height), (zoom, shift) = analysis.video.size_wh, analysis.zooms_and_shifts(samples[1:])
     corners = np.array([[0], [complex(width, height)]])
     times = analysis.video.times[analysis.frames[samples]]
     paths = np.cumsum(np.insert((zoom - 1) * corners + shift, 0, 0, axis=1), axis=1) / width
@@ -152,7 +146,7 @@ def _measures(track: Track, analysis: Analysis) -> Floats:
     frames, size_wh = analysis.frames[samples], np.array(analysis.video.size_wh)
     times, xyxy = analysis.video.times[frames], to_xyxy(track.keyframes.boxes(frames))
     points, heights = centres(xyxy) @ [1, 1j], np.maximum(sizes(xyxy)[:, 1], 1)
-    zoom, shift = _steps(analysis, samples)
+    zoom, shift = analysis.zooms_and_shifts(samples[1:])
     bodies = (heights[1:] + heights[:-1]) / 2
     ground, picture, nearness = (
         np.append(0, np.cumsum(steps))

@@ -128,7 +128,7 @@ def _named(press: Press, region: Region, who: str) -> list[Region]:
 
 
 def _frame_count(region: Region) -> int:
-    return region.frame_count or 10**9
+    return region.frame_count or FOREVER
 
 
 def _extent(region: Region, draft: Draft) -> str:

@@ -56,7 +56,7 @@ class Owner:
 
     def listing(self) -> list[str]:
         troubles = self.troubles()
-        states = dict.fromkeys(self.serving(), "live") | dict.fromkeys(troubles, "unused")
+        states = {model.name: "live" for model in self.shelf.live().models} | dict.fromkeys(troubles, "unused")
         lines = []
         for version in self.shelf.versions():
             state = states.get(version.name, "replaced" if version.state == State.ADOPTED else version.state)
