@@ -57,12 +57,15 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def weights(shared, tmp_path_factory):
-    """Settings for real weights. All tests share one PACER_HOME, so that each model is converted once."""
+def weights(shared, tmp_path_factory, pytestconfig):
+    """Settings for real weights. Converting a model is slow, so pytest's cache keeps the result."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "cache").mkdir()
+    (home / "cache" / "models").symlink_to(pytestconfig.cache.mkdir("converted-models"))
     return {
         "PACER_DETECTOR": str(shared / "models/yolo11n-coco-int8-restored.pt"),
         "PACER_EMBEDDER": str(shared / "models/osnet_x0_25_msmt17.pt"),
-        "PACER_HOME": str(tmp_path_factory.mktemp("home")),
+        "PACER_HOME": str(home),
     }
 
 
@@ -70,7 +73,6 @@ def weights(shared, tmp_path_factory):
 def own_home(weights, tmp_path_factory):
     """Like `weights`, with a PACER_HOME that shares only the converted models with other test modules."""
     home, models = tmp_path_factory.mktemp("home"), Path(weights["PACER_HOME"], "cache", "models")
-    models.mkdir(parents=True, exist_ok=True)
     (home / "cache").mkdir()
     (home / "cache" / "models").symlink_to(models)
     return weights | {"PACER_HOME": str(home)}
