@@ -201,20 +201,20 @@ def _video_region(
     # While the box comes first, the editor needs no copy of the sequence in the region's other results.
     region = [box, *_texts(track.id, roles, [(roles.who, track.who), (roles.identity, track.identity)], {})]
     chosen = [shape for shape in roles.shapes if shape.casefold() == track.shape != shape_of(track.label)]
-    region += [_result(track.id, roles, "shape", "choices", {"choices": [shape]}) for shape in chosen[:1]]
+    region += [_result(track.id, roles, roles.shape, "choices", {"choices": [shape]}) for shape in chosen[:1]]
     return region + check_result(track.id, roles, doubts)
 
 
 def _image_region(track: Track, roles: Roles, image: Video) -> list[Json]:
     x, y, width, height = _percent(track.keyframes.xywh[0], image).tolist()
     place: Json = {"x": x, "y": y, "width": width, "height": height, "rotation": float(track.keyframes.rotation[0])}
-    labels = [track.label] if track.label else []
+    labels, tag = [track.label] if track.label else [], roles.tag_of(track.label)
     if roles.box_type == "rectanglelabels":
-        region = [_box_result(track, roles, place | {"rectanglelabels": labels})]
+        region = [_box_result(track, roles, place | {"rectanglelabels": labels}) | {"from_name": tag}]
     else:
         region = [_box_result(track, roles, place)]
-        if labels and roles.labels_tag:
-            region.append(_result(track.id, roles, roles.labels_tag, "labels", place | {"labels": labels}))
+        if labels and tag:
+            region.append(_result(track.id, roles, tag, "labels", place | {"labels": labels}))
     region += _texts(track.id, roles, [(roles.who, track.who), (roles.identity, track.identity)], place)
     picture = {"original_width": image.size_wh[0], "original_height": image.size_wh[1], "image_rotation": 0}
     return [result | picture for result in region]

@@ -1,12 +1,12 @@
 """Which tag of a label config plays which role."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from html import escape
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -23,8 +23,14 @@ MAX_DEPTH = 100
 MAX_TAGS = 100_000
 """A Taxonomy of 10,000 runners has a tenth of this."""
 MAX_LABELS = 5_000
-"""Of one tag. Each is compared with every class of the detector."""
+"""The classes of one view, or the labels of another tag. Each is compared with every class of the detector."""
+MAX_VIEWS = 32
+"""Video or Image tags that are labelled."""
 
+FIELDS = ("who", "identity", "cmd", "shape")
+"""The per-region controls that Pacer knows by name. No two tags share a name, so `who_left` is `who` on `left`."""
+
+_Result = TypeVar("_Result", bound=Mapping[str, Any])
 _UNNAMED_DATA = "$undefined$"
 """The data key under which Label Studio files an upload while the project has no config."""
 
@@ -39,6 +45,8 @@ class Label:
     """The detector's classes that the config assigns to it."""
     small: bool = False
     """Its targets are as small as a click, so a tiny box is meant as drawn."""
+    tag: str | None = None
+    """The name of the tag that lists it."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class Roles:
-    """Tags are given by name; None where the config has no tag for the role."""
+    """The tags around one Video or Image tag, a view, by name; None where the config has no tag for the role."""
 
     is_video: bool
     media: str
@@ -67,8 +75,12 @@ class Roles:
     """The VideoRectangle, RectangleLabels or Rectangle tag."""
     box_type: str | None
     """The `type` of its results."""
+    box_tags: tuple[str, ...]
+    """`box`, and any other tag that draws boxes on this media."""
     labels_tag: str | None
+    """The first tag that lists classes."""
     labels: tuple[Label, ...]
+    """The classes of all such tags."""
     model: ModelOptions
     spans: str | None
     """The first TimelineLabels tag: the only one that can draw."""
@@ -82,8 +94,36 @@ class Roles:
     status: str | None
     status_target: str
     """The Text tag that the status line belongs to."""
+    shape: str | None
     shapes: tuple[str, ...]
     """The values of the per-region Choices named `shape`."""
+    all_media: tuple[str, ...]
+    """The `media` of every view of the config."""
+    others: tuple["Roles", ...] = ()
+    """The config's other views. Only `read_roles` gives them, on the first."""
+
+    @property
+    def views(self) -> tuple["Roles", ...]:
+        """This one and the others, each by itself."""
+        return (replace(self, others=()), *self.others) if self.others else (self,)
+
+    @property
+    def id_prefix(self) -> str:
+        """For the ids of regions that are numbered view by view: all views share one list of regions."""
+        place = self.all_media.index(self.media)
+        return f"v{place + 1}-" if place else ""
+
+    def own(self, results: Iterable[_Result]) -> list[_Result]:
+        return results_on(self.media, self.all_media, results)
+
+    def view_of(self, results: Iterable[Mapping[str, Any]]) -> "Roles":
+        """The view that the first of these results to name one is on."""
+        names = [result.get("to_name") for result in results if isinstance(result, Mapping)]
+        return next((view for name in names for view in self.views if view.media == name), self.views[0])
+
+    def tag_of(self, label: str | None) -> str | None:
+        """The tag that lists this class."""
+        return next((one.tag for one in self.labels if one.value == label), self.labels_tag)
 
     @property
     def rate_key(self) -> str | None:
@@ -102,10 +142,31 @@ class Roles:
         return 1 / rate if rate < 1 else rate
 
     def media_address(self, data: Mapping[str, Any]) -> str:
-        address = data.get(self.data_key, data.get(_UNNAMED_DATA))
+        address = data.get(self.data_key, None if self.id_prefix else data.get(_UNNAMED_DATA))
         if not isinstance(address, str) or not address:
             raise PacerError(f"the task's data has no address under {self.data_key!r}")
         return address
+
+
+def results_on(media: str, all_media: tuple[str, ...], results: Iterable[_Result]) -> list[_Result]:
+    """The results of one view. Those that name no view, as after a tag was renamed, are the first one's, and a
+    relation goes with the region that it starts from."""
+    results = list(results)
+    if len(all_media) < 2:
+        return results
+    homes = {result.get("id"): result["to_name"] for result in results if result.get("to_name") in all_media}
+
+    def home(result: _Result) -> str:
+        if result.get("to_name") in all_media:
+            return result["to_name"]
+        return homes.get(result["from_id"], all_media[0]) if "from_id" in result else all_media[0]
+
+    return [result for result in results if home(result) == media]
+
+
+def field_of(tag: str, media: str | None) -> str:
+    """Which of `FIELDS` a control on this media is; any other keeps its name."""
+    return next((field for field in FIELDS if tag == f"{field}_{media}"), tag)
 
 
 def shipped_config(name: str) -> str:
@@ -141,14 +202,27 @@ def parse_xml(config: str | bytes) -> Element:
 
 @lru_cache(maxsize=64)
 def read_roles(config: str) -> Roles:
-    """The roles around the first video or image that takes boxes or, if none does, the first video."""
+    """The roles around the first video or image that takes boxes or, if none does, the first video. The other tags of
+    its kind that take boxes or spans are in `others`."""
     root = parse_xml(config)
-    media, box = _media_and_box(root)
+    found = _media_and_boxes(root)
+    if len(found) > MAX_VIEWS:
+        raise PacerError(f"the label config labels more than the limit of {MAX_VIEWS} videos or images in a task")
+    all_media = tuple(_attribute(media, "name") or "" for media, _ in found)
+    first, *others = (_view(root, media, boxes, all_media) for media, boxes in found)
+    return replace(first, others=tuple(others))
+
+
+def _view(root: Element, media: Element, boxes: list[Element], all_media: tuple[str, ...]) -> Roles:
     name = _attribute(media, "name") or ""
-    classes = [tag for tag in _controls(root, name, "labels") if not _is_true(tag, "smartOnly")]
-    labels = box if box is not None and box.tag.lower() == "rectanglelabels" else next(iter(classes), None)
+    box = min(boxes, key=lambda tag: _is_true(tag, "model_skip"), default=None)
+    if box is not None and box.tag.lower() == "rectanglelabels":
+        classes = [box, *(tag for tag in boxes if tag is not box and not _is_true(tag, "model_skip"))]
+    else:
+        classes = [tag for tag in _controls(root, name, "labels") if not _is_true(tag, "smartOnly")]
     spans = next(iter(_controls(root, name, "timelinelabels")), None)
-    texts = {_attribute(tag, "name") for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")}
+    texts = _fields([tag for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")], name)
+    shape = _fields(_controls(root, name, "choices"), name).get("shape")
     action = next((tag for tag in _controls(root, name, "labels") if _is_true(tag, "smartOnly")), None)
     # On the video itself, a status line would become a region.
     areas = _by_target(root, "textarea")
@@ -161,37 +235,43 @@ def read_roles(config: str) -> Roles:
         frame_rate=_attribute(media, "frameRate"),
         box=_attribute(box, "name"),
         box_type=None if box is None else box.tag.lower(),
-        labels_tag=_attribute(labels, "name"),
-        labels=_labels(labels),
+        box_tags=tuple(_attribute(tag, "name") or "" for tag in boxes),
+        labels_tag=_attribute(next(iter(classes), None), "name"),
+        labels=_labels(*classes),
         model=_model_options(box),
         spans=_attribute(spans, "name"),
         span_labels=_labels(spans),
-        who="who" if "who" in texts else None,
-        identity="identity" if "identity" in texts else None,
+        who=_attribute(texts.get("who"), "name"),
+        identity=_attribute(texts.get("identity"), "name"),
         action=_attribute(action, "name"),
         action_labels=tuple(label.value for label in _labels(action)),
-        command="cmd" if "cmd" in texts else None,
+        command=_attribute(texts.get("cmd"), "name"),
         status=_attribute(status, "name"),
         status_target=_attribute(status, "toName") or "",
+        shape=_attribute(shape, "name"),
         shapes=tuple(
             _attribute(choice, "alias") or _attribute(choice, "value") or ""
-            for tag in _controls(root, name, "choices")
-            if _attribute(tag, "name") == "shape"
-            for choice in _tags(tag, "choice")
+            for choice in ([] if shape is None else _tags(shape, "choice"))
         ),
+        all_media=all_media,
     )
 
 
-def _media_and_box(root: Element) -> tuple[Element, Element | None]:
-    videos = _tags(root, "video")
-    for candidates, kinds in ((videos, ["videorectangle"]), (_tags(root, "image"), ["rectanglelabels", "rectangle"])):
+def _media_and_boxes(root: Element) -> list[tuple[Element, list[Element]]]:
+    """Each view's tag and box tags. Those that take boxes come first."""
+    videos, timelines = _tags(root, "video"), _by_target(root, "timelinelabels")
+    timed = [media for media in videos if _attribute(media, "name") in timelines]
+    for tags, kinds in ((videos, ["videorectangle"]), (_tags(root, "image"), ["rectanglelabels", "rectangle"])):
         controls = _by_target(root, *kinds)
-        for media in candidates:
-            if boxes := controls.get(_attribute(media, "name") or ""):
-                return media, min(boxes, key=lambda tag: _is_true(tag, "model_skip"))
+        if boxed := {media: boxes for media in tags if (boxes := controls.get(_attribute(media, "name") or ""))}:
+            return [*boxed.items(), *((media, []) for media in timed if tags is videos and media not in boxed)]
     if videos:
-        return videos[0], None
+        return [(media, []) for media in timed or videos[:1]]
     raise PacerError("the label config has neither a Video tag nor an Image tag with RectangleLabels")
+
+
+def _fields(controls: list[Element], media: str) -> dict[str, Element]:
+    return {field_of(_attribute(tag, "name") or "", media): tag for tag in controls}
 
 
 def _tags(root: Element, *kinds: str) -> list[Element]:
@@ -228,22 +308,19 @@ def _number(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _labels(control: Element | None) -> tuple[Label, ...]:
-    tags = [] if control is None else _tags(control, "label")
+def _labels(*controls: Element | None) -> tuple[Label, ...]:
+    """Of labels with one value, the first."""
+    tags = [(control, tag) for control in controls if control is not None for tag in _tags(control, "label")]
     if len(tags) > MAX_LABELS:
         raise PacerError(f"a tag of the label config has more than the limit of {MAX_LABELS:,} labels")
-    return tuple(
-        Label(
-            value=_attribute(tag, "alias") or text,
-            text=text,
-            predicted_values=tuple(
-                filter(None, map(str.strip, (_attribute(tag, "predicted_values") or "").split(",")))
-            ),
-            small=_is_true(tag, "small") or text.casefold() == "point",
-        )
-        for tag in tags
-        if (text := _attribute(tag, "value"))
-    )
+    labels: dict[str, Label] = {}
+    for control, tag in tags:
+        if text := _attribute(tag, "value"):
+            value = _attribute(tag, "alias") or text
+            predicted = tuple(filter(None, map(str.strip, (_attribute(tag, "predicted_values") or "").split(","))))
+            small = _is_true(tag, "small") or text.casefold() == "point"
+            labels.setdefault(value, Label(value, text, predicted, small, _attribute(control, "name")))
+    return tuple(labels.values())
 
 
 def _model_options(box: Element | None) -> ModelOptions:

@@ -155,7 +155,8 @@ class _Round:
             with self._talking:
                 progress(0)
                 order = self._delivery.with_rate(order)
-                self._delivery.fetch(order)
+                for view in self._delivery.proposed_views(order):
+                    self._delivery.fetch(view)
             prediction = self._delivery.predict(order, progress, crew.predict)
         with self._talking:
             progress(1)

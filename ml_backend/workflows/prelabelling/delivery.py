@@ -6,10 +6,11 @@ is the only one that a waiting label stream sees. Both are taken under the task'
 
 import json
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -22,12 +23,12 @@ from ml_backend.cache import Cache, digest, in_use
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import UNANNOTATED, UNPREDICTED, UNTOUCHED, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import Session, StudioError, insisting
 from ml_backend.workflows.prelabelling import superseding
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, matched
-from ml_backend.workflows.prelabelling.superseding import UNTOUCHED
+from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, joined, matched
 from tracks.errors import PacerError
 from tracks.video import probe
 
@@ -67,14 +68,22 @@ class Order:
     created: str | None
     """When the task was made. Label Studio may give a deleted task's id to a new one."""
     learnt: Learnt = NOTHING_LEARNT
-    has_predictions: bool = False
     unasked: bool = False
     """Pacer chose the task for being untouched, and leaves it alone if someone starts on it."""
 
     @classmethod
     def of(cls, project: int, task: Json, roles: Roles, version: str, learnt: Learnt = NOTHING_LEARNT) -> Self:
-        created, predicted = task.get("created_at"), bool(task.get("total_predictions"))
-        return cls(project, task["id"], task["data"], roles, version, created, learnt, predicted)
+        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"), learnt)
+
+    @property
+    def views(self) -> list[Self]:
+        """The same order for each of the task's videos or images by itself. A task need not fill every tag."""
+        views = [replace(self, roles=view) for view in self.roles.views]
+        return [view for view in views if self.data.get(view.roles.data_key)] or views[:1]
+
+    def pressed(self, results: Sequence[Json]) -> Self:
+        """For the view that a press is on."""
+        return replace(self, roles=self.roles.view_of(results))
 
     @property
     def work(self) -> Hashable:
@@ -94,14 +103,30 @@ class Order:
         return self.roles.editor_rate(self.data)
 
     @property
+    def footage(self) -> list[tuple[object, float]]:
+        """Each view's address and rate. A prediction fits no others."""
+        return [(self.data.get(view.roles.data_key), view.rate) for view in self.views]
+
+    @property
     def lacks_rate(self) -> bool:
         """Whether the config asks the task for a frame rate, and the editor would find none."""
-        if self.roles.rate_key is None:
-            return False
+        keys = (view.roles.rate_key for view in self.views)
         try:
-            return not float(self.data[self.roles.rate_key]) > 0
+            return not all(float(self.data[key]) > 0 for key in keys if key is not None)
         except (KeyError, TypeError, ValueError):
             return True
+
+
+def _proposed_on(roles: Roles) -> list[Roles]:
+    if roles.box is None:
+        raise PacerError("the label config has no VideoRectangle to hold tracks")
+    if not (views := [view for view in roles.views if view.box and not view.model.skip]):
+        raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
+    return views
+
+
+def _part_done(progress: Callable[[float], None], part: int, parts: int, share: float) -> None:
+    progress((part + share) / parts)
 
 
 def _stored(studio: Studio, order: Order) -> list[Json]:
@@ -123,11 +148,9 @@ class Delivery:
 
     def check_labels(self, roles: Roles, learnt: Learnt) -> tuple[str, ...]:
         """Refuse a config for which every prediction would be empty. Returns the labels that no class gives."""
-        if roles.box is None:
-            raise PacerError("the label config has no VideoRectangle to hold tracks")
-        if roles.model.skip:
-            raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
-        return matched(self.prelabeller.match(roles, learnt)).unmatched
+        matches = [self.prelabeller.match(view, learnt) for view in _proposed_on(roles)]
+        matched(max(matches, key=lambda match: len(match.labels)))
+        return tuple(dict.fromkeys(label for match in matches for label in match.unmatched))
 
     def recipe(self, project: int) -> tuple[Roles, Learnt]:
         """What the project's predictions are made from just now."""
@@ -155,9 +178,9 @@ class Delivery:
                 yield replace(Order.of(project, task, roles, version, learnt), unasked=True)
 
     def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[Order]:
-        """The next tasks that nobody has submitted or skipped."""
-        tasks = self.studio.tasks(project, where("id", "greater", after), *UNTOUCHED[:2], full=False)
-        return [Order.of(project, task, roles, "") for task in islice(tasks, count)]
+        """The views of the next tasks that nobody has submitted or skipped."""
+        tasks = self.studio.tasks(project, where("id", "greater", after), UNANNOTATED, full=False)
+        return [view for task in islice(tasks, count) for view in Order.of(project, task, roles, "").views]
 
     def reread(self, order: Order) -> Order | None:
         """With the task's present data. None if it needs no prediction now, or its media, config or models changed."""
@@ -186,17 +209,20 @@ class Delivery:
         """
         if not (order.lacks_rate and self.has_api):
             return order
-        path = self.fetch(order)
-        with in_use(path):
-            rate = rate_data(order.roles, probe(path, whole=True))
+        rates: Json = {}
+        for view in order.views:
+            # Views that share a key get the first one's rate.
+            if view.lacks_rate and view.roles.rate_key not in rates:
+                with in_use(self.fetch(view)) as path:
+                    rates |= rate_data(view.roles, probe(path, whole=True))
         with self.data_lock(order):
-            free = (*UNTOUCHED, where("total_predictions", "equal", 0), _NOT_IN_LABEL_STREAM)
+            free = (*UNTOUCHED, UNPREDICTED, _NOT_IN_LABEL_STREAM)
             unused = self.studio.task(order.project, order.task, *free)
             task = unused or self.studio.task(order.project, order.task)
             if not task or (fresh := replace(order, data=task["data"])).key != order.key:
                 return order
             if unused and fresh.lacks_rate and self.ledger.handed(order.key) is None:
-                fresh = replace(fresh, data=fresh.data | rate)
+                fresh = replace(fresh, data=fresh.data | rates)
                 self.studio.set_task_data(order.task, fresh.data)
             return fresh
 
@@ -207,11 +233,20 @@ class Delivery:
         with self.ledger.lock("predict", name):
             if kept := self.kept(order):
                 return kept
-            with in_use(self.fetch(order)) as path:
-                prediction = (job or self.prelabeller.predict)(path, order.roles, order.rate, progress, order.learnt)
+            views, parts = self.proposed_views(order), []
+            for place, view in enumerate(views):
+                with in_use(self.fetch(view)) as path:
+                    done = partial(_part_done, progress, place, len(views))
+                    parts.append((job or self.prelabeller.predict)(path, view.roles, view.rate, done, order.learnt))
+            prediction = joined(parts, self.prelabeller.version(order.roles, order.learnt))
             with suppress(OSError), self._cache.writing(name) as file:
                 file.write(json.dumps(prediction).encode())
             return prediction
+
+    def proposed_views(self, order: Order) -> list[Order]:
+        """Those that get pre-labels."""
+        able = [view for view in _proposed_on(order.roles) if self.prelabeller.match(view, order.learnt).labels]
+        return [view for view in order.views if view.roles in able]
 
     def kept(self, order: Order) -> Json | None:
         """The prediction, if it has been made."""
@@ -229,7 +264,7 @@ class Delivery:
                 if (fresh := self.reread(order)) is None:
                     self.ledger.settle(order.key)
                     return Posted.STORED if self._keep_one(order) else Posted.NEEDLESS
-                if fresh.rate != order.rate or order.created not in (None, fresh.created):
+                if fresh.footage != order.footage or order.created not in (None, fresh.created):
                     return Posted.CHANGED
                 if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
                     self._store(fresh, prediction)
@@ -274,7 +309,7 @@ class Delivery:
         return True
 
     def _store(self, order: Order, prediction: Json) -> None:
-        if order.has_predictions and (earlier := superseding.replaceable(self.studio, order.project, order.task)):
+        if earlier := superseding.replaceable(self.studio, order.project, order.task):
             superseding.overwrite(self.studio, earlier, prediction)
         else:
             self._keep_one(order, self.studio.add_prediction(order.task, prediction)["id"])
@@ -291,6 +326,6 @@ class Delivery:
         return bool(stored)
 
     def _kept_name(self, order: Order) -> str:
-        local = self._media.local_file(order.address)
-        stamp = (local.stat().st_size, local.stat().st_mtime_ns) if local else order.created
-        return digest(self.studio.session.url, order.work, order.rate, stamp) + ".json"
+        files = [self._media.local_file(view.address) for view in order.views]
+        stamps = [(file.stat().st_size, file.stat().st_mtime_ns) if file else order.created for file in files]
+        return digest(self.studio.session.url, order.work, order.footage, stamps) + ".json"

@@ -1,9 +1,11 @@
 """Pre-labelling one video or image."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -90,8 +92,9 @@ class Prelabeller:
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
         recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
+        others = [(self.version(view, learnt), view.model.skip) for view in roles.others]
         # Label Studio finds versions by substring, so none may begin with another.
-        mark = digest(*recipe, *(model.digest for model in models))[:8]
+        mark = digest(*recipe, *others, *(model.digest for model in models))[:8]
         configured = [] if learnt.detector else [weights.title[:40]]
         return "-".join(["pacer", *configured, *(model.name for model in models), mark])
 
@@ -135,9 +138,10 @@ class Prelabeller:
         """The proposed tracks, and those that the filter holds back. A track has the same name either way."""
         labels = matched(self.match(roles, learnt)).labels
         if not roles.is_video:
-            return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels), {}
+            return _annotate_image(path, self.detector(roles, learnt), self.query(roles, learnt), labels, roles), {}
         analysis = self.analyse(path, roles, progress, learnt)
-        tracks = find_tracks(analysis, labels, roles.model.score_threshold)
+        found = find_tracks(analysis, labels, roles.model.score_threshold)
+        tracks = [replace(track, id=roles.id_prefix + track.id) for track in found]
         held = self.filter(learnt).held(tracks, analysis, path) if learnt.filter else {}
         return Annotation(path.stem, analysis.video, tuple(track for track in tracks if track not in held)), held
 
@@ -176,6 +180,13 @@ class Prelabeller:
         return Query(tuple(self.match(roles, learnt).labels), size, confidence, overlap)
 
 
+def joined(predictions: Sequence[dict[str, Any]], version: str) -> dict[str, Any]:
+    """A task's one prediction, from those of its views. They share the status line, and the last one's stays."""
+    listed = {(result["id"], result["from_name"]): result for each in predictions for result in each["result"]}
+    scores = [each["score"] for each in predictions if each["result"]]
+    return {"result": list(listed.values()), "score": round(fmean(scores or [0]), 4), "model_version": version}
+
+
 def matched(match: ClassMatch) -> ClassMatch:
     """Refuses a config for which every prediction would be empty."""
     if not match.labels:
@@ -204,11 +215,18 @@ def _with_notice(proposed: list[dict[str, Any]], roles: Roles, held: int) -> lis
     return proposed + status_result(roles, line)
 
 
-def _annotate_image(path: Path, detector: Detector, query: Query, labels: dict[int, str | None]) -> Annotation:
+def _annotate_image(
+    path: Path, detector: Detector, query: Query, labels: dict[int, str | None], roles: Roles
+) -> Annotation:
     picture = read_picture(path)
     (found,) = detector.detect([picture], query)
     boxes = (
-        Track(f"p{number}", Keyframes.on_frames(np.array([0]), xywh[None]), labels[kind], score=float(score))
+        Track(
+            f"{roles.id_prefix}p{number}",
+            Keyframes.on_frames(np.array([0]), xywh[None]),
+            labels[kind],
+            score=float(score),
+        )
         for number, (xywh, score, kind) in enumerate(
             zip(to_xywh(found.xyxy), found.scores, found.classes, strict=True), 1
         )

@@ -8,14 +8,10 @@ cannot do that: the earlier one is then retired, and deleted when any editor has
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import UNTOUCHED, where
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, is_pacers
 
-UNTOUCHED = (
-    where("total_annotations", "equal", 0),
-    where("cancelled_annotations", "equal", 0),
-    where("draft_exists", "equal", False, "Boolean"),
-)
 RETIRED = f"{VERSION_PREFIX}superseded"
 """Under its own version, it would pass for the task's prediction after a rollback."""
 GRACE = timedelta(hours=1)
