@@ -1,6 +1,7 @@
 """Names of sequences and of targets."""
 
 import re
+import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -29,6 +30,17 @@ def video_name(address: str) -> str:
     if upload := _UPLOAD.search(address):
         address = upload[1]
     return PurePosixPath(address.replace("\\", "/")).stem
+
+
+def upload_key(name: str) -> str:
+    """Equal for a video's name and its upload's, in which Label Studio has `a_1` for `a (1)`."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFD", name).strip().replace(" ", "_")).casefold()
+
+
+def may_be_upload_of(uploaded: str, name: str) -> bool:
+    """Label Studio also cuts a long name short, and then ends it in seven random characters."""
+    cut = re.fullmatch(r"(.{40,})_[a-zA-Z0-9]{7}", uploaded)
+    return upload_key(name).startswith(upload_key(cut[1])) if cut else upload_key(name) == upload_key(uploaded)
 
 
 def folder_names(names: Iterable[tuple[str, object]]) -> list[str]:
