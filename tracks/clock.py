@@ -87,6 +87,8 @@ class Clock:
         first, last = (min(max(frame, 0), self.frame_count - 1) for frame in span)
         if last + 1 < self.frame_count:
             following = int(self.shown[last + 1])
+        elif self.video.times[-1] < self.video.duration + _TICK:
+            following = self.video.frame_count
         else:
             following = int(np.searchsorted(self.video.times, self.video.duration - _TICK))
         return Span(int(self.shown[first]), max(int(self.shown[last]), following - 1))

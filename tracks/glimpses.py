@@ -9,7 +9,8 @@ from tracks.arrays import Picture
 from tracks.errors import PacerError
 from tracks.limits import check_length
 from tracks.pictures import Decoded
-from tracks.video import Video, displayed_wh, open_video, probe
+from tracks.streams import open_video
+from tracks.video import Video, displayed_wh, probe
 
 
 def skim(path: Path) -> Video:
@@ -30,7 +31,7 @@ def glimpses(
 
     Pictures are shrunk to at most `longest` pixels a side.
     """
-    reformatter, part, last = VideoReformatter(), video.duration / count, None
+    reformatter, part, last = VideoReformatter(), video.frame_count / video.fps / count, None
     with open_video(path) as (container, stream):
         tick, origin = float(stream.time_base or 1), stream.start_time or 0
         for start in (part * number for number in range(count)):

@@ -12,7 +12,9 @@ from av.video.reformatter import VideoReformatter
 
 from tracks.arrays import Bools, Ints, Picture
 from tracks.faults import VideoError, file_name
-from tracks.video import BROWSER_CONTAINERS, Video, open_video, quarter_turns
+from tracks.orientation import Orientation
+from tracks.streams import Timeline, open_video
+from tracks.video import Video
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,9 @@ class Decoded:
 
     def picture(self, size_wh: tuple[int, int]) -> Picture:
         """The displayed picture, scaled to this size."""
-        turns = quarter_turns(self.frame)
-        width, height = size_wh[::-1] if turns % 2 else size_wh
-        scaled = self.reformatter.reformat(self.frame, width, height, "rgb24")
-        return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), turns), dtype=np.uint8)
+        orientation = Orientation.of(self.frame)
+        scaled = self.reformatter.reformat(self.frame, *orientation.sides(size_wh), "rgb24")
+        return orientation.displayed(np.asarray(scaled.to_ndarray(), dtype=np.uint8))
 
 
 def decode(path: Path, video: Video, frames: Ints | None = None) -> Generator[Decoded]:
@@ -62,12 +63,14 @@ def _numbered(path: Path, video: Video, wanted: Bools) -> Iterator[tuple[int, Vi
 
         # AVI stores no presentation times, so there a frame is known only by its place in the output.
         stamped = container.format.name != "avi"
-        index, first = -1, int(wanted.argmax())
-        # Transport streams have no index, and a seek in one may land after the frame.
-        if first and container.format.name.startswith(BROWSER_CONTAINERS):
+        # Other decoders read `skip_frame` once (AV1), or skip pictures that a higher temporal layer needs (HEVC).
+        skips = stamped and stream.codec_context.name == "h264"
+        index, first, timeline = -1, int(wanted.argmax()), Timeline(container, stream)
+        if first and video.seekable:
             container.seek(round(video.times[max(first - 16, 0)] / tick), stream=stream)
         for packet in container.demux(stream):
-            if stamped and packet.pts is not None:
+            timeline.place(packet)
+            if skips and packet.pts is not None:
                 stream.codec_context.skip_frame = "DEFAULT" if wanted[frame_at(packet.pts)] else "NONREF"
             try:
                 frames = packet.decode()

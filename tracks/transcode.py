@@ -9,8 +9,10 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from tracks.errors import PacerError
+from tracks.orientation import Orientation
 from tracks.pictures import decode
-from tracks.video import Video, open_video, probe, quarter_turns
+from tracks.streams import open_video
+from tracks.video import Video, probe
 
 _PLAYABLE = {
     ".mp4": ("mov", {"h264", "vp9", "av1"}, {"aac", "mp3", "opus", "flac"}),
@@ -19,10 +21,13 @@ _PLAYABLE = {
 """By the suffixes that Label Studio accepts: the container, and its video and audio codecs that browsers play."""
 _TICK = Fraction(1, 360_000)
 """Seconds. Milliseconds and the frames of all the usual rates, 23.976 and 29.97 too, are whole numbers of it."""
+_MOST_UNREACHED_SECONDS = 0.2
+"""The editor ends at the duration that a file states. Many files start two or three frames late, and so have as many
+after that: too few to be worth a copy."""
 
 
 def playable(path: Path, folder: Path) -> Path:
-    """`path` if it plays as it is, else a new H.264 file `folder/<stem>.mp4`, without sound.
+    """`path` if the editor can show all of it, else a new H.264 file `folder/<stem>.mp4`, without sound.
 
     The copy has the same frames at the same intervals, from time 0, and is displayed at the same size. A file of that
     name in `folder` is never replaced, so give videos that share a stem a folder each.
@@ -42,20 +47,25 @@ def playable(path: Path, folder: Path) -> Path:
 def conversion_notes(path: Path) -> list[str]:
     """For a task that points to this file as it is."""
     advice = "point its task to an H.264 copy in MP4. `pacer create` and `pacer import --project` make one themselves"
-    return [] if _plays(path) else [f"{path.name} may not play in a browser: {advice}"]
+    return [] if _plays(path) else [f"{path.name} may not play in a browser, or not to its end: {advice}"]
 
 
 def _plays(path: Path) -> bool:
     family, video_codecs, audio_codecs = _PLAYABLE.get(path.suffix.lower(), ("", set(), set()))
     with open_video(path) as (container, stream):
         sounds = (sound.codec_context for sound in container.streams.audio)  # None where there is no decoder.
-        return (
+        stated = container.duration
+        decodes = (
             family in container.format.name.split(",")
             and stream.codec_context is not None
             and stream.codec_context.codec.canonical_name in video_codecs
             and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
             and all(sound and sound.codec.canonical_name in audio_codecs for sound in sounds)
         )
+    if not (decodes and stated):
+        return False
+    video = probe(path)
+    return video.seekable and video.duration - stated / 1e6 <= _MOST_UNREACHED_SECONDS
 
 
 def _convert(path: Path, video: Video, target: Path) -> None:
@@ -78,7 +88,8 @@ def _convert(path: Path, video: Video, target: Path) -> None:
                 stream.width, stream.height = frame.width // 2 * 2, frame.height // 2 * 2
                 stretch = Fraction(stream.width, frame.width) / Fraction(stream.height, frame.height)
                 stream.codec_context.sample_aspect_ratio = aspect / stretch
-                stream.set_display_rotation(90 * quarter_turns(frame))
+                turns, mirrored = Orientation.of(frame)
+                stream.set_display_rotation(90 * turns, hflip=mirrored)
                 for colour in ("colorspace", "color_primaries", "color_trc", "color_range"):
                     setattr(stream.codec_context, colour, getattr(frame, colour))
             frame = reformatter.reformat(frame, stream.width, stream.height, "yuv420p")

@@ -1,7 +1,6 @@
 """A video's displayed size and timestamps, read from its file without decoding it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -9,18 +8,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tracks.arrays import Floats, Ints
-from tracks.errors import PacerError
-from tracks.faults import NO_ROOM, VideoError, file_name
-from tracks.limits import MAX_PIXELS, check_length, check_pixels
+from tracks.faults import VideoError, file_name
+from tracks.limits import check_length, check_pixels
+from tracks.orientation import Orientation
+from tracks.streams import BROWSER_CONTAINERS, Timeline, open_video
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import InputContainer
 
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,gif"
-"""Playlist formats are left out: they would let a file name other files and hosts to read."""
-BROWSER_CONTAINERS = ("mov", "matroska")
-"""Any other reaches the editor only as a converted copy, which starts at second 0 whatever the original's stamps."""
 _LOOSE_SECONDS = 1.0
 """A whole file's packets may end this long before its stated duration."""
 
@@ -32,11 +28,14 @@ class Video:
     times: Floats
     """(frame_count,) the second at which each decoded frame appears, rising."""
     duration: float
-    """Seconds, of the whole container, as a browser reports it. Sound can make it outlast the pictures."""
+    """Seconds, as a browser reports them once it has read the whole file: what the file states, or the last picture's
+    time if that is later. Sound can make it outlast the pictures."""
     fps: float
     """Frames a second; the mean, if the rate varies."""
     origin: int = 0
     """The file's own timestamp at second 0, in its stream's ticks."""
+    seekable: bool = False
+    """Whether the file has an index, and timestamps that never start again."""
 
     @classmethod
     def steady(cls, size_wh: tuple[int, int], fps: float, frame_count: int) -> Self:
@@ -69,55 +68,12 @@ class Video:
         return np.unique(self.frames_at(steps + 0.499 / self.fps))
 
 
-@contextmanager
-def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
-    """The file and its first video stream. What goes wrong while reading becomes a `PacerError`."""
-    import av  # A tenth of a second, which conversions without a video need not pay.
-
-    try:
-        options = {"format_whitelist": _CONTAINERS}
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            cover = av.stream.Disposition.attached_pic
-            if not (moving := [stream for stream in container.streams.video if not stream.disposition & cover]):
-                raise VideoError(
-                    f"{file_name(path)} has no video stream{', only sound' if container.streams.audio else ''}"
-                )
-            if codec := moving[0].codec_context:
-                check_pixels(path.name, (codec.width, codec.height))
-                codec.options = {"max_pixels": str(MAX_PIXELS)}
-            yield container, moving[0]
-    except av.FFmpegError as error:
-        if error.errno in NO_ROOM:
-            raise
-        if path.is_dir():
-            raise PacerError(f"{path} is a folder: name the videos in it, as in {path / '*.mp4'}") from error
-        if isinstance(error, FileNotFoundError | PermissionError | MemoryError):
-            raise PacerError(f"{file_name(path)} cannot be read as a video: {error.strerror}") from error
-        flaw = _flaw(path) if isinstance(error, av.InvalidDataError | av.EOFError) else None
-        raise VideoError(f"{file_name(path)} cannot be read as a video: {flaw or error.strerror}") from error
-
-
-def _flaw(path: Path) -> str | None:
-    """FFmpeg calls all of these invalid data."""
-    with suppress(OSError), path.open("rb") as file:
-        if not (start := file.read(8)):
-            return "the file is empty"
-        if start[4:] == b"ftyp":
-            return "the file is cut short or damaged"
-    return None
-
-
-def quarter_turns(frame: "VideoFrame") -> int:
-    """How often to turn a decoded picture anticlockwise to display it."""
-    return round(frame.rotation / 90) % 4
-
-
 def displayed_wh(stream: "VideoStream", frame: "VideoFrame") -> tuple[int, int]:
     """Turned upright, with square pixels."""
     aspect = float(stream.sample_aspect_ratio or 1)
     width, height = round(frame.width * max(aspect, 1)), round(frame.height / min(aspect, 1))
     check_pixels(Path(stream.container.name).name, (width, height))
-    return (height, width) if quarter_turns(frame) % 2 else (width, height)
+    return Orientation.of(frame).sides((width, height))
 
 
 def probe(path: Path, whole: bool = False) -> Video:
@@ -129,7 +85,10 @@ def probe(path: Path, whole: bool = False) -> Video:
 
     with open_video(path) as (container, stream):
         stamps, first, last_length, reached = [], None, 0, 0.0
+        timeline = Timeline(container, stream)
         for packet in container.demux() if whole else container.demux(stream):
+            if packet.stream.index == stream.index:
+                timeline.place(packet)
             stamp = packet.dts if packet.pts is None else packet.pts
             if whole and stamp is not None and packet.time_base:
                 reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
@@ -150,7 +109,7 @@ def probe(path: Path, whole: bool = False) -> Video:
         if container.format.name != "avi" and first.pts in ticks:
             # A recording that joins a stream midway starts with packets that make no picture.
             ticks = ticks[ticks >= first.pts]
-        as_it_is = container.format.name.startswith(BROWSER_CONTAINERS)
+        as_it_is = container.format.name.startswith(BROWSER_CONTAINERS) and not timeline.joined
         origin = 0 if as_it_is else int(ticks[0])
         times = (ticks - origin) * float(stream.time_base)
         span = (ticks[-1] - ticks[0]) * stream.time_base
@@ -159,9 +118,11 @@ def probe(path: Path, whole: bool = False) -> Video:
         stated = float(stream.guessed_rate or 0)
         if stated and abs((len(ticks) - 1) / stated - float(span)) <= max(float(stream.time_base), 0.001):
             fps = stated
-        duration = container.duration / 1e6 if container.duration and as_it_is else len(times) / fps
-        check_length(path.name, len(times), max(duration, times[-1]))
-        return Video(displayed_wh(stream, first), times, duration, fps, origin)
+        # An MP4 that starts late states the length of its pictures, not their end.
+        end = float(times[-1])
+        duration = max(container.duration / 1e6, end) if container.duration and as_it_is else end + 1 / fps
+        check_length(path.name, len(times), duration)
+        return Video(displayed_wh(stream, first), times, duration, fps, origin, seekable=as_it_is)
 
 
 def _check_whole(path: Path, container: "InputContainer", stream: "VideoStream", reached: float) -> None:

@@ -11,9 +11,9 @@ from tracks.video import Video, probe
 
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4"),
-                        ("a.avi", "libx264"), ("a.mov", "libx265"), ("a.ts", "libx264")]
+                        ("a.avi", "libx264"), ("a.mov", "libx265"), ("a.ts", "libx264"), ("a.mp4", "libsvtav1")]
 )  # fmt: skip
-@pytest.mark.parametrize("wanted", [None, [0, 1, 2, 7, 22, 23, 39], [5]])
+@pytest.mark.parametrize("wanted", [None, [0, 1, 2, 7, 22, 23, 39], [5], list(range(32, 40))])
 def test_decoded_frames_are_the_ones_asked_for(tmp_path, name, codec, wanted):
     path = numbered_clip(tmp_path / name, 40, fps=30000 / 1001, codec=codec)
     video = probe(path)
