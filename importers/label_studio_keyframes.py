@@ -21,16 +21,40 @@ _PLACE = itemgetter("frame", "x", "y", "width", "height")
 _FARTHEST = 1e9
 
 
-def sequence_table(value: Mapping[str, Any], rows: slice = slice(None)) -> Floats:
-    """(keyframes, 9), whether or not the value is packed."""
+def sequence_table(value: Mapping[str, Any]) -> Floats:
+    """(keyframes, 9), whether or not the value is packed, without those that an interpolated export added."""
     sequence = value.get("sequence")
     if isinstance(sequence, np.ndarray):
-        return sequence[rows]
+        return sequence
+    table = _table(sequence or [])
+    added = np.array([bool(key.get("auto")) for key in sequence or []], dtype=bool)
+    return table[~added] if added.any() and _interpolates(table[added], table[~added]) else table
+
+
+def last_keyframe(value: Mapping[str, Any]) -> Floats:
+    """(0 or 1, 9) the end of `sequence_table`, mostly without making it."""
+    sequence = value.get("sequence")
+    is_plain = isinstance(sequence, list) and sequence and not sequence[-1].get("auto")
+    return _table(value["sequence"][-1:]) if is_plain else sequence_table(value)[-1:]
+
+
+def _table(sequence: Sequence[Mapping[str, Any]]) -> Floats:
     cells: list[Any] = []
-    for key in (sequence or [])[rows]:
+    for key in sequence:
         cells += _PLACE(key)
         cells += key.get("rotation") or 0, bool(key.get("enabled")), key.get("time"), key.get("score")
     return np.fromiter(cells, float, len(cells)).reshape(-1, _SCORE + 1)
+
+
+def _interpolates(added: Floats, drawn: Floats) -> bool:
+    """Whether `added` is just what the export fills in, which has rounded times and turns boxes the long way round.
+    The mark alone does not tell: it stays on keyframes that are imported again and edited."""
+    drawn = drawn[np.argsort(drawn[:, FRAME])]
+    before = np.searchsorted(drawn[:, FRAME], added[:, FRAME]) - 1
+    if before.min() < 0 or not (added[:, _ENABLED].all() and drawn[before, _ENABLED].all()):
+        return False
+    lines = [np.interp(added[:, FRAME], drawn[:, FRAME], column) for column in drawn[:, :_ENABLED].T]
+    return np.allclose(np.column_stack(lines), added[:, :_ENABLED], rtol=0, atol=1e-6)
 
 
 def packed(node: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +68,7 @@ def packed(node: dict[str, Any]) -> dict[str, Any]:
 
 def usable_rows(sequence: Sequence[Mapping[str, Any]]) -> tuple[Floats, Ints]:
     """(K, 7) the keyframes that the editor shows, without time and score; and (K,) where each is in the sequence."""
-    table = sequence_table({"sequence": sequence})
+    table = _table(sequence)
     rows = _rows_in_order(table)
     return table[rows, :TIME], rows
 

@@ -28,7 +28,7 @@ def with_spans(annotation: Annotation, drawn: Sequence[Drawn], links: Iterable[t
         span, track_id = (one, other) if one in spans else (other, one)
         if span in spans:
             linked[span].append(track_id)
-    tracks = _named(annotation.tracks, {track_id for ids in linked.values() for track_id in ids})
+    tracks = _named(annotation.tracks, {track_id for ids in linked.values() for track_id in ids}, annotation.highest_id)
     names = {track.id: track.who for track in tracks if track.who}
     targets = {target_key(track.who): track.who for track in tracks if track.who and is_target(track)}
 
@@ -53,10 +53,10 @@ def with_spans(annotation: Annotation, drawn: Sequence[Drawn], links: Iterable[t
     return replace(annotation, tracks=tracks, groups=made, behaviours=tuple(behaviours))
 
 
-def _named(tracks: Sequence[Track], wanted: set[str]) -> tuple[Track, ...]:
+def _named(tracks: Sequence[Track], wanted: set[str], highest_id: int) -> tuple[Track, ...]:
     """Spans refer to names, so these tracks get one if they have none."""
     numbers = (re.search(r"\d{1,15}$", track.who or "") for track in tracks)
-    free = count(max((int(number[0]) for number in numbers if number), default=0) + 1)
+    free = count(max([highest_id, *(int(number[0]) for number in numbers if number)]) + 1)
     return tuple(
         replace(track, who=target_name(next(free))) if track.id in wanted and not track.who else track
         for track in tracks

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,13 @@ from typing import Any
 from importers.files import read_bytes
 from importers.label_studio import Json, Timing, annotation, timing
 from importers.label_studio_keyframes import packed
+from importers.label_studio_min import min_annotations
+from importers.label_studio_views import matched_keys, tags_in, video_keys
 from importers.sources import Hints, Read, Source, blaming
-from label_configs.roles import EDITOR_DEFAULT_RATE, Roles
+from label_configs.roles import EDITOR_DEFAULT_RATE, MAX_VIEWS, Roles, results_on
 from tracks.clock import Clock
-from tracks.errors import PacerError
+from tracks.errors import OutageError, PacerError
+from tracks.imports import highest_id
 from tracks.limits import check_numbers
 from tracks.meta import recorded_name, recorded_video
 from tracks.names import folder_names, video_name
@@ -22,7 +27,6 @@ from tracks.track import Span
 from tracks.video import Video, probe
 
 _FULL_KEYS = ("data", "annotations", "completions", "predictions")
-_VIDEO_ADDRESS = re.compile(r"\.(mp4|webm|mov|mkv|avi|m4v|ogv)($|[?&#])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,25 @@ class Choice:
 
 @dataclass(frozen=True)
 class Task:
+    """One video of a task, which makes one sequence."""
+
     id: int
     """Its place in the file, from 1, if it has none."""
     name: str
     address: str | None
     stored: Json
+    roles: Roles | None = None
+    """Of its view, if the config is known."""
+    tag: str = ""
+    tags: tuple[str, ...] = ()
+    """Its Video tag, and all of the task's. They may be left empty for a task of one video."""
+
+    @property
+    def meta(self) -> Any:
+        """The task's, unless that describes another of its videos. An upload's name loses its spaces and signs."""
+        meta = self.stored.get("meta")
+        names = (recorded_name(meta) or "", video_name(self.address or ""))
+        return meta if len(self.tags) < 2 or len({re.sub(r"[\W_]", "", name) for name in names}) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -72,58 +90,137 @@ def tasks_in(path: Path, notes: list[str]) -> list[Task]:
 
 
 def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task]:
-    """Each with the name of its sequence, which no other has."""
-    tasks = []
-    for place, task in enumerate(stored, 1):
-        number = task["id"] if isinstance(task.get("id"), int) else place
+    """One for each video of each task, with the name of its sequence, which no other has."""
+    numbers = [task["id"] if isinstance(task.get("id"), int) else place for place, task in enumerate(stored, 1)]
+    named = []
+    for number, task in zip(numbers, stored, strict=True):
         with blaming(f"task {number}"):
-            address = _address(task.get("data") or {}, roles)
-            name = recorded_name(task.get("meta")) or video_name(address or "") or f"task-{number}"
-        tasks.append(Task(number, name, address, task))
+            named.append([] if roles else tags_in(task))
+    tags = tuple(dict.fromkeys(tag for works in named for work in works for tag in work))
+    tasks = []
+    for number, task, works in zip(numbers, stored, named, strict=True):
+        with blaming(f"task {number}"):
+            whole = Task(number, "", None, task)
+            tasks += _named(_views_by_config(whole, roles) if roles else _views_by_results(whole, tags, works))
     names = folder_names((task.name, task.id) for task in tasks)
     return [replace(task, name=name) for task, name in zip(tasks, names, strict=True)]
 
 
-def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None = None) -> Read:
-    if not (result := read_any(tasks, hints, choice, finder, roles)).sources:
-        raise no_work(result.notes)
+def _views_by_config(task: Task, roles: Roles) -> list[Task]:
+    data = task.stored.get("data") or {}
+    views = [replace(task, roles=view, tag=view.media, tags=view.all_media) for view in roles.views]
+    keys = [view.data_key for view in roles.views]
+    filled = [
+        replace(view, address=data[key]) for view, key in zip(views, keys, strict=True) if _is_text(data.get(key))
+    ]
+    # An upload from before the config has its address under another key.
+    guessed = video_keys(data) if len(roles.all_media) == 1 else []
+    return filled or [replace(views[0], address=data[guessed[0]] if guessed else None)]
+
+
+def _views_by_results(task: Task, tags: tuple[str, ...], works: list[list[str]]) -> list[Task]:
+    """`tags` are those of the whole file, and `works` has those of each of this task's annotations and predictions."""
+    data = task.stored.get("data") or {}
+    keys = video_keys(data, tags)
+    # With one video, tags that never stand together are one tag that was renamed.
+    if len(keys) < 2 and all(len(work) < 2 for work in works):
+        return [replace(task, address=data[keys[0]] if keys else None)]
+    if len(tags) > MAX_VIEWS:
+        raise PacerError(f"the file has regions on more than the limit of {MAX_VIEWS} Video tags")
+    matched = matched_keys(tags, keys)
+    if len(tags) < 2:
+        return [replace(task, address=data[next(iter(matched.values()), keys[0])])]
+    return [replace(task, address=data.get(matched.get(tag)), tag=tag, tags=tags) for tag in tags]
+
+
+def _named(views: Sequence[Task]) -> list[Task]:
+    """A task's videos that have one name, or none, are told apart by their tags."""
+    names = [recorded_name(view.meta) or video_name(view.address or "") for view in views]
+    counts = Counter(name.casefold() for name in names)
+    plain = [len(views) == 1 or (name and counts[name.casefold()] == 1) for name in names]
+    return [
+        replace(view, name=(name or f"task-{view.id}") + ("" if is_plain else f"-{view.tag}"))
+        for view, name, is_plain in zip(views, names, plain, strict=True)
+    ]
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+def read_tasks(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder) -> Read:
+    faults: list[PacerError] = []
+    if not (result := read_any(tasks, hints, choice, finder, faults)).sources:
+        raise no_work(result.notes, faults)
     return result
 
 
-def no_work(notes: Sequence[str]) -> PacerError:
+def no_work(notes: Sequence[str], faults: Sequence[PacerError]) -> PacerError:
+    if faults:
+        return faults[0]
     return PacerError(f"no task has work to take ({notes[0] if notes else 'there are no tasks'})")
 
 
-def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, roles: Roles | None) -> Read:
-    """Like `read_tasks`, but finding no work is no fault."""
+def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, faults: list[PacerError]) -> Read:
+    """A task that cannot be read is left out with a note, and its fault is added to `faults`."""
     result = Read()
+
+    @contextmanager
+    def leaving_out(task: Task) -> Iterator[None]:
+        try:
+            with blaming(f"task {task.id} ({task.name})"):
+                yield
+        except OutageError:
+            raise
+        except PacerError as error:
+            faults.append(error)
+            result.notes.append(f"{error}; it is left out")
+
     chosen = []
     for task in tasks:
-        with blaming(f"task {task.id} ({task.name})"):
+        with leaving_out(task):
             notes: list[str] = []
             if (results := _choose(task.stored, choice, notes)) is not None:
-                chosen.append((task, results))
+                chosen.append((task, results_on(task.tag, task.tags, results)))
             result.notes.extend(f"{task.name}: {note}" for note in notes)
-    if not chosen:
-        return result
-
-    for (task, results), file in zip(chosen, hints.video_files([task.name for task, _ in chosen]), strict=True):
-        with blaming(f"task {task.id} ({task.name})"):
-            recorded = recorded_video(task.stored.get("meta"))
-            file = file or hints.project_video(task.name)
-            if not file and (finder.always or not (recorded or hints.size_wh)):
-                file = finder.find(task)
-            notes, known = [], probe(file) if file else recorded or hints.known_video(task.name)
-            video, rate, count = _video_and_rate(task, results, known, hints, roles, notes)
-            offered = Clock(video, rate).span_to_decoded(Span(0, count - 1)).last + 1 if count else None
-            # A video that stands in for a task without an address also gives the sequence its name.
-            name = folder_names([(file.stem, task.id)])[0] if file and not task.address else task.name
-            parsed = annotation(results, name, video, rate)
-        result.sources.append(Source(parsed.annotation, task.address, file, offered))
-        result.notes.extend(f"{name}: {note}" for note in notes + parsed.notes)
-        problems = span_problems(parsed.annotation, Clock(video, rate))
-        result.notes.extend(f"task {task.id} ({name}): {problem}" for problem in problems)
+    files = hints.video_files([task.name for task, _ in chosen]) if chosen else []
+    for (task, results), file in zip(chosen, files, strict=True):
+        with leaving_out(task):
+            result.sources.append(_source(task, results, file, hints, finder, result.notes))
     return result
+
+
+def _source(
+    task: Task, results: Sequence[Json], given: Path | None, hints: Hints, finder: Finder, all_notes: list[str]
+) -> Source:
+    notes: list[str] = []
+    file, known = _known_video(task, given or hints.project_video(task.name), hints, finder, notes)
+    video, rate, count = _video_and_rate(task, results, known, hints, notes)
+    offered = Clock(video, rate).span_to_decoded(Span(0, count - 1)).last + 1 if count else None
+    # A video that stands in for a task without an address also gives the sequence its name.
+    name = folder_names([(file.stem, task.id)])[0] if file and not task.address else task.name
+    parsed = annotation(results, name, video, rate, task.roles, highest_id(task.stored))
+    problems = span_problems(parsed.annotation, Clock(video, rate))
+    all_notes += [f"{name}: {note}" for note in notes + parsed.notes]
+    all_notes += [f"task {task.id} ({name}): {problem}" for problem in problems]
+    return Source(parsed.annotation, task.address, file, offered)
+
+
+def _known_video(
+    task: Task, file: Path | None, hints: Hints, finder: Finder, notes: list[str]
+) -> tuple[Path | None, Video | None]:
+    """A given size serves only where the video cannot be had."""
+    recorded = recorded_video(task.meta)
+    if file:
+        return file, probe(file)
+    try:
+        if (finder.always or not recorded) and (file := finder.find(task)):
+            return file, probe(file)
+    except PacerError as error:
+        if finder.always or not hints.size_wh or isinstance(error, OutageError):
+            raise
+        notes.append(f"{error}; the given size is taken")
+    return None, recorded or hints.known_video(task.name)
 
 
 def _load(path: Path) -> Any:
@@ -147,47 +244,10 @@ def _in_full_form(items: Sequence[Json], notes: list[str]) -> list[Json]:
             if number not in by_id:
                 tasks.append({"id": number, "data": item, "annotations": by_id.setdefault(number, [])})
             with blaming(f"task {number}"):
-                by_id[number] += _min_annotations(item, f"task {number}", notes)
+                lost: list[str] = []
+                by_id[number] += min_annotations(item, lost)
+                notes += [f"task {number}: {note}" for note in lost]
     return tasks
-
-
-def _min_annotations(row: Json, where: str, notes: list[str]) -> list[Json]:
-    """JSON-MIN keeps only each result's value, listed under its control's name."""
-    results = [
-        {"id": f"{name}{place}", "type": "videorectangle" if "sequence" in value else "timelinelabels", "value": value}
-        for name, values in row.items()
-        for place, value in enumerate(values if isinstance(values, list) else [], 1)
-        if isinstance(value, dict) and _is_region(value)
-    ]
-    controls = {
-        name: row[name] if isinstance(row[name], list) else [row[name]] for name in ("who", "identity") & row.keys()
-    }
-    one_kind = len({result["type"] for result in results}) == 1
-    for name, texts in controls.items():
-        # Only their order ties texts to regions, so it takes one for each.
-        regions = [result for result in results if "from_name" not in result]
-        if not one_kind or len(texts) != len(regions):
-            notes.append(f"{where}: `{name}` is left out: JSON-MIN does not say to which regions it belongs; use JSON")
-            continue
-        for region, text in zip(regions, texts, strict=True):
-            value = text if isinstance(text, dict) else {"text": [text]}
-            results.append({"id": region["id"], "from_name": name, "type": "textarea", "value": value})
-    if not results and row.get("annotation_id") is None:
-        return []
-    made = {"id": row.get("annotation_id"), "completed_by": row.get("annotator"), "updated_at": row.get("updated_at")}
-    return [made | {"result": results}]
-
-
-def _is_region(value: Json) -> bool:
-    """A per-region control's value repeats its region's place."""
-    placed = "sequence" in value or "timelinelabels" in value
-    return placed and not value.keys() & {"text", "choices", "number", "taxonomy", "rating", "datetime"}
-
-
-def _address(data: Json, roles: Roles | None) -> str | None:
-    texts = {key: value for key, value in data.items() if isinstance(value, str) and value}
-    likely = [texts.get(roles.data_key if roles else "video"), *filter(_VIDEO_ADDRESS.search, texts.values())]
-    return next(filter(None, likely), None)
 
 
 def _people(work: Json) -> list[str]:
@@ -205,7 +265,12 @@ def submitted_work(task: Json) -> dict[str, Any] | None:
 
 
 def _submitted(works: Iterable[Json]) -> list[Json]:
-    return [work for work in works if not (work.get("was_cancelled") or work.get("skipped"))]
+    return [work for work in works if not (work.get("was_cancelled") or work.get("skipped") or _is_rejected(work))]
+
+
+def _is_rejected(work: Json) -> bool:
+    """By a reviewer, in the editions that have them. Any later change is another action."""
+    return work.get("last_action") == "rejected"
 
 
 def _truest(works: list[Json]) -> list[Json]:
@@ -225,9 +290,12 @@ def _choose(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] | No
         notes.append("a draft that nobody submitted is left out")
     if not saved:
         return _prediction(task, choice, notes)
+    rejected = sum(map(_is_rejected, saved))
     if not submitted:
-        notes.append("left out: it was skipped")
+        notes.append(f"left out: it was {'rejected in review' if rejected else 'skipped'}")
         return None
+    if rejected:
+        notes.append(f"annotations that were rejected in review are left out ({rejected})")
 
     everyone = ", ".join(dict.fromkeys(" = ".join(_people(work)) for work in submitted))
     if choice.annotator:
@@ -258,11 +326,11 @@ def _prediction(task: Json, choice: Choice, notes: list[str]) -> Sequence[Json] 
 
 
 def _video_and_rate(
-    task: Task, results: Sequence[Json], video: Video | None, hints: Hints, roles: Roles | None, notes: list[str]
+    task: Task, results: Sequence[Json], video: Video | None, hints: Hints, notes: list[str]
 ) -> tuple[Video, float, int | None]:
     """Also the editor's count of frames, if anything tells it."""
     data = task.stored.get("data") or {}
-    likely = roles.editor_rate(data) if roles else _stated_rate(data)
+    likely = task.roles.editor_rate(data) if task.roles else _stated_rate(data)
     saved = timing(results, likely)
     rate = saved.rate or likely
     if rate is None:
@@ -273,10 +341,17 @@ def _video_and_rate(
         _check_same_video(saved, video)
         # Some containers end before their last pictures. What was labelled on those still counts.
         reached = min(max(saved.frame_count or 0, saved.last_frame) / rate, video.times[-1] + 1 / video.fps)
-        video = replace(video, size_wh=hints.size_wh or video.size_wh, duration=max(video.duration, float(reached)))
+        # In a long video that starts late, the editor stops short of the end. No box is held on what nobody saw.
+        stops_short = video.times[0] > 0 and saved.frame_count and reached < video.duration - 1 / rate
+        video = replace(video, duration=float(reached if stops_short else max(video.duration, reached)))
         check_numbers(video.size_wh, rate, max(round(video.duration * rate), 1))
         return video, rate, stated or Clock(video, rate).frame_count
 
+    if not hints.size_wh and task.tags and not (task.address or task.roles):
+        raise PacerError(
+            f"the file does not say which of the task's videos {task.tag!r} is on; "
+            f"use --project, or give --size WxH, or --video with a file named {task.name}"
+        )
     if not hints.size_wh:
         raise PacerError("Label Studio does not record the picture's size; give --video FILE or --size WxH")
     if not saved.frame_count:

@@ -61,6 +61,8 @@ class Annotation:
     tracks: tuple[Track, ...] = ()
     groups: tuple[Group, ...] = ()
     behaviours: tuple[Behaviour, ...] = ()
+    highest_id: int = 0
+    """The highest id ever given in this video, also to a target that was deleted since."""
 
     @property
     def targets(self) -> list[Track]:

@@ -49,7 +49,7 @@ def recorded_video(meta: Any) -> Video | None:
     fps = float(own["fps"])
     check_numbers((width, height), fps, len(own["times"]) if "times" in own else own["frames"])
     times = np.array(own["times"], dtype=float) if "times" in own else np.arange(own["frames"]) / fps
-    return Video((width, height), times, float(own["duration"]), fps)
+    return Video((width, height), times, max(float(own["duration"]), float(times[-1])), fps)
 
 
 def span_meta(label: str, number: int) -> dict[str, Any]:
@@ -60,6 +60,12 @@ def recorded_number(meta: Any, label: str) -> int | None:
     """The number that a span's label was imported with, unless a person has changed the label."""
     own = _own_part(meta)
     return int(own["number"]) if own and "number" in own and own["label"] == label else None
+
+
+def recorded_labels(meta: Any) -> set[str | None]:
+    """The class that a region had when Pacer made or first tracked it. Empty if it never did."""
+    own = _own_part(meta)
+    return {own.get("label")} if own else set()
 
 
 def shape_of(label: str | None) -> Shape:

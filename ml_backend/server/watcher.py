@@ -30,6 +30,9 @@ SHELF_SECONDS = 1.0
 """Between two looks at the learnt models, which a command in another process may change."""
 _MOST_QUEUED = 1000
 """Tasks of one project. The rest are read when these are done."""
+_WAITING_SHARE = 0.2
+"""Of the cache, for videos that wait to be tracked. Before one's turn as much again is tracked, and as much fetched."""
+_WAITING_SECONDS = 0.2
 _MOST_HINTS = 1000
 """Projects waiting for a look. Anyone who can reach the server can send a hint."""
 
@@ -205,15 +208,22 @@ class Watcher:
                         self.look(project)
 
     def _set_rates(self) -> None:
-        """Ahead of the tracking, so that whoever opens a task early finds its frame rate there."""
-        crashes = Crashes(self._settings)
+        """Ahead of the tracking, so that whoever opens a task early finds its frame rate there. That takes the video,
+        so it goes only as far ahead as the cache keeps videos until their turn."""
+        crashes, waiting = Crashes(self._settings), dict[Job, int]()
         while (job := self._unrated.get()) and not self._stopped.is_set():
+            while sum(waiting.values()) > _WAITING_SHARE * self._settings.cache_bytes:
+                if self._stopped.wait(_WAITING_SECONDS):
+                    return
+                waiting = {other: size for other, size in waiting.items() if not other.finished.is_set()}
             # The job itself meets the same fault, and reports it.
             with suppress(Exception):
                 work = "rate", job.order.key, job.order.created
                 if not (job.rated.is_set() or job.dropped or crashes.deaths(*work)):
                     with crashes.watching(*work):
                         self._delivery.with_rate(job.order)
+                    if size := self._delivery.downloaded_bytes(job.order):
+                        waiting[job] = size
 
     def _attach_new_projects(self, url: str) -> None:
         """Label Studio announces no new project. Each is connected once, when it has a config that suits."""

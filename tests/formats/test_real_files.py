@@ -24,7 +24,7 @@ LABEL_STUDIO_FILES = {
     "full-road-structures-choices-draft.json": (3, 4, "2025_0817_115147_F", 30, 9000),
     "min-table-tennis-boxes-and-timeline.json": (5, 10, "25WPE_SLO_M11_SF_Player_A_v_Player_B_game1", 30, 9366),
     "min-table-tennis-timeline.json": (1, 0, "25WPF_TPE_M11_G_Player_A_v_Player_B_game1", 24, 9699),
-    "prediction-yolo-tracker.json": (1, 7, "task-1", 29.97, 35),
+    "prediction-yolo-tracker.json": (1, 7, "task-1", 30000 / 1001, 35),
 }
 
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -58,7 +59,7 @@ class Tasks:
 
     def read(self, hints: Hints, choice: Choice, *, with_videos: bool = False) -> Read:
         """Unless videos are asked for, one is fetched only if its task does not record its size and timing."""
-        read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos), self.roles)
+        read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos))
         return replace(read, notes=self.notes + read.notes)
 
     def named(self, settings: Settings, sources: Sequence[Source]) -> Named:
@@ -74,12 +75,14 @@ def tasks_of_file(settings: Settings, path: Path) -> Tasks:
     """Videos are looked for on this machine only."""
 
     def find(task: Task) -> Path | None:
-        from ml_backend.studio.media import Media  # The HTTP client is slow to load, and most files do without.
-        from ml_backend.studio.session import Session
-
         address = task.address or ""
         if os.path.isfile(path.parent / address):  # noqa: PTH113 - Path.is_file raises on a long URL.
             return path.parent / address
+        if settings.local_files_root is None:
+            return None
+        from ml_backend.studio.media import Media  # The HTTP client is slow to load, and most files do without.
+        from ml_backend.studio.session import Session
+
         return Media(settings, Session(settings)).local_file(address)
 
     notes: list[str] = []
@@ -114,23 +117,24 @@ def project_sources(
     from ml_backend.studio.client import Studio
 
     assert tasks.project is not None
-    listed, stored = {task.id: task for task in tasks.tasks}, Studio(settings).tasks(tasks.project)
-    whole = (replace(listed[one["id"]], stored=_lean(one)) for one in stored if one["id"] in listed)
+    listed = {number: list(views) for number, views in groupby(tasks.tasks, key=attrgetter("id"))}
+    stored = map(_lean, Studio(settings).tasks(tasks.project))
+    whole = (replace(view, stored=one) for one in stored for view in listed.get(one["id"], ()))
     size = None if hints.videos else _PAGE  # Given videos are matched against all names at once.
-    found = False
+    found, faults = False, list[PacerError]()
     while page := list(islice(whole, size)):
-        read = read_any(page, hints, choice, Finder(tasks.find_video, with_videos), tasks.roles)
+        read = read_any(page, hints, choice, Finder(tasks.find_video, with_videos), faults)
         notes.extend(read.notes)
         found |= bool(read.sources)
         yield from read.sources
     if not found:
-        raise no_work(notes)
+        raise no_work(notes, faults)
 
 
 def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
-    """One annotation or prediction of a task."""
-    tasks = named_tasks([{**task, "annotations": [{"result": results}]}], roles)
-    return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder(), roles).sources[0].annotation
+    """What one annotation or prediction of a task has on the view of `roles`."""
+    tasks = named_tasks([{**task, "annotations": [{"result": results}]}], roles.views[0])
+    return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder()).sources[0].annotation
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,11 @@ class Delivery:
         with self.ledger.lock("fetch", order.key):
             return self._media.fetch(order.address, order.task, order.created)
 
+    def downloaded_bytes(self, order: Order) -> int:
+        """What the videos that tell the task's frame rates take of the cache."""
+        views = (view for view in order.views if view.lacks_rate and not self._media.local_file(view.address))
+        return sum(self.fetch(view).stat().st_size for view in views)
+
     @insisting
     def with_rate(self, order: Order) -> Order:
         """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
