@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from importers.tables import Table
-from tracks.arrays import Ints
+from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.limits import MAX_FRAMES, MAX_TRACKS
 from tracks.mot import ABSENT, Column
@@ -18,16 +18,18 @@ def check_header(table: Table) -> None:
         raise PacerError(f"it has a column {other}, and its boxes must be left, top, width and height")
 
 
-def check_frames(table: Table, column: int = Column.FRAME) -> int:
-    """Returns the last frame."""
+def check_frames(table: Table, column: int = Column.FRAME, first: int = 1) -> int:
+    """Returns how many frames there are from `first` to the last."""
     frames = table.values[:, column]
-    table.refuse((frames < 1) | (frames % 1 != 0), column, "frame {} is not a whole number from 1")
+    table.refuse((frames == 0) & (first == 1), column, "frame {} is not a whole number from 1; add 1 to every frame")
+    table.refuse((frames < first) | (frames % 1 != 0), column, f"frame {{}} is not a whole number from {first}")
     table.refuse(frames > MAX_FRAMES, column, f"frame {{}} is past the limit of {MAX_FRAMES:,}")
-    return int(frames.max(initial=1))
+    return int(frames.max(initial=first)) - first + 1
 
 
-def check_within(table: Table, frame_count: int, column: int = Column.FRAME) -> None:
-    table.refuse(table.values[:, column] > frame_count, column, f"frame {{}} is past the last, {frame_count}")
+def check_within(table: Table, frame_count: int, column: int = Column.FRAME, first: int = 1) -> None:
+    last, why = first + frame_count - 1, "" if first else ", as its frames count from 0"
+    table.refuse(table.values[:, column] > last, column, f"frame {{}} is past the last, {last}{why}")
 
 
 def check_sides(table: Table, width_column: int = Column.WIDTH) -> None:
@@ -35,12 +37,45 @@ def check_sides(table: Table, width_column: int = Column.WIDTH) -> None:
         table.refuse(table.values[:, column] < 0, column, f"the {side} {{}} is negative")
 
 
-def check_rows(table: Table) -> int:
-    """Of a table in which id -1 marks a detection. Returns the last frame."""
-    last, ids = check_frames(table), table.values[:, Column.ID]
+def check_rows(table: Table, first_frame: int) -> int:
+    """Of a table in which id -1 marks a detection. Returns how many frames it spans."""
+    length, ids = check_frames(table, first=first_frame), table.values[:, Column.ID]
     table.refuse((ids < ABSENT) | (ids % 1 != 0), Column.ID, "id {} is neither a whole number from 0, nor -1")
     check_sides(table)
-    return last
+    return length
+
+
+def share_inside(xywh: Floats, size_wh: tuple[int, int]) -> Floats:
+    """(N,) of each box's area that is in the picture."""
+    start, sides = xywh[:, :2], np.maximum(xywh[:, 2:], 1e-6)
+    return ((np.clip(start + sides, 0, size_wh) - np.clip(start, 0, size_wh)) / sides).prod(axis=1)
+
+
+def corner_signs(xywh: Floats, ids: Floats, size_wh: tuple[int, int]) -> list[str]:
+    """Which of two signs show that (N, 4) boxes are really xyxy. Both together leave no doubt."""
+    as_corners = np.hstack([xywh[:, :2], xywh[:, 2:] - xywh[:, :2]])
+    if not len(xywh) or (as_corners[:, 2:] < 0).any():
+        return []
+    _, tracks, lengths = np.unique(ids, return_inverse=True, return_counts=True)
+
+    def variance_within_tracks(sides: Floats) -> float:
+        means = np.column_stack([np.bincount(tracks, side) / lengths for side in sides.T])
+        return float(((sides - means[tracks])[lengths[tracks] > 2] ** 2).sum().round(6))
+
+    signs = []
+    if variance_within_tracks(as_corners[:, 2:]) < variance_within_tracks(xywh[:, 2:]) / 2:
+        signs.append("they move with the left and top")
+    if share_inside(as_corners, size_wh).mean() > 0.95 and share_inside(xywh, size_wh).mean() < 0.85:
+        signs.append("as width and height they reach far out of the picture")
+    return signs
+
+
+def check_no_corners(table: Table, xywh: Floats, ids: Floats, size_wh: tuple[int, int]) -> None:
+    """For formats that have no other box than left, top, width and height."""
+    if not {"w", "width", "bboxwidth"} & {*table.headings} and len(signs := corner_signs(xywh, ids, size_wh)) > 1:
+        raise PacerError(
+            f"its sizes seem to be the right and bottom corner: {' and '.join(signs)}; subtract left and top"
+        )
 
 
 def pieces(table: Table, cut_at: int | None = None) -> tuple[Ints, list[slice]]:

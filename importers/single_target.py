@@ -6,18 +6,20 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from importers.boxes import check_header, check_sides
+from importers.boxes import check_header, check_no_corners, check_sides
 from importers.files import open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
 from tracks.annotation import Annotation
-from tracks.arrays import Floats
+from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.names import target_name
 from tracks.single_target import Layout
 from tracks.track import Keyframes, Track
+from tracks.video import Video
 
 TRUTH = re.compile(r"ground_?truth(?:_rect)?(?:[._](\d{1,15}))?", re.IGNORECASE)
+_NAN_ROW = re.compile(r'(?<![^\r\n])(?:[ \t,;|"]*+nan)++[ \t,;|"]*+(?![^\r\n])', re.IGNORECASE)
 _SQUARE_ENOUGH = 0.5
 """Pixels by which a corner may miss that of a true rectangle."""
 
@@ -37,19 +39,22 @@ def read(layout: Layout, path: Path, hints: Hints) -> Read:
         names = [home.name.removesuffix(".zip") for home in sets]
         sequences = hints.sequences(names, lambda place: video_in(Path(homes[place]), None) if homes else None)
         for targets, (name, video_file) in zip(sets.values(), sequences, strict=True):
-            tables = {}
+            with blaming(str(next(iter(targets.values())))):
+                known = hints.video(video_file, 1) if video_file else hints.known_video(name)
+            tables, frames = {}, {}
             for file in targets.values():
                 with blaming(str(file)):
-                    tables[file] = table_of(files.text(file))
+                    tables[file] = table_of(text := files.text(file))
+                    frames[file] = _frames(tables[file], text, known.frame_count if known else None)
+            lengths = {file: int(own.max(initial=-1)) + 1 for file, own in frames.items()}
             with blaming(str(file)):
-                video = hints.video(video_file, max(1, *(len(table.values) for table in tables.values())))
+                video = known if known and video_file else hints.video(None, max(1, *lengths.values()))
             tracks = []
             for number, file in targets.items():
                 with blaming(str(file)):
-                    _check_length(tables[file], video.frame_count)
-                    if keyframes := _keyframes(tables[file], layout):
+                    if keyframes := _keyframes(tables[file], frames[file], layout, video):
                         tracks.append(Track(f"id{number}", keyframes, who=target_name(number)))
-                if (count := len(tables[file].values)) < video.frame_count:
+                if (count := lengths[file]) < video.frame_count:
                     result.notes.append(f"{name}: {file.name} is taken for frames 1 to {count} of {video.frame_count}")
             result.sources.append(Source(Annotation(name, video, tuple(tracks)), video_file=video_file))
     return result
@@ -57,7 +62,7 @@ def read(layout: Layout, path: Path, hints: Hints) -> Read:
 
 def table_of(text: str) -> Table:
     """A frame without a box gets a row of zeros. Files mark one with NaNs or, in VOT's results, with a lone code."""
-    text = re.sub(r"(?i)\bnan\b", "0", text)
+    text = _NAN_ROW.sub(lambda row: row[0].lower().replace("nan", "0"), text)
     if row := re.search(r'(?m)^[ \t"]*-?[\d.]+(?:[ \t,;|"]+-?[\d.]+){3,}[ \t"]*(?=[,;\r]*$)', text):
         zeros = re.sub(r"\d", "0", row[0])
         text = re.sub(r'(?m)^[ \t"]*[012][ \t,;"]*(?=\r|$)', zeros, text)
@@ -67,15 +72,31 @@ def table_of(text: str) -> Table:
     return table
 
 
-def _check_length(table: Table, frame_count: int) -> None:
-    if len(table.values) > frame_count:
-        raise PacerError(f"line {table.lines[frame_count]}: frame {frame_count + 1} is past the last, {frame_count}")
-    gaps = table.lines[:-1][np.diff(table.lines) > 1]
-    if len(gaps) and table.lines[-1] - table.lines[0] + 1 == frame_count:
-        raise PacerError(f"line {gaps[0] + 1}: an empty row seems to stand for a frame; write 0,0,0,0 or NaNs there")
+def _frames(table: Table, text: str, frame_count: int | None) -> Ints:
+    """(rows,) from 0. An empty row is either a frame without the target or mere spacing, and the video tells which."""
+    packed = np.arange(len(table.values))
+    if not len(packed) or len(packed) == frame_count:
+        return packed
+    empty = np.flatnonzero([not line.strip(' \t,;|"') for line in text.splitlines()]) + 1
+    if np.count_nonzero(empty < table.lines[0]) < table.lines[0] - 1:  # Those around a title are spacing.
+        empty = empty[empty > table.lines[0]]
+    spread = packed + np.searchsorted(empty, table.lines)
+    if frame_count and spread[-1] < frame_count <= len(packed) + len(empty):
+        return spread
+    double_spaced = len(packed) > 2 and (np.diff(spread) == 2).all()
+    marks_absence = not table.values.any(axis=1).all()
+    if spread[-1] > packed[-1] and not (double_spaced or marks_absence):
+        raise PacerError(
+            f"line {empty[0]}: an empty row may stand for a frame; if so write 0,0,0,0 or NaNs there, else delete it"
+        )
+    return packed
 
 
-def _keyframes(table: Table, layout: Layout) -> Keyframes | None:
+def _keyframes(table: Table, frames: Ints, layout: Layout, video: Video) -> Keyframes | None:
+    if len(past := np.flatnonzero(frames >= video.frame_count)):
+        raise PacerError(
+            f"line {table.lines[past[0]]}: frame {frames[past[0]] + 1} is past the last, {video.frame_count}"
+        )
     if table.values.shape[1] == 8:
         xywh, rotation = _from_corners(table.values.reshape(-1, 4, 2))
     elif len(table.values):
@@ -85,10 +106,12 @@ def _keyframes(table: Table, layout: Layout) -> Keyframes | None:
         check_sides(Table(xywh, table.lines, []), 2)
     else:
         return None
-    if not len(frames := np.flatnonzero(xywh[:, 2:].any(axis=1))):
+    if not (shown := xywh[:, 2:].any(axis=1)).any():
         return None
-    xywh = xywh[frames] - (layout.origin, layout.origin, 0, 0)
-    return Keyframes.on_frames(frames, xywh, None if rotation is None else rotation[frames])
+    if rotation is None:
+        check_no_corners(table, xywh[shown], np.zeros(shown.sum()), video.size_wh)
+    xywh = xywh[shown] - (layout.origin, layout.origin, 0, 0)
+    return Keyframes.on_frames(frames[shown], xywh, None if rotation is None else rotation[shown])
 
 
 def _from_corners(corners_xy: Floats) -> tuple[Floats, Floats]:

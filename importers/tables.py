@@ -13,6 +13,7 @@ from tracks.errors import PacerError
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]\s*-?\d)")
 """Not a spreadsheet's #N/A, #REF! or ####, which stand in a row that must not be passed over."""
+_LABEL_HEADING = re.compile("(class|category|object)?(name|label|type)|class|category")
 _LONGEST_ROW = 2000
 _LARGEST = 1e15
 """Up to here a float holds every whole number."""
@@ -26,6 +27,8 @@ class Table:
     """(rows,) each row's line in the file, from 1."""
     header: list[str]
     """The cells of the line above the first row, in lower case."""
+    labels: Sequence[str] = ()
+    """(rows,) of a column of class names, which is in neither `values` nor `header`."""
 
     @property
     def headings(self) -> list[str]:
@@ -67,15 +70,32 @@ def read_table(text: str, columns: Sequence[str] = ()) -> Table:
     # Beside a point, a comma would be grouping thousands, so there it is left to be refused.
     if separator != "," and any("," in row for row in rows) and not any("." in row for row in rows):
         rows = [row.replace(",", ".") for row in rows]
+    above = lines[filled[first - 1]].lower() if first else ""
+    header = _cells(above, separator if separator and separator in above else _separator(above))
+    labels = _take_labels(header, rows, separator)
     try:
         values = np.loadtxt(rows, delimiter=separator, quotechar='"', ndmin=2)
     except ValueError as error:
         raise PacerError(_first_fault(rows, numbers, separator) or str(error)) from error
-    header = _cells(lines[filled[first - 1]].lower(), separator) if first else []
-    table = Table(values, numbers, header)
+    table = Table(values, numbers, header, labels)
     for column, usable in enumerate((np.abs(values) <= _LARGEST).T):
         table.refuse(~usable, column, f"{{}} in column {column + 1} is not a usable number")
     return table
+
+
+def _take_labels(header: list[str], rows: list[str], separator: str | None) -> list[str]:
+    """Removes a column of class names from the header and the rows, and returns it."""
+    cells = _cells(rows[0], separator)
+    for place, (heading, cell) in enumerate(zip(reversed(header), reversed(cells), strict=False), 1):
+        if _LABEL_HEADING.fullmatch(_plain(heading)) and not _NUMBER.fullmatch(cell):
+            del header[-place]
+            column, labels = len(cells) - place, []
+            for index, row in enumerate(rows):
+                own = _cells(row, separator)
+                labels.append("".join(own[column : column + 1]))
+                rows[index] = (separator or " ").join(own[:column] + own[column + 1 :])
+            return labels
+    return []
 
 
 def _plain(heading: str) -> str:
@@ -85,7 +105,7 @@ def _plain(heading: str) -> str:
 def _is_row(line: str) -> bool:
     """Mostly numbers, so that a row with a bad cell is refused and not taken for a title."""
     cells = re.split(r'[\s,;|"]+', line[:_LONGEST_ROW].strip('"'))
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > max(len(cells) / 2, 2)
+    return sum(bool(_NUMBER.fullmatch(cell)) or cell.lower() == "nan" for cell in cells) > max(len(cells) / 2, 2)
 
 
 def _separator(row: str) -> str | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from importers.boxes import check_header, check_rows, check_within, pieces
+from importers.boxes import check_header, check_no_corners, check_rows, check_within, pieces
 from importers.files import open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
@@ -30,9 +30,13 @@ def read(path: Path, hints: Hints) -> Read:
         for file, (name, video_file) in zip(listed, sequences, strict=True):
             with blaming(str(file)):
                 table = _table(files.text(file))
-                video = hints.video(video_file, check_rows(table))
-                check_within(table, video.frame_count)
-                result.sources.append(Source(Annotation(name, video, _tracks(table)), video_file=video_file))
+                first = int(table.values[:, Column.FRAME].all())
+                video = hints.video(video_file, check_rows(table, first))
+                check_within(table, video.frame_count, first=first)
+                check_no_corners(table, table.values[:, BOX], table.values[:, Column.ID], video.size_wh)
+                result.sources.append(Source(Annotation(name, video, _tracks(table, first)), video_file=video_file))
+            if not first:
+                result.notes.append(f"{name}: its frames are taken to count from 0")
     return result
 
 
@@ -54,11 +58,11 @@ def _table(text: str) -> Table:
     return table
 
 
-def _tracks(table: Table) -> tuple[Track, ...]:
+def _tracks(table: Table, first_frame: int) -> tuple[Track, ...]:
     """A target that changes its category, as a pedestrian who sits down does, is a track for each."""
     order, runs = pieces(table, cut_at=CATEGORY)
     values = table.values[order]
-    frames = values[:, Column.FRAME].astype(np.int64) - 1
+    frames = values[:, Column.FRAME].astype(np.int64) - first_frame
     readings = {Reading.FLAG if np.isin(values[:, SCORE], (0, 1)).all() else Reading.CONFIDENCE: values[:, SCORE]}
     if (values[:, TRUNCATION:] != ABSENT).any():
         readings[Reading.TRUNCATION] = values[:, TRUNCATION]
