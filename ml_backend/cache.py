@@ -53,7 +53,7 @@ class Cache:
         """None if it is missing or damaged."""
         path = self.folder / name
         with suppress(FileNotFoundError):
-            if (file := path.stat()).st_mtime == _seal(file.st_size):
+            if is_sealed(file := path.stat()):
                 _stamp(path, file.st_size)
                 return path
         return None
@@ -97,6 +97,11 @@ class Cache:
             if size and _evict(name):
                 total -= size
         return limit // _SLACK
+
+
+def is_sealed(file: os.stat_result) -> bool:
+    """Whether it is a cached file, as it was written."""
+    return file.st_mtime == _seal(file.st_size)
 
 
 def _seal(size: int) -> int:

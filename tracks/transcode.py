@@ -55,8 +55,12 @@ def _plays(path: Path) -> bool:
     with open_video(path) as (container, stream):
         sounds = (sound.codec_context for sound in container.streams.audio)  # None where there is no decoder.
         stated = container.duration
+        # In MP4 a stream that is switched off stays dark, unless all are.
+        streams = (*container.streams.video, *container.streams.audio)
+        enabled = [each.index for each in streams if each.disposition & av.stream.Disposition.default]
         decodes = (
             family in container.format.name.split(",")
+            and (family != "mov" or not enabled or stream.index in enabled)
             and stream.codec_context is not None
             and stream.codec_context.codec.canonical_name in video_codecs
             and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")

@@ -13,6 +13,7 @@ import numpy as np
 from ml_backend.analysis.chunk import Chunk, ChunkMaker, small_size
 from ml_backend.analysis.clip import Clip
 from ml_backend.cache import Cache, digest
+from ml_backend.checksums import file_checksum
 from ml_backend.models.detections import Detector
 from ml_backend.models.network import WORKERS
 from ml_backend.models.weights import Weights
@@ -23,7 +24,7 @@ from tracks.pictures import decode
 from tracks.track import Span
 from tracks.video import Video
 
-_FORMAT = 1
+_FORMAT = 2
 _CHUNK_FRAMES = 30
 _DETECTIONS_PER_SECOND = 6
 
@@ -47,7 +48,7 @@ class Footage:
         self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 10)
         weights = Weights(settings.detector, settings.weights_folder)
         self._name = digest(
-            _FORMAT, _fingerprint(path), video.frame_count, weights.digest, self._detector_size, self._stride
+            _FORMAT, file_checksum(path), weights.digest, self._detector_size, self._stride
         )
 
     def share(self, span: Span) -> float:
@@ -113,13 +114,6 @@ class Footage:
             return chunk if check == _check(chunk) else None
         except (OSError, ValueError, EOFError, LookupError):
             return None
-
-
-def _fingerprint(path: Path) -> list[int]:
-    """Tells videos apart by their content, so that a download made again finds its analysis."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        return [size, *(zlib.crc32(file.read(8192)) for part in range(16) if file.seek(size * part // 16) >= 0)]
 
 
 def _check(chunk: Chunk) -> int:

@@ -1,6 +1,5 @@
 """Analyses kept in the cache, so that other labels, thresholds or filters need no second pass over the video."""
 
-import hashlib
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,18 +9,18 @@ import numpy as np
 
 from ml_backend.analysis.result import Analysis
 from ml_backend.cache import Cache, digest
+from ml_backend.checksums import file_checksum
 from ml_backend.models.detections import Detections
 from tracks.video import Video
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise it when the scan would give something else."""
 _ARRAYS = ("frames", "camera_steps", "cuts", "samples", "embedded", "embeddings")
 
 
 def kept_analysis(cache: Cache, path: Path, video: Video, recipe: object, scan: Callable[[], Analysis]) -> Analysis:
     """`recipe` is all that the scan depends on beside the file's content."""
-    with path.open("rb") as file:
-        name = digest(_FORMAT, hashlib.file_digest(file, "sha256").hexdigest(), recipe) + ".analysis"
+    name = digest(_FORMAT, file_checksum(path), recipe) + ".analysis"
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         if found := cache.find(name):
             with np.load(found) as stored:

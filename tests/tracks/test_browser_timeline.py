@@ -76,8 +76,9 @@ AS_THEY_ARE = {
     "240 a second": clip("a.mp4", fps=240),
     "1000 a second": clip("a.mp4", fps=1000),
     "variable rate": clip("a.mp4", times_ms=[0, 33, 67, 200, 233, *range(600, 980, 20)]),
-    "cut before a keyframe": copy("a.mp4", GROUPS, since=0.4, shift=-0.1),
+    "cut before a keyframe": copy("a.mp4", GROUPS, since=0.39, shift=-0.1),
     "cut by an edit list": copy("a.mp4", GROUPS, shift=-0.2),
+    "cut inside a group": copy("a.mp4", GROUPS, since=0.1),
     "fragments": clip("a.mp4", container_options={"movflags": "frag_keyframe+empty_moov"}),
     "no edit list": clip("a.mp4", container_options={"use_editlist": "0"}),
     "late webm": clip("a.webm", codec="libvpx", fps=25, times_ms=late(500)),
@@ -90,7 +91,6 @@ AS_THEY_ARE = {
     "tall pixels, turned": clip("a.mp4", 3, pixel_aspect="3/4", rotation=90),
     "two films": copy("a.mp4", clip("one.mp4", size_wh=(96, 48)), clip("two.mp4")),
     "first film disabled": copy("a.mp4", clip("one.mp4", size_wh=(96, 48)), clip("two.mp4"), dispositions=[0, DEFAULT]),
-    "still before the film": copy("a.mp4", clip("one.mp4", 1, codec="mpeg4"), clip("two.mp4", size_wh=(96, 48))),
     **{
         f"turned by {degrees}{', mirrored' * mirrored}": clip("a.mp4", 2, rotation=degrees, mirrored=mirrored)
         for degrees in (0, 90, 180, 270)
@@ -105,6 +105,7 @@ TO_CONVERT = {
     "joined webm": joined("a.webm", *(clip(name, 12, codec="libvpx") for name in ("one.webm", "two.webm"))),
     "preview before the film": copy("a.mkv", clip("one.mp4", 3), clip("two.mp4")),
     "preview before the film, broadcast": copy("a.ts", clip("one.mp4", 3), clip("two.mp4")),
+    "still before the film": copy("a.mp4", clip("one.mp4", 1, codec="mpeg4"), clip("two.mp4", size_wh=(96, 48))),
     "mirrored": clip("a.mov", rotation=90, mirrored=True),
 }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ml_backend.analysis.footage import Footage
+from ml_backend.checksums import file_stamp
 from ml_backend.settings import Settings
 from ml_backend.store.crashes import Crashes
 from ml_backend.workflows.prelabelling.delivery import Delivery, Order
@@ -79,8 +80,7 @@ class Library:
     def footage(self, order: Order) -> Footage:
         """Blocks for a download."""
         path = self.delivery.fetch(order)
-        file = path.stat()
-        return _footage(self.settings, path, file.st_size, file.st_mtime_ns)
+        return _footage(self.settings, path, file_stamp(path))
 
     def footage_soon(self, order: Order) -> Footage:
         """Raises `NotReadyError` if it takes long."""
@@ -88,9 +88,9 @@ class Library:
 
 
 @lru_cache(maxsize=64)
-def _footage(settings: Settings, path: Path, size: int, changed: int) -> Footage:
+def _footage(settings: Settings, path: Path, stamp: tuple[int, ...]) -> Footage:
     """Probing reads the whole file."""
-    with Crashes(settings).watching("probe", path, size, changed):
+    with Crashes(settings).watching("probe", path, stamp):
         return Footage(settings, path, probe(path))
 
 
