@@ -27,6 +27,9 @@ from tracks.video import Video
 _FORMAT = 2
 _CHUNK_FRAMES = 30
 _DETECTIONS_PER_SECOND = 6
+_BYTES_A_FRAME = 600_000
+"""At most."""
+CACHE_TOO_SMALL = "the cache cannot hold the analysis of this track's frames: raise PACER_CACHE_GB"
 
 
 class NotAnalysedError(Exception):
@@ -47,9 +50,16 @@ class Footage:
         # Every frame would cost twice as much as every second one and, even at 7 frames a second, gain nothing.
         self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 10)
         weights = Weights(settings.detector, settings.weights_folder)
-        self._name = digest(
-            _FORMAT, file_checksum(path), weights.digest, self._detector_size, self._stride
-        )
+        self._name = digest(_FORMAT, file_checksum(path), weights.digest, self._detector_size, self._stride)
+
+    @property
+    def reach(self) -> int:
+        """The most frames to ask for beyond one end of a track.
+
+        A press reads this far both ways, and has as much again analysed for the next. Were that more than the cache
+        holds, each part would evict another before it is used.
+        """
+        return max(self._cache.limit // _BYTES_A_FRAME // 6, _CHUNK_FRAMES)
 
     def share(self, span: Span) -> float:
         """How much of these frames is analysed, from 0 to 1."""
@@ -84,7 +94,7 @@ class Footage:
         if len(chunks) < len(numbers):
             largest = max((sum(array.nbytes for array in chunk.values()) for chunk in chunks.values()), default=0)
             if largest * len(numbers) > self._cache.limit:
-                raise PacerError("the cache cannot hold the analysis of this track's frames: raise PACER_CACHE_GB")
+                raise PacerError(CACHE_TOO_SMALL)
             raise NotAnalysedError(needed, len(chunks) / len(numbers))
         extra = self._numbers(wished or needed)
         for side in (range(numbers[0] - 1, extra[0] - 1, -1), range(numbers[-1] + 1, extra[-1] + 1)):

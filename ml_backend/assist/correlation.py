@@ -93,13 +93,15 @@ class Follower:
         lesson = stride * max(round(_LESSON_SECONDS * self._clip.fps / stride), 1)
         rate = 1 - math.exp(-lesson / self._clip.fps / _MEMORY_SECONDS)
         velocity, flow_leads, usual, scale = 0j, True, 0.6, 1.0
+        seconds = self._clip.seconds(frames).tolist()
         for start in range(0, len(frames) - 1, stride):
             count = min(stride, len(frames) - 1 - start)
             frame, size = frames[start + count], size_at[start + count] * scale
             flowed = [centre]
             for at in frames[start : start + count]:
                 flowed.append(flowed[-1] + self._clip.shift(at, frames.step, flowed[-1], size.real, size.imag))
-            coasted = [centre + velocity * passed for passed in range(count + 1)]
+            elapsed = [second - seconds[start] for second in seconds[start : start + count + 1]]
+            coasted = [centre + velocity * passed for passed in elapsed]
 
             if start % lesson == 0:
                 for known, new in zip((numerator, energy), _learn(match), strict=True):
@@ -120,9 +122,9 @@ class Follower:
             flow_leads = abs(match.centre - flowed[-1]) <= max(cell, abs(match.centre - coasted[-1]))
             path = flowed if flow_leads else coasted
             for passed in range(1, count + 1):
-                point = path[passed] + (match.centre - path[-1]) * passed / count
+                point = path[passed] + (match.centre - path[-1]) * elapsed[passed] / elapsed[-1]
                 yield Step(point, size_at[start + passed] * scale, match.strength)
-            velocity += ((match.centre - centre) / count - velocity) / 2
+            velocity += ((match.centre - centre) / elapsed[-1] - velocity) / 2
             centre, usual = match.centre, usual + 0.3 * (match.strength - usual)
 
     def likeness(self, frame: int, centre: complex, size: complex) -> float:

@@ -62,7 +62,8 @@ class Guide:
         rotation = drawn.rotations(frames)
         xywh = _turned_boxes(solution.xyxy[found], drawn.boxes(frames), rotation) / self._pixels
         grown = {-1: pictures[0] - solution.frames[0], 1: solution.frames[-1] - pictures[-1]}
-        unfinished = frozenset(step for step in grown if solution.unfinished and grown[step] >= _LONG_GROWTH)
+        far = min(_LONG_GROWTH, self.footage.reach * 9 // 10)
+        unfinished = frozenset(step for step in grown if solution.unfinished and grown[step] >= far)
         return Followed(Keyframes.on_frames(frames, xywh, rotation), solution.doubt[found], unfinished)
 
     def snap(self, key: Key) -> Key:

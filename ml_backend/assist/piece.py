@@ -74,7 +74,7 @@ class Piece:
         Detections win if they show the target on most frames. Else the pictures win if the walks from both ends agree.
         Where they do not, the target is taken to move steadily if others stand in front of it.
         """
-        line = np.linspace(self._anchors.xyxy[row], self._anchors.xyxy[row + 1], len(frames))
+        line = self._clip.line(frames, self._anchors.xyxy[row], self._anchors.xyxy[row + 1])
         if len(frames) < 3:
             return Fit(line, np.zeros(len(frames)))
         if self._keep_size:

@@ -1,6 +1,5 @@
 """Bending a guide towards measured boxes, as far as smooth motion and the measurements' noise allow."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,14 +37,15 @@ def to_boxes(state: Floats) -> Floats:
 
 
 def bend(
-    guide: Floats, pinned: list[int], rows: Ints, xyxy: Floats, weights: Floats, spread: Spread, fps: float
+    guide: Floats, pinned: list[int], rows: Ints, xyxy: Floats, weights: Floats, spread: Spread, fps: float | Floats
 ) -> Floats:
     """The (N, 4) guide, unchanged on the pinned rows. `xyxy` are measured on `rows`, with (M, 4) or (M, 1) weights.
+    `fps` is one rate, or (N - 1,) one for each step.
 
     The unknowns are each frame's offset from the guide and the measurements' bias, side by side, which makes the least
     squares problem banded. A person's keyframe thus corrects the detector's boxes for about a second around it.
     """
-    count, step = len(guide), 1 / fps
+    count = len(guide)
     if count < 3 or not len(rows):
         return guide
     state = to_state(guide)
@@ -54,16 +54,22 @@ def bend(
 
     prior = np.zeros((5, 4, count, 2))  # Diagonal, coordinate, frame, and offset or bias.
     offset, bias = prior[..., 0], prior[..., 1]
-    for stencil, deviation, power in (((-1, 1), spread.speed, 1), ((1, -2, 1), spread.acceleration, 3)):
+    rate = np.broadcast_to(fps, count - 1)
+    step = 1 / rate
+    for stencil, deviation, seconds in (
+        ((-rate, rate), spread.speed, rate),
+        ((rate[:-1], -rate[:-1] - rate[1:], rate[1:]), spread.acceleration, (step[:-1] + step[1:]) / 2),
+    ):
         for first, second in zip(*np.triu_indices(len(stencil)), strict=True):
-            weight = stencil[first] * stencil[second] / (deviation[:, None] ** 2 * step**power)
+            weight = stencil[first] * stencil[second] / (deviation[:, None] ** 2 * seconds)
             offset[2 * (second - first), :, first : first + count - len(stencil) + 1] += weight
     offset[0] += 1e-3
     offset[0][:, pinned] += 1e8
-    memory = math.exp(-step / _BIAS_SECONDS)
+    memory = np.exp(-step / _BIAS_SECONDS)
     precision = 1 / (spread.bias[:, None] ** 2 * (1 - memory**2))
-    bias[0] = precision * (1 + memory**2)
-    bias[0][:, [0, -1]] = precision
+    bias[0][:, 0] = 1 / spread.bias**2
+    bias[0][:, :-1] += precision * memory**2
+    bias[0][:, 1:] += precision
     bias[2, :, :-1] = -precision * memory
 
     trust = full = weights.T / spread.noise[:, None] ** 2

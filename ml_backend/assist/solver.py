@@ -43,7 +43,7 @@ def solve(footage: Footage, hints: Hints, within: Span | None = None) -> Solutio
     tables = [_table(drawn)] if drawn else []
     unfinished = False
     for run in _runs(keys, end):
-        wanted, least = run.widened(_REACH, within), run.widened(_LEAST_REACH, within)
+        wanted, least = run.widened(_REACH, within), run.widened(min(_LEAST_REACH, footage.reach), within)
         if wanted.first > wanted.last:
             continue
         keyed = Span(int(run.frames[0]), int(run.frames[-1]))

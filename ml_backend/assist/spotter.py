@@ -75,7 +75,8 @@ class Spotter:
         fps, guide = self._clip.fps, np.tile(xyxy, (len(frames), 1))
         seen = self._chain(frames, guide, closed=False)
         if len(seen.rows) > 1:  # Once more, now that the size along the way is known.
-            known = self._smoothed(frames, np.linspace(xyxy, seen.xyxy[-1], seen.rows[-1] + 1), seen, [0]).xyxy
+            line = self._clip.line(frames[: seen.rows[-1] + 1], xyxy, seen.xyxy[-1])
+            known = self._smoothed(frames, line, seen, [0]).xyxy
             seen = self._chain(frames, known[np.minimum(np.arange(len(frames)), len(known) - 1)], closed=False)
         # Whoever appears where the target left the picture is another.
         left = np.flatnonzero(self._leaves(seen.found["xyxy"])[:-1] & (np.diff(seen.rows) > _GONE_SECONDS * fps))
@@ -83,7 +84,7 @@ class Spotter:
         if not len(seen.rows):
             return None
         count = seen.rows[-1] + 1 if len(frames) - seen.rows[-1] > _GONE_SECONDS * fps else len(frames)
-        fit = self._smoothed(frames, np.linspace(xyxy, seen.xyxy[-1], count), seen, [0])
+        fit = self._smoothed(frames, self._clip.line(frames[:count], xyxy, seen.xyxy[-1]), seen, [0])
         detected, explained = self._explained(frames[:count], fit.xyxy, seen)
         lasts = count >= min(_SHORTEST_GROWTH_SECONDS * fps, len(frames)) or self._leaves(seen.found["xyxy"][-1])
         return fit if lasts and (detected + explained) / 2 >= _LEAST_EXPLAINED else None
@@ -105,7 +106,8 @@ class Spotter:
         seen = seen[order[overlaps[order] > 0.5]]
         error = np.full(4, self._style_error)
         spread = Spread(speed=np.full(4, 0.15), acceleration=np.full(4, 5.0), noise=error, bias=error)
-        return Fit(bend(guide, pinned, seen.rows, seen.xyxy, np.sqrt(seen.weights), spread, self._clip.fps), fit.error)
+        rates = 1 / np.diff(self._clip.seconds(frames))
+        return Fit(bend(guide, pinned, seen.rows, seen.xyxy, np.sqrt(seen.weights), spread, rates), fit.error)
 
     def _learn_style(self, frames: Ints, xyxy: Floats) -> None:
         clip = self._clip
@@ -163,7 +165,7 @@ class Spotter:
         rows = np.concatenate([[0], seen.rows[likely], [last] * closed]).astype(int)
         states = np.vstack([ends[0], states[likely], ends[1 : 1 + closed]])
         states[:, :2] -= self._clip.drift(frames, centres(guide))[rows]
-        seconds = np.concatenate([[-1e-3], seen.rows[likely], [last + 1e-3] * closed]) / fps
+        seconds = self._clip.seconds(frames)[rows] + np.concatenate([[-1e-5], 0 * likely, [1e-5] * closed])
         return seen[likely[best_chain(seconds, states, np.concatenate([[0], gains[likely], [0]]), closed) - 1]]
 
     def _smoothed(self, frames: range, line: Floats, seen: Sightings, pinned: list[int]) -> Fit:
@@ -172,7 +174,7 @@ class Spotter:
         known = np.concatenate([[-0.1], seen.rows, [len(line) - 0.9]])
         points = centres(np.vstack([line[0], seen.xyxy, line[-1]]))
         drift = self._clip.drift(frames, np.column_stack([np.interp(rows, known, column) for column in points.T]))
-        guide = line + np.tile(drift - np.linspace(0, drift[-1], len(line)), 2)
+        guide = line + np.tile(drift - self._clip.line(frames, drift[0], drift[-1]), 2)
 
         # A target that comes closer changes faster in every way, and a small one is measured worse.
         size = np.maximum(sizes(line), 0.5)
@@ -181,7 +183,7 @@ class Spotter:
         spread = replace(
             _STEADY, speed=_STEADY.speed + nearing, acceleration=_STEADY.acceleration + nearing, noise=noise
         )
-        xyxy = bend(guide, pinned, seen.rows, seen.xyxy, seen.weights, spread, fps)
+        xyxy = bend(guide, pinned, seen.rows, seen.xyxy, seen.weights, spread, 1 / np.diff(self._clip.seconds(frames)))
 
         overlaps = iou(seen.xyxy, xyxy[seen.rows])
         clear = np.concatenate([rows[pinned], seen.rows[(overlaps > 0.6) & (seen.found["hidden"] < 0.5)]])

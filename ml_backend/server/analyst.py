@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from label_configs.roles import Roles
-from ml_backend.analysis.footage import Footage
+from ml_backend.analysis.footage import CACHE_TOO_SMALL, Footage
 from ml_backend.cache import in_use
 from ml_backend.server.reports import Reports
 from ml_backend.server.scheduler import Rank, Scheduler
@@ -32,6 +32,8 @@ _AHEAD_BYTES = 12_000_000
 _UPCOMING_TASKS = 3
 _MOST_WISHES = 64
 """Of each rank. The last in line are dropped."""
+_MOST_REPEATS = 3
+"""How often the same frames are analysed for presses of which none succeeds. Then the cache is taken to evict them."""
 _FRAMES_A_SECOND = 100
 """About as many are analysed."""
 _ROUND_SECONDS, _SHARED_SECONDS = 10.0, 2.0
@@ -67,6 +69,7 @@ class Analyst:
         self._wishes: list[_Wish] = []
         self._foreseen: deque[Hashable] = deque(maxlen=1000)
         self._faults = WeakKeyDictionary[Footage, str]()
+        self._repeats = WeakKeyDictionary[Footage, Counter[Span]]()
         self._pressed = self._rested = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -90,15 +93,26 @@ class Analyst:
         """Analyse these frames before all else. Raises what ended the last try, if that failed."""
         if fault := self._faults.pop(footage, None):
             raise PacerError(fault)
+        if max(list(self._repeats.get(footage, Counter()).values()), default=0) >= _MOST_REPEATS:
+            self._repeats.pop(footage, None)
+            raise PacerError(CACHE_TOO_SMALL)
+
+        def steps() -> Generator[None]:
+            with closing(self._analyse(footage, span)) as chunks:
+                for done in chunks:
+                    self._repeats.setdefault(footage, Counter())[done] += 1
+                    yield
+
         # By when it could be done. Were the newest first, people who press again and again would all wait for the last.
         due = time.monotonic() + (span.last - span.first) / _FRAMES_A_SECOND
-        self._add(_Wish((footage, span), Rank.AWAITED, partial(self._analyse, footage, span), due))
+        self._add(_Wish((footage, span), Rank.AWAITED, steps, due))
 
     def prepare(self, footage: Footage, span: Span) -> None:
         """Someone works on these frames, and will go on nearby."""
+        self._repeats.pop(footage, None)
         # Rounded, so that the presses on one track make one wish.
         first, last = (frame // 300 * 300 for frame in span)
-        if self._ahead:
+        if self._ahead and last - first <= 2 * footage.reach:
             for side in (Span(first - self._ahead // 4, first), Span(first, last + self._ahead // 2)):
                 self._add(_Wish((footage, side), Rank.OPENED, partial(self._analyse, footage, side)))
 
@@ -121,7 +135,7 @@ class Analyst:
             self._add(_Wish((project, after), Rank.BACKGROUND, steps))
 
     def _is_assisted(self, roles: Roles) -> bool:
-        return bool(self._ahead and roles.is_video and (roles.action or roles.command))
+        return bool(self._ahead) and any(view.is_video and (view.action or view.command) for view in roles.views)
 
     def _is_news(self, key: Hashable) -> bool:
         with self._changed:
