@@ -18,11 +18,27 @@ from tracks.video import Video
 
 _TICK = 0.002
 """Seconds. The editor rounds a seek to this, then goes one tick further."""
+_FASTEST_STRETCH = 240
+"""Frames a second. Pictures that follow each other more closely arrived in a burst."""
 
 
 def seek_times(editor_frames: Ints, rate: float) -> Floats:
     """The seconds to which the editor seeks for these frames."""
     return np.floor(editor_frames / rate / _TICK + 0.5) * _TICK + _TICK
+
+
+def editor_rate(video: Video) -> float:
+    """The frames a second at which the editor should step through a video.
+
+    Where the rate varies, steps at its mean would pass over pictures. So it is the rate of the fast stretches: those
+    that a quarter of the pictures keep up with. The editor would read a rate below 1 as seconds a frame.
+    """
+    if len(steps := np.diff(video.times)):
+        quick = np.quantile(steps, 0.25, method="lower")
+        fast = min(1 / steps[np.abs(steps / quick - 1) < 0.2].mean(), _FASTEST_STRETCH)
+        if fast > 1.02 * video.fps:
+            return max(float(np.ceil(fast - 0.05)), 1.0)
+    return max(video.fps, 1.0)
 
 
 @dataclass(frozen=True, eq=False)

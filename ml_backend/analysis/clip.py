@@ -10,9 +10,6 @@ from tracks.arrays import Floats, Ints, Picture
 from tracks.track import Span
 from tracks.video import Video
 
-_FASTEST = 60
-"""Frames a second. A higher rate is chosen for motion that is faster than everyday motion, so it counts as slowed."""
-
 
 class Clip:
     """Frames count from the video's start. Everything is in pixels of the small pictures, and points are complex."""
@@ -22,8 +19,7 @@ class Clip:
         self._pictures = [picture for chunk in chunks for picture in chunk["pictures"]]
         self._flows = [flows for chunk in chunks for flows in chunk["flows"]]
         self._cells = [cells for chunk in chunks for cells in chunk.get("cells", ())]
-        self.fps = min(video.fps, _FASTEST)
-        self._times, self._pace = video.times, video.fps / self.fps
+        self.fps, self._times = video.fps, video.times
         self.span = Span(first, first + len(self._pictures) - 1)
         self.size_wh = np.array(small_size(video.size_wh))
         self.scale: Floats = np.tile(self.size_wh / video.size_wh, 2)
@@ -36,7 +32,7 @@ class Clip:
 
     def seconds(self, frames: range) -> Floats:
         """(N,) how long after the first of these frames each comes, or before it if they run backward."""
-        steps = np.abs(np.diff(self._times[frames])) * self._pace
+        steps = np.abs(np.diff(self._times[frames]))
         # Cameras that stamp pictures as they arrive give some nearly the same time.
         return np.append(0, np.cumsum(np.maximum(steps, 0.1 / self.fps)))
 

@@ -84,7 +84,8 @@ class Spotter:
         if not len(seen.rows):
             return None
         count = seen.rows[-1] + 1 if len(frames) - seen.rows[-1] > _GONE_SECONDS * fps else len(frames)
-        fit = self._smoothed(frames, self._clip.line(frames[:count], xyxy, seen.xyxy[-1]), seen, [0])
+        end = seen.xyxy[-1] + self._clip.carry(frames[seen.rows[-1]], frames[count - 1], seen.xyxy[-1])
+        fit = self._smoothed(frames, self._clip.line(frames[:count], xyxy, end), seen, [0])
         detected, explained = self._explained(frames[:count], fit.xyxy, seen)
         lasts = count >= min(_SHORTEST_GROWTH_SECONDS * fps, len(frames)) or self._leaves(seen.found["xyxy"][-1])
         return fit if lasts and (detected + explained) / 2 >= _LEAST_EXPLAINED else None
