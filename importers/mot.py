@@ -23,6 +23,8 @@ from tracks.track import Keyframes, Reading, Steps, Track
 
 _ROLES = ("gt", "det")
 """Names of files and their folders. Any other file is a tracker's results."""
+_LEAST_HEADER = ("frame", "id", "left", "top", "width", "height")
+"""A file that ends with these headings has no boxes."""
 
 
 def read(path: Path, hints: Hints) -> Read:
@@ -37,7 +39,7 @@ def read(path: Path, hints: Hints) -> Read:
         boxes = {}
         for table in tables:
             with blaming(str(table)):
-                unnamed = read_columns(read_table(files.text(table)), table.stem, notes[table])
+                unnamed = read_columns(read_table(files.text(table), _LEAST_HEADER), table.stem, notes[table])
                 boxes[table] = with_labels(unnamed, partial(_list_beside, files, table), needed=not hints.numbers_only)
         # One tracker wrote a folder's files, though not each has a box on the first frame.
         from_zero = {table.parent for table in tables if boxes[table].from_zero}
@@ -148,7 +150,7 @@ def _tracks(boxes: Boxes, xywh: Floats, first_frame: int) -> tuple[Track, ...]:
         return Track(
             id=f"line{table.lines[rows[0]]}" if number == ABSENT else f"id{number}",
             keyframes=Keyframes.on_frames(frames[rows], xywh[rows]),
-            label=Counter(boxes.labels[row] for row in voters.tolist()).most_common(1)[0][0],
+            label=Counter(boxes.labels[row] for row in voters.tolist()).most_common(1)[0][0] or None,
             who=None if number == ABSENT else target_name(number),
             score=None if confidences is None else float(confidences[rows].mean()),
             readings={reading: Steps.of(frames[rows], values[rows]) for reading, values in boxes.readings.items()},

@@ -28,7 +28,8 @@ def with_labels(boxes: Boxes, list_beside: Callable[[str], list[str]], *, needed
     Numbers that count from 0 are dropped, so that an export gives their labels MOT's numbers. Numbers of unknown
     meaning are refused if labels are `needed`.
     """
-    others = {reading: values for reading, values in boxes.readings.items() if reading is not Reading.CLASS}
+    others = dict(boxes.readings)
+    others.pop(Reading.CLASS, None)
     if boxes.labels:
         return replace(boxes, readings=others)
     classes = boxes.readings.get(Reading.CLASS, np.full(len(boxes.table.values), ABSENT)).astype(np.int64)
@@ -61,5 +62,5 @@ def _has_mot_classes(boxes: Boxes, used: set[int]) -> bool:
     """MOT has classes only in truth, which has flags and at most nine columns, or a visibility."""
     if used <= {PEDESTRIAN} or boxes.class_heading.startswith("mot"):
         return True
-    like_results = boxes.table.values.shape[1] > len(Column) or Reading.CONFIDENCE in boxes.readings
-    return 0 not in used and (Reading.VISIBILITY in boxes.readings or not like_results)
+    flagged = Reading.FLAG in boxes.readings and boxes.table.values.shape[1] <= len(Column)
+    return 0 not in used and (flagged or Reading.VISIBILITY in boxes.readings)

@@ -27,7 +27,7 @@ _HEADINGS = {
     "width": f"{_BB}w(idth)?",
     "height": f"{_BB}h(eight)?",
     "confidence": "conf(idence)?|score|flag|notignored",
-    "class": "(coco|mot)?(class|cls|category|label)(id)?",
+    "class": "(coco|mot|object)?(class|cls|category|label)(id)?",
     "visibility": "vis(ibility)?",
     "right": f"{_BB}(right|x2|xmax|xbr)",
     "bottom": f"{_BB}(bottom|y2|ymax|ybr)",
@@ -94,6 +94,9 @@ def _by_header(table: Table, notes: list[str]) -> Boxes | None:
     values = np.column_stack([columns["frame"], columns["id"], _mot_xywh(box, form)])
     readings = _score(columns["confidence"]) if "confidence" in columns else {}
     readings |= _given(columns.get("class"), columns.get("visibility"))
+    if "visibility" in columns:
+        column = list(by_heading).index(headings["visibility"]) + first
+        table.refuse(columns["visibility"] > 1, column, "the visibility {} is no share from 0 to 1")
     if unread := [heading for heading in by_heading if heading not in (*headings.values(), "unused")]:
         notes.append(f"the columns {', '.join(unread)} are left out")
     # Programs that write corners and a frame's index, as with supervision's CSVSink, count from 0.

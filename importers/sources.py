@@ -8,7 +8,7 @@ from pathlib import Path
 from tracks.annotation import Annotation
 from tracks.errors import PacerError, naming
 from tracks.limits import check_numbers
-from tracks.names import folder_names
+from tracks.names import folder_names, may_be_upload_of
 from tracks.video import Video, probe
 
 UNKNOWN_WH, UNKNOWN_FPS = (1, 1), 1.0
@@ -33,15 +33,19 @@ class Hints:
         """The given video for each of these sequences: by name, unless there is one of each."""
         if len(names) == len(self.videos) == 1:
             return [self.videos[0]]
-        by_name = {video.stem.casefold(): video for video in self.videos}
-        for name, video in by_name.items():
-            if (count := sum(name == other.casefold() for other in names)) != 1:
+        files: list[Path | None] = [None] * len(names)
+        for video in self.videos:
+            places = [place for place, name in enumerate(names) if name.casefold() == video.stem.casefold()]
+            places = places or [place for place, name in enumerate(names) if may_be_upload_of(name, video.stem)]
+            if len(places) != 1:
                 raise PacerError(
-                    f"--video {video.name} must be named after one of the {len(names)} sequences, and it fits {count}"
+                    f"--video {video.name} must be named after one of the {len(names)} sequences, and it fits"
+                    f" {len(places)}"
                 )
-        if len(by_name) < len(self.videos):
-            raise PacerError("two files given with --video have the same name")
-        return [by_name.get(name.casefold()) for name in names]
+            if files[places[0]]:
+                raise PacerError("two files given with --video have the same name")
+            files[places[0]] = video
+        return files
 
     def sequences(self, names: list[str], beside: Callable[[int], Path | None]) -> list[tuple[str, Path | None]]:
         """For sequences that files name so: the name that each keeps, and its video, if one is given, is in the

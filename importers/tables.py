@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,9 +71,11 @@ def read_table(text: str, columns: Sequence[str] = ()) -> Table:
     # Beside a point, a comma would be grouping thousands, so there it is left to be refused.
     if separator != "," and any("," in row for row in rows) and not any("." in row for row in rows):
         rows = [row.replace(",", ".") for row in rows]
+    if separator == ";" and (line := _grouped_by_points(rows, numbers)):
+        raise PacerError(f"line {line}: a point may group thousands there; save the numbers without grouping")
     above = lines[filled[first - 1]].lower() if first else ""
     header = _cells(above, separator if separator and separator in above else _separator(above))
-    labels = _take_labels(header, rows, separator)
+    rows, header, labels = _without_text(rows, header, separator)
     try:
         values = np.loadtxt(rows, delimiter=separator, quotechar='"', ndmin=2)
     except ValueError as error:
@@ -83,19 +86,32 @@ def read_table(text: str, columns: Sequence[str] = ()) -> Table:
     return table
 
 
-def _take_labels(header: list[str], rows: list[str], separator: str | None) -> list[str]:
-    """Removes a column of class names from the header and the rows, and returns it."""
-    cells = _cells(rows[0], separator)
-    for place, (heading, cell) in enumerate(zip(reversed(header), reversed(cells), strict=False), 1):
-        if _LABEL_HEADING.fullmatch(_plain(heading)) and not _NUMBER.fullmatch(cell):
-            del header[-place]
-            column, labels = len(cells) - place, []
-            for index, row in enumerate(rows):
-                own = _cells(row, separator)
-                labels.append("".join(own[column : column + 1]))
-                rows[index] = (separator or " ").join(own[:column] + own[column + 1 :])
-            return labels
-    return []
+def _grouped_by_points(rows: list[str], numbers: Ints) -> int | None:
+    """The first line with a point, if all points stand as in 1.150."""
+    if any("." in re.sub(r"(?<![\d.])[1-9]\.\d{3}(?![\d.eE])", "", row) for row in rows):
+        return None
+    return next((int(number) for row, number in zip(rows, numbers, strict=True) if "." in row), None)
+
+
+def _without_text(rows: list[str], header: list[str], separator: str | None) -> tuple[list[str], list[str], list[str]]:
+    """The rows and header without the headed columns that hold no number, and the class names among those."""
+    first = _cells(rows[0], separator)
+    if not header or (len(first) >= len(header) and all(map(_NUMBER.fullmatch, first))):
+        return rows, header, []
+    grid = [_cells(row, separator) for row in rows]
+    width = max(map(len, grid))
+    if (unheaded := width - len(header)) not in (0, 1):  # A data frame's index has no heading.
+        return rows, header, []
+    grid = [cells + [""] * (width - len(cells)) for cells in grid]
+    texts = [place for place in range(unheaded, width) if not any(re.match(r"[-+.]?\d", row[place]) for row in grid)]
+    named = next((place for place in texts if _LABEL_HEADING.fullmatch(_plain(header[place - unheaded]))), None)
+    quote = '"' if separator else ""
+    kept = [place for place in range(width) if place not in texts]
+    return (
+        [(separator or " ").join(quote + cells[place] + quote for place in kept) for cells in grid],
+        [header[place - unheaded] for place in kept if place >= unheaded],
+        [] if named is None else [unicodedata.normalize("NFC", cells[named]) for cells in grid],
+    )
 
 
 def _plain(heading: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from importers.sources import Hints
 from tests.clips import numbered_clip
 from tests.formats.samples import boxes_of, load, rows
 from tracks.errors import PacerError
@@ -69,6 +70,7 @@ def test_other_formats_refuse_corners(imported, kind, row):
     [
         "x_min,y_min,x_max,y_max,class_id,confidence,tracker_id,class_name,frame_index\n10,20,50,90,2,0.9,7,car,2",
         "frame;track_id;label;x1;y1;x2;y2\n3;7;car;10;20;50;90",
+        'frame,id,class,x1,y1,x2,y2,remark\n3,7,car,10,20,50,90,"checked, twice"',
         ",frame,id,class,cx,cy,w,h\n0,3,7,car,30,55,40,70",
     ],
 )
@@ -109,7 +111,12 @@ def test_uavdt_has_occlusion_and_category_where_mot_has_class_and_visibility(imp
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1,1,50,30,40,20,1,4,0,1", "read it as visdrone"), ("1,1,.5,.5,.1,.2\n2,1,.5,.5,.1,.2", "shares of the picture")],
+    [
+        ("1,1,50,30,40,20,1,4,0,1", "read it as visdrone"),
+        ("1;1;50;30;40;20\n1;2;1.150;30;40;20", "line 2: a point may group thousands"),
+        ("frame,id,x,y,w,h,visibility\n1,1,50,30,40,20,80", "line 2: the visibility 80 is no share"),
+        ("1,1,.5,.5,.1,.2\n2,1,.5,.5,.1,.2", "shares of the picture"),
+    ],
 )
 def test_another_formats_columns_are_refused(imported, text, message):
     with pytest.raises(PacerError, match=message):
@@ -158,3 +165,8 @@ def test_the_videos_length_tells_whether_empty_rows_are_frames(imported, text, l
 def test_a_single_target_row_of_unknown_meaning_is_refused(imported, text, message):
     with pytest.raises(PacerError, match=message):
         imported(text, kind="otb")
+
+
+def test_a_video_is_matched_to_the_name_of_its_upload():
+    video = Path("a (1).mp4")
+    assert Hints(videos=(video,)).video_files(["b", "a_1"]) == [None, video]
