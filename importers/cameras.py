@@ -9,7 +9,8 @@ from importers.sheets import read_sheets, words
 from importers.times import duration, kilometres, moment
 from tracks.cameras import CameraRow, Recording
 from tracks.errors import PacerError
-from tracks.video import Video, open_video
+from tracks.streams import open_video
+from tracks.video import Video
 
 _COLUMNS = {
     "videos": "(video|file|clip)s?( ?name)?",
@@ -37,7 +38,7 @@ def read_cameras(path: Path) -> list[CameraRow]:
                 values = {}
                 for role, index in columns.items():
                     place = f"{path.name}: line {line}, column {sheet.header[index]!r}"
-                    if row[index].strip("-").lower() not in ("", "n/a", "na"):
+                    if row[index].strip("-").lower() not in ("", "n/a", "na", "nan"):
                         values[role] = readers.get(role, str)(row[index])
                 if values.keys() & {"videos", "camera"}:
                     rows.append(CameraRow(**values))  # type: ignore[arg-type]

@@ -9,56 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from importers.sheets import Sheet, read_sheets, summary_word, words
+from importers.result_columns import ROLES, find_roles, is_known, possible_bibs
+from importers.sheets import Sheet, read_sheets, summary_word
 from importers.sources import blaming
-from importers.splits import GUN, NET, Layout, read_splits, split_km
+from importers.splits import Layout, read_splits
 from importers.starts import FIRST_HOUR, read_starts
-from importers.times import duration, number, time_of_day
+from importers.times import number
 from tracks.errors import PacerError
 from tracks.roster import Runner, identity_key, plain
-
-_NO = "(no|nr|num|number|id)"
-_TIME = "(time|zeit|tijd|temps|tiempo|tempo)"
-_UNIT = "( (in )?(s|secs?|seconds|mins?|minutes|hms|h+ mm ss))?"
-_END = "(official|officiel|oficial|finish|final|total|overall|elapsed|race|full|cumulative)"
-_PLACES = "((overall|race) )?(overall|finish|final|total|result|race|full|chip)"
-"""Whole numbers under these names are no times."""
-_LEAST_SECONDS = 600
-
-
-def _timed(kind: str) -> str:
-    """Such as `Net`, `Chip finish time` and `Finish time (net)`."""
-    return f"(({_END}|{_TIME}) )*({kind})( ?({_END}|{_TIME}))*{_UNIT}"
-
-
-_ROLES = {
-    "bib": [
-        f"(race |runner )?bib( ?{_NO})?|no bib|(start|race|runner) ?{_NO}|stnr|startnummer|dossard|dorsal|pettorale",
-        "no|nr|num|number|nummer",
-    ],
-    "name": [
-        "(full |runner |athlete |participant )?name|naam|nombre|nome",
-        "runner|athlete|participant|competitor|teilnehmer|laufer|nom",
-    ],
-    "first": ["(first|given|fore) ?name|first|vorname|voornaam|prenom"],
-    "last": ["(last|family|sur) ?name|last|nachname|achternaam|nom|apellidos?"],
-    "race": ["(race|event|contest)( name)?|wettbewerb|strecke|course", "(display )?distance|afstand", "race id"],
-    "wave": ["(start )?wave|welle|startgruppe|start ?(block|group)", "corral"],
-    "start": [f"((wave|gun) )?start( ?{_TIME})?( of day| tod)?"],
-    "finish": [
-        _timed(NET),
-        f"({_END} )?{_END}( {_TIME})?{_UNIT}|laufzeit|({_END} )?{_TIME} {_END}{_UNIT}",
-        f"({_TIME}|result|ziel|zielzeit|endzeit|eindtijd|meta|arrivee){_UNIT}",
-        _timed(GUN),
-    ],
-}
-"""The names that a column may have for each role, the likeliest first."""
 
 
 @dataclass(frozen=True)
 class Options:
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The column for a role."""
+    """The heading for a role; empty if no column has it."""
     layout: Layout = field(default_factory=Layout)
     timed: bool = True
     """Without it, only bibs and names are read."""
@@ -73,13 +37,12 @@ class Results:
 
 def read_results(paths: Sequence[Path], options: Options) -> Results:
     """Of several files, one that names no race is a race of its own."""
-    if unknown := options.columns.keys() - _ROLES.keys():
-        raise PacerError(f"--column knows no role {min(unknown)!r}; choose from {', '.join(_ROLES)}")
-    named = {plain(name) for name in (*options.columns.values(), *options.layout.splits)}
+    if unknown := options.columns.keys() - ROLES.keys():
+        raise PacerError(f"--column knows no role {min(unknown)!r}; choose from {', '.join(ROLES)}")
+    named = {plain(name) for name in (*options.columns.values(), *options.layout.splits) if name}
 
     def known(name: str) -> bool:
-        patterns = (pattern for choices in _ROLES.values() for pattern in choices)
-        return plain(name) in named or bool(split_km(name)) or any(re.fullmatch(one, words(name)) for one in patterns)
+        return plain(name) in named or is_known(name)
 
     notes: list[str] = []
     found, lacking = [], set(named)
@@ -106,32 +69,6 @@ def _bib(cell: str) -> str:
     return bib if re.search(r"\d", bib) and not bib.endswith("!") else ""
 
 
-def _columns(sheet: Sheet, given: Mapping[str, str]) -> dict[str, int]:
-    columns = {role: index for role, name in given.items() if (index := sheet.find(name)) is not None}
-    names = [words(name) for name in sheet.header]
-
-    def suits(role: str, index: int) -> bool:
-        filled = [cell for cell in sheet.column(index) if re.search(r"\d", cell)][:50]
-        if role == "finish":
-            times = [time for cell in filled if (time := duration(cell))]
-            places = all(time.parts == 1 and time.value.is_integer() for time in times)
-            places &= names[index] != "finish" or any(time.value < _LEAST_SECONDS for time in times)
-            return bool(times) and not (places and re.fullmatch(_PLACES, names[index]))
-        return any(map(time_of_day, filled)) if role == "start" else any(sheet.column(index))
-
-    for role, choices in _ROLES.items():
-        for pattern in choices if role not in columns else ():
-            fitting = [index for index, name in enumerate(names) if re.fullmatch(pattern, name) and suits(role, index)]
-            fitting = [index for index in fitting if index not in columns.values()]
-            if role in ("bib", "name") and len({tuple(sheet.column(index)) for index in fitting}) > 1:
-                one, other = (sheet.header[index] for index in fitting[:2])
-                raise PacerError(f"columns {one!r} and {other!r} could both be the {role}; give --column {role}=NAME")
-            if fitting:
-                columns[role] = fitting[0]
-                break
-    return columns
-
-
 def _named_like_summaries(sheet: Sheet, columns: Mapping[str, int]) -> list[tuple[int, list[str]]]:
     """Sum and Mean are names too. A runner has a bib that is nobody else's or, without bibs, both parts of a name."""
     names = [columns[role] for role in ("name", "first", "last") if role in columns]
@@ -153,13 +90,20 @@ def _named_like_summaries(sheet: Sheet, columns: Mapping[str, int]) -> list[tupl
 
 
 def _runners(sheet: Sheet, options: Options, notes: list[str]) -> list[tuple[int, Runner]]:
-    columns = _columns(sheet if sheet.rows else sheet.with_rows(sheet.summaries), options.columns)
+    columns = find_roles(sheet if sheet.rows else sheet.with_rows(sheet.summaries), options.columns)
     sheet = sheet.with_rows(_named_like_summaries(sheet, columns))
-    cells = {role: sheet.column(columns.get(role)) for role in _ROLES}
+    if "bib" not in {*columns, *options.columns} and (heading := possible_bibs(sheet, columns)):
+        question = f"column {heading!r} may hold the bibs; give --column 'bib={heading}', or --column bib= for none"
+        if not columns.keys() & {"name", "first", "last"}:
+            raise PacerError(question)
+        notes.append(question)
+    cells = {role: sheet.column(columns.get(role)) for role in ROLES}
     spellings: dict[str, str] = {}
     races = [spellings.setdefault(race.casefold(), race) or sheet.title for race in cells["race"]]
     starts = read_starts(cells["start"])
-    splits = read_splits(sheet, columns, races, starts, options.layout, notes) if options.timed else None
+    splits, given = None, "finish" in options.columns
+    if options.timed:
+        splits = read_splits(sheet, columns, races, starts, options.layout, notes, finish_given=given)
     runners = []
     for row, line in enumerate(sheet.lines):
         first, last, name = (cells[role][row] for role in ("first", "last", "name"))

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -67,9 +68,11 @@ def words(header: str) -> str:
 
 
 def _csv(content: bytes, known: Known) -> list[list[str]]:
-    from bs4 import UnicodeDammit
-
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise PacerError(f'line {line} is not UTF-8 text; save the table as "CSV UTF-8" or as XLSX') from error
     if count_lines(text) > MAX_ROWS or max(map(text.count, _SEPARATORS)) > MAX_CELLS:
         raise PacerError(f"it has more than the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
 
@@ -132,7 +135,7 @@ def _joined(upper: Sequence[str], lower: Sequence[str], known: Known) -> list[st
 
 
 def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
-    cleaned = ([unguarded(" ".join(cell.split())) for cell in row] for row in grid)
+    cleaned = ([unguarded(unicodedata.normalize("NFC", " ".join(cell.split()))) for cell in row] for row in grid)
     filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
     fits = [(_known(row, known), sum(map(bool, row))) for _, row in filled[:_TITLE_ROWS]]
     if not fits or not max(fits)[0]:

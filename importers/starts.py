@@ -39,12 +39,12 @@ def are_elapsed(starts: Floats) -> bool:
     return bool(len(known) and known.min() < FIRST_HOUR and known.max() < _LATEST)
 
 
-def count_from_gun(km: Floats, seconds: Floats, late: Floats) -> bool | None:
+def count_from_gun(km: Floats, seconds: Floats, delay: Floats) -> bool | None:
     """Whether (rows, splits) times include each runner's wait for the line, which makes the first leg look slow.
 
     None if the times do not tell.
     """
-    if len(km) and (seconds[:, 0] <= late).sum() > len(late) / 10:
+    if len(km) and (seconds[:, 0] <= delay).sum() > len(delay) / 10:
         return False
     if len(km) < 2 or km[1] > _EVEN_KM:
         return None
@@ -58,5 +58,5 @@ def count_from_gun(km: Floats, seconds: Floats, late: Floats) -> bool | None:
         own = np.minimum(((slower - shared) / _RUNNER_SPREAD) ** 2, _OUTLIER).mean() * count
         return float(own + shared**2 / (_COURSE_SPREAD**2 + _RUNNER_SPREAD**2 / count))
 
-    lead = misfit(0 * late) - misfit(late)
+    lead = misfit(0 * delay) - misfit(delay)
     return None if abs(lead) < _SURE else lead > 0

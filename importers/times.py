@@ -12,7 +12,17 @@ HALF_KM = 21.0975
 MARATHON_KM = 42.195
 
 _NUMBER = r"\d{1,9}(?:[.,]\d+)?"
-_DATES = ("%Y-%m-%d", "%Y:%m:%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y")
+_BARE = re.compile(rf"{_NUMBER}(?:e[-+]?\d\d?)?", re.IGNORECASE)
+_DATES = (
+    *("%Y-%m-%d", "%Y:%m:%d", "%Y/%m/%d", "%Y.%m.%d", "%y-%m-%d"),
+    *(f"{day}{year}" for day in ("%d.%m.", "%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-") for year in ("%Y", "%y")),
+    *(f"{day} {year}" for day in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%Y", "%y")),
+)
+_MOMENT = re.compile(
+    r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?(?P<date>.{6,20}?),?(?: AT | |T)"
+    r"(?P<hour>\d\d?)(?P<rest>:\d\d[\d:.,]*) ?(?:(?P<half>[AP])\.?M\.?)?"
+    r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+)
 _PLAIN = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)")
 _PARTS = re.compile(rf"(?:(\d{{1,4}})[:.](?=\d+[:.]\d))??(\d{{1,5}}):({_NUMBER})|(\d{{1,4}})\.(\d\d)\.(\d\d(?:,\d+)?)")
 _UNITS = re.compile(
@@ -45,8 +55,8 @@ def duration(text: str) -> Written | None:
     if len(text) > 40 or not (dressed := _DRESSING.fullmatch(text)):
         return None
     days, date, core, half_day = dressed.groups()
-    if re.fullmatch(_NUMBER, core) and core == text:
-        return Written(number(core), 1)
+    if _BARE.fullmatch(text):
+        return Written(number(text), 1)
     if found := _PARTS.fullmatch(core.removesuffix("h").strip()):
         parts = [number(part) for part in found.groups() if part]
         if any(part >= 60 for part in parts[1:]):
@@ -72,13 +82,19 @@ def time_of_day(text: str) -> float | None:
 
 def moment(text: str) -> float:
     """Seconds of the epoch. Without a time zone it is this machine's."""
-    found = re.fullmatch(r"(.{8,20}?),?[ T](\d\d?):(\d\d.*)", text.strip().upper().replace(" UTC", "Z"))
     readings = set()
-    for form in _DATES if found else ():
-        with suppress(ValueError, OverflowError):
-            assert found
-            day = datetime.strptime(found[1], form).date()
-            readings.add(datetime.fromisoformat(f"{day} {found[2]:0>2}:{found[3]}").timestamp())
+    if found := _MOMENT.fullmatch(" ".join(text.upper().split())):
+        date, hour, zone = found["date"], int(found["hour"]), "Z" if found["utc"] else ""
+        if re.search("[A-Z]", date):
+            date = " ".join(re.findall(r"\d+|[A-Z]{3,}", date))
+        if found["half"] and hour <= 12:
+            hour = hour % 12 + 12 * (found["half"] == "P")
+        if found["sign"]:
+            zone = f"{found['sign']}{found['hours']:0>2}:{found['minutes'] or '00'}"
+        for form in _DATES:
+            with suppress(ValueError, OverflowError):
+                day = datetime.strptime(date, form).date()
+                readings.add(datetime.fromisoformat(f"{day} {hour:02}{found['rest']}{zone}").timestamp())
     if len(readings) != 1:
         fault = "could have the day or the month first; write it" if readings else "is not a date and time"
         raise PacerError(f"{text!r} {fault} like 2019-10-13 10:00:00+02:00")
@@ -104,7 +120,7 @@ def distance(text: str) -> float | None:
 
 def kilometres(text: str) -> float:
     """A bare number is kilometres."""
-    km = number(text) if re.fullmatch(_NUMBER, text.strip()) else None if "-" in text[:1] else distance(text)
+    km = number(text) if _BARE.fullmatch(text.strip()) else None if "-" in text[:1] else distance(text)
     if km is None:
         raise PacerError(f"{text!r} is not a distance like 27, 21.1km or 10mi")
     return km

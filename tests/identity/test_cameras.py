@@ -102,6 +102,27 @@ def test_dates(text):
     assert moment(text) == NOON
 
 
-def test_a_date_that_reads_both_ways_is_refused():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10/13/2019 12:05:00 PM",
+        "13.10.19 12:05",
+        "10/13/19 12:05 p.m.",
+        "13-10-2019 12:05",
+        "13-Oct-19 12:05",
+        "Sunday, October 13th, 2019 at 12:05\N{NARROW NO-BREAK SPACE}PM",
+    ],
+)
+def test_dates_without_a_zone_are_local(text):
+    assert moment(text) == datetime(2019, 10, 13, 12, 5).timestamp()
+
+
+def test_twelve_hour_clocks_and_short_zones():
+    assert moment("10/13/2019 12:00 AM UTC") == NOON - 12 * 3600
+    assert moment("10/13/2019 2:00 PM GMT+2") == moment("2019-10-13 17:30:00 +0530") == NOON
+
+
+@pytest.mark.parametrize("text", ["01/02/2019 12:00", "1/2/19 1:00 PM", "19-10-13 12:00"])
+def test_a_date_that_reads_both_ways_is_refused(text):
     with pytest.raises(PacerError, match="the day or the month first"):
-        moment("01/02/2019 12:00")
+        moment(text)

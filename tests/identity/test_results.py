@@ -49,7 +49,9 @@ def workbook(path, sheets):
     [
         CLEAN,
         "Spring run 2024\n\n" + CLEAN.replace(",", ";").replace("\n", "\r\n;;;;\r\n") + "Printed on Monday",
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t").encode("utf-8-sig"),
+        "bib,name,5k,10k\n7,Ada,2.5E+01,5.1e1\nF12,Bo,3.0E+01,6.25E+01",
+        "Pettorale,Nome,5 km,Tempo\n7,Ada,25:00,51:00\nF12,Bo,30:00,1:02:30",
         "HALF,10 km,NAME,km 5,Startnr.\n1:50:00,51:00,Ada,25:00,7.0\n2:15:00,1:02:30,Bo,30:00,F12",
         "bib,name,5k,10k,half\n7,Ada,25,51,110\nF12,Bo,30,62.5,135",
         "bib;name;5k;10k;half\n7;Ada;25,0;51,0;110,0\nF12;Bo;30,0;62,5;135,0",
@@ -133,6 +135,8 @@ SECONDS_OR_HUNDREDTHS = "bib,10k\n" + "".join(f"{n},50.{n + 10}\n" for n in rang
         ("No,Nr,10k\n1,5,50:00", "'No' and 'Nr'.*--column bib=", ["--column", "bib=Nr"], "2400.0"),
         ("bib,lot,10k\n1,a,50:00\n1,b,55:00", "lines 2 and 3.*--column race=", ["--column", "race=lot"], "2400.0"),
         (SECONDS_OR_HUNDREDTHS, "'10k'.*--times minutes", ["--times", "min.sec"], "2408.8"),
+        ("Rajtszam,10k\n31,50:00\n17,55:00", "'Rajtszam' may hold the bibs", ["--column", "bib=Rajtszam"], "2400.0"),
+        ("Points,10k\n31,50:00\n17,55:00", "--column bib= for none", ["--column", "bib="], "2400.0"),
         ("bib,off,10k\n1,9:00,9:50:00", "'10k'.*--times clock", ["--column", "start=off"], "2400.0"),
     ],
 )
@@ -148,6 +152,8 @@ def test_what_is_ambiguous_names_the_column_and_the_option_that_settles_it(
     ("content", "message"),
     [
         ("", "no runners"),
+        (CLEAN.replace("Bo", "Zoë").encode("cp1252"), 'line 3 is not UTF-8 text; save the table as "CSV UTF-8"'),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         (CLEAN.replace("0:51:00", "0:5l:00"), "line 2: '0:5l:00' in column '10K'"),
         (CLEAN.replace("Ada", "Ada,Jr"), "line 2 has more cells"),
         ("bib,5k\n1,25:00", "past the last split"),
@@ -165,7 +171,7 @@ def test_a_damaged_workbook_is_refused(timeline):
 
 
 def test_names_stay_text(timeline):
-    assert timeline("bib,name,10k\n1,=1+1,50:00\n2,Zoë,50:00".encode("cp1252"))[:2] == [
+    assert timeline("bib,name,10k\n1,=1+1,50:00\n2,Zoë,50:00")[:2] == [
         ("1", "'=1+1", "2400.0"),
         ("2", "Zoë", "2400.0"),
     ]
@@ -227,3 +233,24 @@ def test_times_that_may_hold_that_wait_need_an_option(timeline, content):
     with pytest.raises(PacerError, match=r"'start'.*--times gun or --times net"):
         timeline(content)
     assert [timeline(content, 10, "--times", how)[0][2] for how in ("gun", "net")] == ["3000.0", "3020.0"]
+
+
+def half_marathon(header):
+    """Two runners' place, bib, time, place and pace at 10 and at 20 km, and their finish time and pace."""
+    return (
+        f"{header}\n1.0;101;00:40:10;1.0;4.0167;01:20:20;1.0;4.0167;01:24:44;4.0163\n"
+        "2.0;102;00:42:10;2.0;4.2167;01:24:20;2.0;4.2167;01:28:58;4.2169\n"
+    )
+
+
+def test_tempo_is_a_pace_where_it_is_too_short_for_a_time(timeline):
+    splits = ";".join(f"{km} km {what}" for km in (10, 20) for what in ("Czas", "Miejsce Open", "Tempo"))
+    rows = timeline(half_marathon(f"Miejsce;Numer startowy;{splits};Czas;Tempo"), "half")
+    assert rows == [("101", "", "5084.0"), ("102", "", "5338.0")]
+
+
+def test_a_finish_that_contradicts_the_splits_is_questioned(timeline):
+    content = half_marathon("Rank;Bib;10k;10k rank;10k pace;20k;20k rank;20k pace;Ido;Result")
+    with pytest.raises(PacerError, match=r"'Result' gives a finish .* 247 minutes, and the splits lead to 87"):
+        timeline(content, "half", "--distance", "half")
+    assert [row[2] for row in timeline(content, "half", "--column", "finish=Ido")] == ["5084.0", "5338.0"]
