@@ -1,5 +1,6 @@
 """Annotation -> MOTChallenge truth, results or detections."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,16 +11,20 @@ import numpy as np
 from exporters.losses import Loss, losses
 from exporters.mot_classes import class_numbers, label_lines
 from exporters.pictures import Pictures
+from exporters.receipts import FileSet, checksum, timeline
 from exporters.tables import write_numbers
 from tracks.annotation import Annotation
-from tracks.arrays import Floats
+from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError, naming
-from tracks.mot import ABSENT, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
+from tracks.mot import ABSENT, IDENTITIES, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
 from tracks.rows import Rows, target_ids
 from tracks.track import Reading, Track
 from tracks.video import Video
 
 _PICTURES = "img1"
+_SEQINFO = re.compile(
+    r"\[Sequence]\nname=.*\nimDir=img1\nframeRate=(\d+\.?\d*)\nseqLength=(\d+)\nimWidth=(\d+)\nimHeight=(\d+)\nimExt=\.jpg\n"
+)
 
 
 class Kind(StrEnum):
@@ -49,8 +54,48 @@ def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> 
         with naming(annotation.name):
             _write_sequence(annotation, folder, options, numbers, notes)
         all_notes += [f"{annotation.name}: {note}" for note in notes]
-    _write_lines(folder / SEQMAP, ["name", *(annotation.name for annotation in annotations)])
+    write_seqmap(folder, [annotation.name for annotation in annotations])
     return all_notes
+
+
+def write_seqmap(folder: Path, names: Sequence[str]) -> None:
+    _write_lines(folder / SEQMAP, ["name", *names])
+
+
+def title(kind: Kind) -> str:
+    return f"MOT {kind}"
+
+
+def frames_kept(video: Video, most_fps: float | None) -> tuple[float, Ints]:
+    """Their rate, and the frames."""
+    fps = min(most_fps or video.fps, video.fps)
+    return fps, video.sample(fps)
+
+
+def sets_in(folder: Path) -> list[FileSet]:
+    """The export in a folder without a receipt. Its seqmap was written last, so a newer file is somebody's work.
+
+    Pictures are never counted: they may be a data set's own.
+    """
+    if not (seqmap := folder / SEQMAP).is_file():
+        return []
+    timelines = {}
+    for name in seqmap.read_text("utf-8", "replace").splitlines()[1:]:
+        info = folder / name / SEQINFO
+        if "/" in name or name == ".." or not info.is_file():
+            return []
+        if not (stated := _SEQINFO.fullmatch(info.read_text("utf-8", "replace"))):
+            return []
+        timelines[name] = timeline((int(stated[3]), int(stated[4])), float(stated[1]), int(stated[2]))
+    sets, written = [], seqmap.stat().st_mtime_ns
+    for kind, pattern in _FILES.items():
+        patterns = [pattern, f"{{}}/{SEQINFO}", *([f"{{}}/gt/{LABELS}"] if kind is Kind.TRUTH else [])]
+        names = [each.format(name) for name in timelines for each in patterns]
+        if names and all((folder / name).is_file() for name in names):
+            names += [SEQMAP, *([IDENTITIES] if (folder / IDENTITIES).is_file() else [])]
+            own = (name for name in names if (folder / name).stat().st_mtime_ns <= written)
+            sets.append(FileSet(title(kind), timelines, {name: checksum(folder / name) for name in own}))
+    return sets
 
 
 def _write_sequence(
@@ -60,8 +105,7 @@ def _write_sequence(
     file = folder / _FILES[options.kind].format(name)
     if folder / SEQMAP in (file, folder / name):
         raise PacerError("the seqmap has this name too; rename the video")
-    fps = min(options.fps or video.fps, video.fps)
-    kept = video.sample(fps)
+    fps, kept = frames_kept(video, options.fps)
     _write_lines(folder / name / SEQINFO, _seqinfo(name, video, fps, len(kept)))
 
     rows = Rows.of(annotation)

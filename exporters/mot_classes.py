@@ -1,5 +1,6 @@
 """Which MOT class each label gets."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 
@@ -51,17 +52,37 @@ def _standard(label: str | None) -> int | None:
 
 
 def label_lines(tracks: Sequence[Track], numbers: dict[str | None, int], notes: list[str]) -> list[str]:
-    """The lines of one sequence's labels.txt."""
-    labels: dict[int, set[str]] = {}
+    """The lines of one sequence's labels.txt. A class is named after a label only if all its tracks have that label:
+    in the whole export or, where a sequence was imported with classes of its own, in that sequence."""
+    shared: dict[int, set[str | None]] = defaultdict(set)
+    for label, number in numbers.items():
+        shared[number].add(label)
+    used: dict[int, set[str | None]] = defaultdict(set)
     for track in tracks:
-        number = imported_class(track)
-        names = labels.setdefault(numbers[track.label] if number is None else number, set())
-        names.update([" ".join(track.label.split())] if track.label else [])
-    for number, names in sorted(labels.items()):
-        if len(names) > 1:
-            notes.append(f"the labels {', '.join(sorted(names))} are all class {number}")
-    if refused := sorted(number for number in labels if not 1 <= number <= len(CLASS_NAMES)):
+        if (imported := imported_class(track)) is None:
+            used[numbers[track.label]] |= shared[numbers[track.label]]
+        else:
+            used[imported].add(track.label)
+    for number, labels in sorted(used.items()):
+        if len(labels) > 1 and labels != {None, class_name(number)}:
+            listed = ", ".join(sorted(filter(None, labels))) + " and tracks without one" * (None in labels)
+            notes.append(f"the labels {listed} are all class {number}")
+    if refused := sorted(number for number in used if not 1 <= number <= len(CLASS_NAMES)):
         notes.append(f"TrackEval takes class {refused[0]} only with --DO_PREPROC False")
-    only = {number: min(names) for number, names in labels.items() if len(names) == 1}
-    last = min(max(labels, default=PEDESTRIAN), _MOST_LINES)
-    return [only.get(number) or class_name(number) for number in range(1, last + 1)]
+
+    last = min(max(used, default=PEDESTRIAN), _MOST_LINES)
+    lines: dict[int, str] = {}
+    taken = set()
+    # CVAT needs names that differ, so a class that the sequence uses has first choice.
+    for number in sorted(range(1, last + 1), key=lambda number: number not in used):
+        name = _class_title(number, used.get(number) or shared[number])
+        lines[number] = f"Class {number}" if name in taken and number not in used else name
+        taken.add(name)
+    return [lines[number] for number in sorted(lines)]
+
+
+def _class_title(number: int, labels: set[str | None]) -> str:
+    if len(labels) == 1 and (only := next(iter(labels))):
+        return " ".join(only.split())
+    is_standard = all(label is None or _standard(label) == number for label in labels)
+    return class_name(number) if is_standard else f"Class {number}"

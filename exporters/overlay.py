@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from exporters.cast import Actor, Band, Cast
 from exporters.colours import Colour, is_light
 from exporters.pictures import Pictures
+from exporters.signatures import DRAWN
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.names import target_key
@@ -46,6 +47,7 @@ def write(annotation: Annotation, file: Path, pictures: Pictures, links: Links, 
     video, painter = annotation.video, _Painter(annotation, links)
     ticks = np.round((video.times - video.times[0]) / float(_TICK)).astype(int)
     with av.open(str(file.absolute()), "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
+        container.metadata["comment"] = DRAWN
         rate = Fraction(video.fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
         stream.time_base = stream.codec_context.time_base = _TICK

@@ -21,6 +21,10 @@ _GREY = 114
 """That YOLO pads pictures with, and so has learnt to find nothing in."""
 
 
+class NoBoxesError(PacerError):
+    """No one sequence is to blame: among others, one without boxes is background."""
+
+
 @dataclass(frozen=True)
 class Options:
     pictures: Pictures
@@ -37,7 +41,7 @@ def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> 
         rows = Rows.of(annotation, annotation.targets)
         used |= {rows.tracks[place].label or UNLABELLED for place in np.unique(rows.places[rows.counted()])}
     if not used:
-        raise PacerError("there are no boxes to train on")
+        raise NoBoxesError("there are no boxes to train on")
     listed = [label for label in options.labels if not is_label(label, IGNORE, POINT)]
     classes = {label: number for number, label in enumerate(dict.fromkeys([*listed, *sorted(used)]))}
 

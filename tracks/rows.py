@@ -114,7 +114,8 @@ def _upright_boxes(track: Track, frames: Ints) -> Floats:
 def target_ids(rows: Rows, notes: list[str]) -> list[int]:
     """Each track's target as a number. Tracks that share `who` share it, and may not show on the same frame.
 
-    P7 is 7. Another name keeps the number that it ends in, if that is free. The rest follow the highest.
+    P7 is 7. Another name keeps the number that it ends in, if that is free. The rest follow the highest that
+    was ever given.
     """
     keys = [target_key(track.who) if track.who else (place,) for place, track in enumerate(rows.tracks)]
     numbers: dict[object, int] = {key: key for key in keys if isinstance(key, int)}
@@ -124,7 +125,7 @@ def target_ids(rows: Rows, notes: list[str]) -> list[int]:
             numbers[key] = int(end[0])
             taken.add(int(end[0]))
     unnumbered = [key for key in dict.fromkeys(keys) if key not in numbers]
-    numbers.update(zip(unnumbered, count(max(taken, default=0) + 1), strict=False))
+    numbers.update(zip(unnumbered, count(max([*taken, rows.annotation.highest_id]) + 1), strict=False))
 
     renamed = {track.who: numbers[key] for track, key in zip(rows.tracks, keys, strict=True) if isinstance(key, str)}
     if renamed:

@@ -26,7 +26,10 @@ def run(
             metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot, yolo, crops, presence or label-studio."
         ),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR|FILE.zip", help="A folder, or a zip. CVAT takes the zip of mot."),
+    ],
     tasks: Annotated[Path | None, typer.Argument(help="A JSON or JSON-MIN export, or a file of tasks.")] = None,
     project: Project = None,
     videos: Videos = None,

@@ -186,7 +186,7 @@ def test_another_video_is_refused(pacer):
 
 def test_a_failed_export_leaves_nothing_and_a_good_one_spares_other_files(pacer, tmp_path):
     good, bad = task(still("a")), task(still("a", who="P1"), still("b", who="P1"), video="bad.mp4")
-    save(good, bad)
+    save(bad)
     with pytest.raises(PacerError, match="bad: regions"):
         pacer(EXPORT)
     assert [file.name for file in tmp_path.iterdir()] == ["tasks.json"]
@@ -226,7 +226,7 @@ def test_tasks_never_replace_a_file_of_another_kind(pacer, command):
     numbered_clip("b.mp4", 2)
     before = Path(numbered_clip("a.mp4", 2)).read_bytes()
     Path("gt.txt").write_text("1,1,5,5,9,9\n")
-    with pytest.raises(PacerError, match=r"a\.mp4 exists and is no file of tasks"):
+    with pytest.raises(PacerError, match=r"a\.mp4 is in the way"):
         pacer(f"{command} -o a.mp4")
     assert Path("a.mp4").read_bytes() == before
 
@@ -245,16 +245,15 @@ def test_a_name_that_is_not_utf_8_is_refused(pacer):
         pacer("track -o tasks.json", name)
 
 
-def test_an_earlier_exports_pictures_and_targets_never_mix_with_the_new(pacer):
+def test_other_pictures_and_targets_never_mix_with_the_new(pacer):
     numbered_clip("clip.mp4", 50, fps=25)
-    save(task(still("a", who="P1"), still("b", who="P2")))
-    for options in ("mot --frames", "mot --frames", "otb", "vot"):
-        pacer(f"export {options} tasks.json -o out --video clip.mp4")
     save(task(still("a", who="P1")))
-    for options, left in (("mot --frames --fps 5", r"img1/\d+\.jpg"), ("otb", r"groundtruth_rect\.\d\.txt")):
+    Path("out/clip/img1").mkdir(parents=True)
+    for options, left in (("mot --frames --fps 5", "img1/000050.jpg"), ("otb", "groundtruth_rect.2.txt")):
+        Path("out/clip", left).write_text("mine")
         with pytest.raises(PacerError, match=f"{left} would be left"):
             pacer(f"export {options} tasks.json -o out --video clip.mp4")
-    assert len(rows()) == 4
+    assert len([file for file in Path("out").rglob("*") if file.is_file()]) == 2
 
 
 @pytest.mark.parametrize(("times_ms", "skips"), [([0, 33, 67, 200, 233], True), ([0, 40, 80, 120, 160], False)])

@@ -86,6 +86,7 @@ def test_straight_motion_has_two_keyframes_also_after_mot_and_back(pacer):
     save(task(region("a", key(1, 3.3), key(300, 77.7, enabled=False), frames=300)))
     pacer("export mot tasks.json -o out --size 1920x1080")
     assert len(rows()) == 300
+    Path("tasks.json").unlink()
     pacer("import mot out -o tasks.json")
     assert [each["frame"] for each in boxes_of(load()[0])[0]["value"]["sequence"]] == [1, 300]
 

@@ -134,14 +134,20 @@ def test_crops_are_filed_by_identity_and_named_by_camera(pacer):
 
 
 @pytest.mark.parametrize("name", ["vitbat", "visdrone", "otb", "vot", "yolo", "crops", "presence"])
-def test_a_failed_export_leaves_nothing(pacer, name):
+def test_a_bad_task_leaves_no_file(pacer, name):
     for video in "ab":
         numbered_clip(f"{video}.mp4", 5, fps=25)
     Path("b.mp4").write_bytes(b"" if name == "yolo" else Path("b.mp4").read_bytes())
-    save(marked("a.mp4"), task(still("a", who="P1", frames=5), still("b", who="P1", frames=5), video="b.mp4"))
+    save(bad := task(still("a", who="P1", frames=5), still("b", who="P1", frames=5), video="b.mp4"))
     with pytest.raises(PacerError, match=r"both P1 on frame 1|cannot be read as a video"):
         pacer(f"export {name} tasks.json -o out")
     assert sorted(file.name for file in Path().iterdir()) == ["a.mp4", "b.mp4", "tasks.json"]
+    written = []
+    for folder, tasks in (("out", [marked("a.mp4"), bad]), ("alone", [marked("a.mp4")])):
+        save(*tasks)
+        assert ("it is left out" in pacer(f"export {name} tasks.json -o {folder}")) == (bad in tasks)
+        written.append({file.relative_to(folder): file.read_bytes() for file in Path(folder).rglob("*.*")})
+    assert written[0] == written[1]
 
 
 @pytest.mark.parametrize(

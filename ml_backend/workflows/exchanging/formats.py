@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from exporters.label_studio import Json, skipped_pictures, task
+from exporters.receipts import read_receipt
+from exporters.signatures import Output, check_replaceable, in_the_way
 from importers.sources import Read, Source
 from label_configs.roles import read_roles, shipped_config
+from tracks.annotation import Annotation
 from tracks.errors import PacerError
+from tracks.imports import highest_number, with_import
 
 T = TypeVar("T")
 
@@ -59,17 +63,18 @@ def pick(formats: Mapping[str, T], name: str) -> T:
     return found
 
 
-def check_tasks_file(output: Path, inputs: Sequence[Path]) -> None:
-    """`-o *.mp4`, with the file's name forgotten, must not cost a video."""
+def left_out(error: PacerError) -> str:
+    """The note on a sequence that has a fault."""
+    return f"{error}; it is left out"
+
+
+def check_tasks_file(output: Path, inputs: Sequence[Path], content: Output) -> None:
+    """`-o *.mp4`, with the file's name forgotten, must not cost a video, nor `-o export.json` people's work."""
     if output.exists() and any(given.exists() and output.samefile(given) for given in inputs):
         raise PacerError(f"{output} is an input; write the tasks somewhere else")
-    if output.is_dir() or (output.is_file() and output.stat().st_size and not _starts_as_json(output)):
-        raise PacerError(f"{output} exists and is no file of tasks; name one, such as tasks.json")
-
-
-def _starts_as_json(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() == ".json" or file.read(1) == b"["
+    if any(output.name in one.files for one in read_receipt(output.parent)):
+        raise in_the_way(output)
+    check_replaceable(output, content)
 
 
 def importable_tasks(
@@ -85,4 +90,8 @@ def importable_tasks(
         made = task(source.annotation, address, roles, packed=True)
         skipped = skipped_pictures(source.annotation, roles.editor_rate(made.task["data"]))
         notes.extend(f"{name}: {note}" for note in made.notes + skipped)
-        yield made.task
+        yield made.task | {"meta": with_import(made.task["meta"], highest_given(source.annotation))}
+
+
+def highest_given(annotation: Annotation) -> int:
+    return max(annotation.highest_id, highest_number(track.who for track in annotation.tracks))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from exporters.label_studio import media_address, write_tasks
 from exporters.label_studio_spans import all_spans
+from exporters.signatures import Output
 from importers.sources import Hints, Source
 from ml_backend.settings import Settings
 from ml_backend.workflows.exchanging.formats import (
@@ -19,13 +20,13 @@ from ml_backend.workflows.exchanging.reading import READERS
 
 def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hints, output: Path) -> Converted:
     reader = pick(READERS, format_name)
-    check_tasks_file(output, [path, *hints.videos])
 
     def address(source: Source) -> str | None:
         return media_address(source.video_file, settings.local_files_root) if source.video_file else source.address
 
     with collector_paused():
         read = reader(path, hints)
+        check_tasks_file(output, [path, *hints.videos], Output.ANNOTATIONS)
         write_tasks(output, importable_tasks(read.sources, address, read.notes))
     if files := [source.video_file for source in read.sources if source.video_file]:
         from tracks.transcode import conversion_notes  # With PyAV, which files without a video need not load.
@@ -45,5 +46,5 @@ def import_to_project(settings: Settings, format_name: str, path: Path, hints: H
 
     reader, destination = pick(READERS, format_name), Destination(settings, project)
     read = reader(path, replace(hints, project_video=destination.video_named))
-    read.notes.extend(destination.add(read.sources))
-    return Converted.of(read, destination.page)
+    added, notes = destination.add(read.sources)
+    return Converted.of_sources(added, destination.page, read.notes + notes)

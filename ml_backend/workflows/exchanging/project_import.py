@@ -2,12 +2,14 @@
 
 import filecmp
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from operator import itemgetter
 from pathlib import Path
 
-from exporters.label_studio import imported_annotation, rate_data, results, skipped_pictures
+from exporters.label_studio import Json, Results, imported_annotation, rate_data, results, skipped_pictures
 from exporters.label_studio_spans import all_spans
 from importers.label_studio_tasks import Task, named_tasks
 from importers.sources import Source
@@ -17,11 +19,13 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
+from ml_backend.workflows.exchanging.formats import highest_given, left_out
 from ml_backend.workflows.setting_up.projects import media_data
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
-from tracks.errors import PacerError
+from tracks.errors import OutageError, PacerError
+from tracks.imports import is_as_imported, with_import
 from tracks.meta import task_meta
-from tracks.names import video_name
+from tracks.names import may_be_upload_of, video_name
 from tracks.transcode import playable
 from tracks.video import probe
 
@@ -33,6 +37,10 @@ class _Placed:
     task: Task | None = None
     file: Path | None = None
     address: str | None = None
+
+
+class _WouldHideError(PacerError):
+    """An export would take the import in place of a person's work."""
 
 
 def video_roles(studio: Studio, project: int) -> Roles:
@@ -60,21 +68,38 @@ class Destination:
         self.page = self._studio.project_page(project)
 
     def video_named(self, name: str) -> Path | None:
-        if len(namesakes := self._namesakes(name)) > 1:
+        namesakes = self._namesakes(name)
+        exact = [task for task in namesakes if video_name(task.address or "").casefold() == name.casefold()]
+        if len(namesakes := exact or namesakes) > 1:
             ids = ", ".join(str(task.id) for task in namesakes)
             raise PacerError(f"tasks {ids} all have a video named {name}; give the right one with --video")
         task = next(iter(namesakes or [task for task in self._tasks if task.name == name]), None)
         return self._fetch(task) if task else None
 
-    def add(self, sources: Sequence[Source]) -> list[str]:
-        """Nothing is written until every sequence has its place. Saved annotations are never changed."""
-        notes = []
+    def add(self, sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
+        """Nothing is written until every sequence has its place. Saved annotations are never changed, nor hidden.
+
+        Returns the sources that the project now holds, and notes.
+        """
+        notes, refused = [], set()
         with tempfile.TemporaryDirectory(prefix="pacer-") as scratch:
             places = [self._place(one, Path(scratch, str(n)), len(sources)) for n, one in enumerate(sources)]
-            notes += self._make_room([span.label for placed in places for span in all_spans(placed.annotation)])
+            by_task: dict[int, list[_Placed]] = defaultdict(list)
             for placed in places:
-                notes += [f"{placed.annotation.name}: {note}" for note in self._write(placed)]
-        return notes
+                if placed.task:
+                    _check_free(placed, by_task[placed.task.id])
+                    by_task[placed.task.id].append(placed)
+            notes += self._make_room([span.label for placed in places for span in all_spans(placed.annotation)])
+            for number, own in by_task.items():
+                try:
+                    notes += self._add_to_task(number, own)
+                except _WouldHideError as error:
+                    notes.append(left_out(error))
+                    refused.add(number)
+            for placed in places:
+                notes += () if placed.task else self._add_as_task(placed)
+        taken = [not (placed.task and placed.task.id in refused) for placed in places]
+        return list(compress(sources, taken)), notes
 
     def _make_room(self, span_labels: Sequence[str]) -> list[str]:
         """The editor drops a span whose label the config lacks, and the next submit would lose it."""
@@ -86,23 +111,33 @@ class Destination:
         return [f"the project's config now has what these spans need: {', '.join(missing) or 'the tag who'}"]
 
     def _namesakes(self, name: str) -> list[Task]:
-        return [task for task in self._tasks if video_name(task.address or "").casefold() == name.casefold()]
+        return [task for task in self._tasks if may_be_upload_of(video_name(task.address or ""), name)]
 
     def _fetch(self, task: Task) -> Path:
         file = fetch_video(self._media, task)
         self._fetched[file] = task
         return file
 
+    def _holder(self, name: str, file: Path) -> Task | None:
+        """Cameras give their files the same names, so the bytes decide. A task whose video is gone holds none."""
+        for task in self._namesakes(name):
+            try:
+                if filecmp.cmp(self._fetch(task), file, shallow=False):
+                    return task
+            except OutageError:
+                raise
+            except PacerError:
+                continue
+        return None
+
     def _place(self, source: Source, scratch: Path, sequence_count: int) -> _Placed:
         annotation, file = source.annotation, source.video_file
         if file in self._fetched:
             return _Placed(annotation, self._fetched[file])
         if file:
-            shown = playable(file, scratch)
-            # Cameras give their files the same names, so the bytes decide. An upload's spaces become underscores.
-            names = dict.fromkeys([file.stem, file.stem.replace(" ", "_")])
-            namesakes = (task for name in names for task in self._namesakes(name))
-            task = next((task for task in namesakes if filecmp.cmp(self._fetch(task), shown, shallow=False)), None)
+            task = self._holder(file.stem, shown := file)
+            if not task and (shown := playable(file, scratch)) != file:
+                task = self._holder(file.stem, shown)
             return _Placed(replace(annotation, video=probe(shown)), task, shown)
         if source.address and "://" in source.address:
             return _Placed(annotation, address=source.address)
@@ -112,42 +147,93 @@ class Destination:
                 return _Placed(replace(annotation, video=video), self._tasks[0])
         raise PacerError(f"no task of project {self._project} has a video named {annotation.name}; give --video FILE")
 
-    def _write(self, placed: _Placed) -> list[str]:
-        roles, task, video = self._roles, placed.task, placed.annotation.video
-        rate = rate_data(roles, video)
-        if task:
-            data = task.stored["data"]
-            if rate.keys() - data.keys() and self._is_untouched(task):
-                self._studio.set_task_data(task.id, data := data | rate)
-        elif placed.file:
+    def _add_as_task(self, placed: _Placed) -> list[str]:
+        roles, annotation = self._roles.views[0], placed.annotation
+        if placed.file:
             data = media_data(self._settings, self._studio, self._project, roles, placed.file)
         else:
-            data = {roles.data_key: placed.address, **rate}
+            data = {roles.data_key: placed.address, **rate_data(roles, annotation.video)}
+        written = _results(annotation, roles, data)
+        # A video that was not seen is known only by the numbers that the user gave.
+        meta = task_meta(annotation.name, annotation.video) if placed.file else {}
+        meta = with_import(meta, highest_given(annotation), written.results)
+        self._studio.import_tasks(
+            self._project, [{"data": data, "annotations": [imported_annotation(written)], "meta": meta}]
+        )
+        return written.notes
 
-        annotation, notes = _in_project_labels(placed.annotation, roles)
-        if (editor_rate := roles.editor_rate(data)) < 0.99 * video.fps:
-            notes.append(
-                f"the project steps {editor_rate:g} frames a second through a video of {video.fps:g}, so boxes on the "
-                'pictures between will be interpolated; frameRate="$fps" in the config keeps them all'
+    def _add_to_task(self, number: int, places: Sequence[_Placed]) -> list[str]:
+        """One annotation holds all the videos of a task."""
+        names = ", ".join(placed.annotation.name for placed in places)
+        if not (task := self._studio.task(self._project, number, full=True)):
+            raise PacerError(f"{names}: task {number} has just been deleted")
+        views = {view.media: view for view in self._roles.views}
+        viewed = [(placed.annotation, views.pop(placed.task.tag)) for placed in places if placed.task]
+        data, meta = task["data"], task.get("meta")
+        # A new frame rate would move the keyframes that a task already has.
+        if not any(task.get(key) for key in ("annotations", "predictions", "drafts", "draft_exists")):
+            for annotation, view in viewed:
+                data = rate_data(view, annotation.video) | data
+        written = Results([], [])
+        for annotation, view in viewed:
+            own = _results(annotation, view, data)
+            written.results.extend(own.results)
+            written.notes.extend(own.notes)
+
+        saved = sorted((work for work in task["annotations"] if not work.get("was_cancelled")), key=itemgetter("id"))
+        imports = [work for work in saved if is_as_imported(meta, work["result"]) or work["result"] == written.results]
+        if self._would_hide([work for work in saved if work not in imports], written):
+            raise _WouldHideError(
+                f"{names}: the import would hide a person's work in task {number}, unless you delete that annotation"
             )
-        else:
-            notes += skipped_pictures(annotation, editor_rate)
-        written = results(annotation, roles, editor_rate)
-        if task:
-            self._studio.add_annotation(task.id, imported_annotation(written))
-            others = task.stored["total_annotations"]
-            notes.append(f"added to task {task.id}" + (f", beside the annotations it had ({others})" if others else ""))
-        else:
-            made = {"data": data, "annotations": [imported_annotation(written)]}
-            # A video that was not seen is known only by the numbers that the user gave.
-            meta = {"meta": task_meta(annotation.name, video)} if placed.file else {}
-            self._studio.import_tasks(self._project, [made | meta])
-        return notes + written.notes
+        for view in views.values() if imports else ():
+            written.results.extend(view.own(imports[-1]["result"]))
+        if imports and imports[-1]["result"] == written.results:
+            return [f"{names}: task {number} has this import already"]
 
-    def _is_untouched(self, task: Task) -> bool:
-        """A new frame rate would move the keyframes that a task already has."""
-        full = self._studio.task(self._project, task.id, full=True) or {}
-        return not any(full.get(key) for key in ("annotations", "predictions", "drafts", "draft_exists"))
+        if data != task["data"]:
+            self._studio.set_task_data(number, data)
+        highest = max(highest_given(annotation) for annotation, _ in viewed)
+        self._studio.session.json(
+            "PATCH", f"/api/tasks/{number}/", json={"meta": with_import(meta, highest, written.results)}
+        )
+        self._studio.add_annotation(number, imported_annotation(written))
+        beside = f", beside the annotations it had ({len(saved)})" if saved else ""
+        return [*written.notes, f"{names}: added to task {number}{beside}"]
+
+    def _would_hide(self, works: Sequence[Json], written: Results) -> bool:
+        """Whether one of these corrects an import, or has the same author, of whose work only the newest counts.
+
+        An annotation keeps its first author, whoever corrects it.
+        """
+        regions = {result["id"] for result in written.results}
+        if any(result.get("id") in regions for work in works for result in work["result"] or ()):
+            return True
+        authors = [by["id"] if isinstance(by := work.get("completed_by"), dict) else by for work in works]
+        return bool(authors) and self._studio.session.json("GET", "/api/current-user/whoami")["id"] in authors
+
+
+def _check_free(placed: _Placed, others: Sequence[_Placed]) -> None:
+    if twin := next((other for other in others if other.task is placed.task), None):
+        raise PacerError(f"{twin.annotation.name} and {placed.annotation.name} are for the same video; import one")
+
+
+def _results(annotation: Annotation, view: Roles, data: Json) -> Results:
+    """Its notes begin with the sequence's name."""
+    annotation, notes = _in_project_labels(annotation, view)
+    if (editor_rate := view.editor_rate(data)) < 0.99 * (fps := annotation.video.fps):
+        notes.append(
+            f"the project steps {editor_rate:g} frames a second through a video of {fps:g}, so boxes on the "
+            'pictures between will be interpolated; frameRate="$fps" in the config keeps them all'
+        )
+    else:
+        notes += skipped_pictures(annotation, editor_rate)
+    tracks = tuple(replace(track, id=view.id_prefix + track.id) for track in annotation.tracks)
+    written = results(replace(annotation, tracks=tracks), view, editor_rate)
+    for result in written.results:
+        if "ranges" in result["value"] and not result["id"].startswith(view.id_prefix):
+            result["id"] = view.id_prefix + result["id"]
+    return Results(written.results, [f"{annotation.name}: {note}" for note in notes + written.notes])
 
 
 def _in_project_labels(annotation: Annotation, roles: Roles) -> tuple[Annotation, list[str]]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from exporters import overlay
+from exporters.signatures import Output, check_replaceable
 from exporters.staging import staged
 from importers.label_studio_tasks import Choice
 from importers.sources import VIDEO_SUFFIXES, Hints
 from ml_backend.settings import Settings
-from ml_backend.workflows.exchanging.formats import Converted
+from ml_backend.workflows.exchanging.formats import Converted, left_out
 from ml_backend.workflows.exchanging.reading import Origin, pictures_of
-from tracks.errors import PacerError, naming
+from tracks.errors import OutageError, PacerError, naming
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,26 @@ def render(
     inputs = {source.video_file.resolve() for source in read.sources if source.video_file}
     if clash := next((folder / name for name in names if (folder / name).resolve() in inputs), None):
         raise PacerError(f"{clash} is the video itself; write somewhere else")
+    for name in names:
+        check_replaceable(folder / name, Output.VIDEO)
 
-    pictures = pictures_of(settings, read.sources, blur_heads=wish.blur_heads)
-    done = watch(sum(annotation.video.frame_count for annotation in annotations))
+    filmed = [source for source in read.sources if source.video_file]
+    pictures = pictures_of(settings, filmed or read.sources, blur_heads=wish.blur_heads)
+    done = watch(sum(source.annotation.video.frame_count for source in filmed))
+    drawn, faults = [], []
     with staged(folder) as scratch:
-        for annotation, name in zip(annotations, names, strict=True):
-            with naming(annotation.name):
-                overlay.write(annotation, scratch / name, pictures, wish.links, done)
-    return Converted.of(read, str(wish.output))
+        for source, name in zip(read.sources, names, strict=True):
+            try:
+                with naming(source.annotation.name):
+                    if not source.video_file:
+                        raise PacerError("its video is not at hand; give it with --video")
+                    overlay.write(source.annotation, scratch / name, pictures, wish.links, done)
+                drawn.append(source)
+            except OutageError:
+                raise
+            except PacerError as error:
+                faults.append(error)
+                (scratch / name).unlink(missing_ok=True)
+        if not drawn:
+            raise faults[0]
+    return Converted.of_sources(drawn, str(wish.output), [*read.notes, *map(left_out, faults)])

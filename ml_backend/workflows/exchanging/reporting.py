@@ -43,11 +43,9 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
 def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored]) -> Read:
     """Also scores the newest prediction of each task that was submitted."""
     found, finder = Read(notes=list(tasks.notes)), Finder(tasks.find_video)
-    fault: PacerError | None = None
+    faults: list[PacerError] = []
     for task, file in zip(tasks.tasks, hints.video_files([task.name for task in tasks.tasks]), strict=True):
-        take = partial(
-            read_any, [task], replace(hints, videos=(file,) if file else ()), finder=finder, roles=tasks.roles
-        )
+        take = partial(read_any, [task], replace(hints, videos=(file,) if file else ()), finder=finder, faults=faults)
         try:
             read = take(choice)
             found.notes.extend(read.notes)
@@ -63,7 +61,7 @@ def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored])
                 scored.extend(score(source.annotation, one.annotation) for one in predicted)
         except PacerError as error:
             found.notes.append(str(error))
-            fault = fault or error
-    if fault and not found.sources:
-        raise fault
+            faults.append(error)
+    if faults and not found.sources:
+        raise faults[0]
     return replace(found, notes=list(dict.fromkeys(found.notes)))

@@ -22,6 +22,7 @@ from tracks.single_target import OTB, VOT, Layout
 class Export:
     format_name: str
     folder: Path
+    """Or a zip."""
     hints: Hints
     choice: Choice
     kind: mot.Kind = mot.Kind.TRUTH
@@ -31,6 +32,20 @@ class Export:
     blur_heads: bool = False
     validation: float | None = None
     """The share of the videos to validate on."""
+
+    @property
+    def title(self) -> str:
+        """Equal for exports that take each other's place."""
+        name = self.format_name.casefold()
+        return mot.title(self.kind) if name == "mot" else name
+
+    @property
+    def is_zip(self) -> bool:
+        return self.folder.suffix.lower() == ".zip" and not self.folder.is_dir()
+
+    @property
+    def is_for_cvat(self) -> bool:
+        return self.is_zip and self.title == mot.title(mot.Kind.TRUTH)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from exporters.label_studio import media_address, task, write_tasks
+from exporters.signatures import Output
 from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
@@ -37,19 +38,27 @@ def track_files(
     watch: Callable[[str], Progress],
     owner: Owner | None = None,
 ) -> Tracked:
-    """A video that turns out damaged fails alone. `watch` is told each video's name as it starts."""
+    """A video that cannot be read fails alone. `watch` is told each video's name as it starts."""
     learnt = owner.learnt() if owner else NOTHING_LEARNT
+    check_tasks_file(output, videos, Output.PRELABELS)
+    outcome, addresses = Tracked(), []
     for path in videos:
-        probe(path)
-    addresses = [media_address(path, settings.local_files_root) for path in videos]
-    check_tasks_file(output, videos)
+        try:
+            probe(path)
+            addresses.append((path, media_address(path, settings.local_files_root)))
+        except PacerError as error:
+            if not path.exists():  # A slip of typing is best mended before the long work.
+                raise
+            outcome.failures.append(str(error))
+    if not addresses:
+        raise PacerError("; ".join(dict.fromkeys(outcome.failures)))
     prelabeller = Prelabeller(settings)
     own = owner.roles if owner and not (config or labels) else None
     if own and own.is_video and own.box:
         roles = own
     else:
         roles = roles_for_files(prelabeller, config, [one.value for one in own.labels] if own else labels)
-    version, outcome = prelabeller.version(roles, learnt), Tracked()
+    version = prelabeller.version(roles, learnt)
     if learnt.scene and not prelabeller.scene(roles, learnt):
         outcome.notes.append(f"{learnt.scene.name} {UNSUITED}")
     if unmatched := prelabeller.match(roles, learnt).unmatched:
@@ -57,7 +66,7 @@ def track_files(
     prelabeller.embedder()
 
     def tasks() -> Iterator[dict[str, Any]]:
-        for path, address in zip(videos, addresses, strict=True):
+        for path, address in addresses:
             try:
                 annotation, held = prelabeller.sift(path, roles, watch(path.name), learnt)
             except PacerError as error:
