@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ml_backend.cache import digest
+from ml_backend.checksums import file_stamp
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.media import Media
@@ -141,7 +142,7 @@ class Reports:
         """A local file that was still being copied is another video once it is whole."""
         with suppress(PacerError, OSError, ValueError):
             if local := self._media.local_file(order.address):
-                return digest(order.work, local.stat().st_size, local.stat().st_mtime_ns)
+                return digest(order.work, file_stamp(local))
         return digest(order.work)
 
     def _path(self, project: int, task: int) -> Path:

@@ -63,7 +63,7 @@ def _helpful_steps(analysis: Analysis) -> tuple[np.ndarray, np.ndarray]:
         guesses = np.stack([before, _moved(before, shift[[index]], zoom[[index]])])
         fits[index] = iou(guesses[:, :, None], after).max(axis=2, initial=0).sum(axis=1)
     if len(zoom):
-        seconds = analysis.video.duration * analysis.covered.mean() / len(analysis.frames)
+        seconds = analysis.covered.sum() / analysis.video.fps / len(analysis.frames)
         plain, compensated = gaussian_filter1d(fits, _FOLLOW_SECONDS / seconds, axis=0).T
         following = plain > _FOLLOW_MARGIN * compensated
         zoom[following], shift[following] = 1, 0

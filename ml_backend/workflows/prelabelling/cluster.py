@@ -4,7 +4,6 @@ Ray's own retries and restarts stay off: they would repeat for ever a video that
 node that was never sent the file.
 """
 
-import hashlib
 import logging
 import os
 import socket
@@ -16,6 +15,7 @@ from urllib.parse import urlsplit
 
 from label_configs.roles import Roles
 from ml_backend.analysis.scan import Progress
+from ml_backend.checksums import file_checksum
 from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
 from ml_backend.store.crashes import MOST_DEATHS
@@ -127,9 +127,8 @@ class _Actor:
 
     def _send(self, path: Path) -> Path:
         with path.open("rb") as file:
-            name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:24]}-{path.name[-50:]}"
+            name = f"{file_checksum(path)}-{path.name[-50:]}"
             there = ray.get(self.handle.hold.remote(name))
-            file.seek(0)
             while not there:
                 first, chunk = not file.tell(), file.read(_CHUNK_BYTES)
                 there = ray.get(self.handle.receive.remote(name, chunk, first))
