@@ -30,7 +30,7 @@ class Settings:
     local_files_root: Path | None = None
     basic_auth: tuple[str, str] | None = field(default=None, repr=False)
     detector: str = "yolo11n.pt"
-    embedder: str = "osnet_x0_25"
+    embedder: str = "osnet_x0_25_msmt17"
     int8: bool = True
     """Whether a CPU may run the detector in 8 bits."""
     analysis_fps: float = 6.0

@@ -24,6 +24,8 @@ class Query:
     """Of two boxes with a higher IoU than this, only the more confident stays."""
     described: bool = False
     """Whether the detections carry descriptors."""
+    untrained: tuple[int, ...] = ()
+    """Classes for which a trained detector's second head is not heard."""
 
 
 @dataclass(frozen=True, eq=False)

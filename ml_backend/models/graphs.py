@@ -1,5 +1,6 @@
 """The torch modules behind the YOLO detector and the embedders, loaded from their weights."""
 
+import pickle
 import shutil
 import tempfile
 import warnings
@@ -48,14 +49,16 @@ def yolo(path: Path, int8: bool = True) -> Graph:
         raise ValueError(f"a {type(model.model[-1]).__name__} head gives no upright boxes of fixed classes")
     model.model[-1] = _RawHead(model.model[-1])
     names = tuple(name for _, name in sorted(model.names.items()))
+    stride = int(model.stride.max())
+    width, height = (-(-side // stride) * stride for side in _CALIBRATION_WH)
     # The calibration photos show COCO's classes. In a model of other classes they would leave the ranges that matter
     # unmeasured, so it stays in floating point.
-    calibration = _calibration_pictures() if int8 and len(names) == 80 and names[0] == "person" else []
+    calibration = _calibration_pictures((width, height)) if int8 and len(names) == 80 and names[0] == "person" else []
     size = int(np.max(model.args["imgsz"]))
-    return Graph(model.fuse(verbose=False), _CALIBRATION_WH, names, size, calibration=calibration)
+    return Graph(model.fuse(verbose=False), (width, height), names, size, calibration, stride)
 
 
-def _calibration_pictures() -> list[Picture]:
+def _calibration_pictures(size_wh: tuple[int, int]) -> list[Picture]:
     """The photos that ultralytics ships, at many scales and exposures. They are fixed, so that a video's tracks never
     depend on which video came first."""
     from ultralytics.utils import ASSETS
@@ -67,7 +70,7 @@ def _calibration_pictures() -> list[Picture]:
         assert photo is not None
         small = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         shift = np.column_stack([np.eye(2), -random.uniform(0, 0.5, 2) * small.shape[1::-1]])
-        tiled = cv2.warpAffine(small, shift, _CALIBRATION_WH, borderMode=cv2.BORDER_REFLECT)
+        tiled = cv2.warpAffine(small, shift, size_wh, borderMode=cv2.BORDER_REFLECT)
         pictures.append((255 * (tiled / 255) ** random.uniform(0.6, 1.6)).astype(np.uint8))
     return pictures
 
@@ -90,9 +93,21 @@ def osnet(path: Path, crop_wh: tuple[int, int]) -> Graph:
     with warnings.catch_warnings(action="ignore"):  # torchreid warns that its compiled ranking is missing.
         from torchreid.reid.models import build_model
 
-    saved = torch.load(path, map_location="cpu", weights_only=True)
+    # torchreid's trainer saves its rank-1 accuracy as a NumPy scalar, under the module name of NumPy 1 or 2.
+    scalar = np.float32(0).__reduce__()[0]
+    numbers: list[Any] = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+    with torch.serialization.safe_globals([*numbers, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]):
+        try:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:  # Its message advises running whatever code the file holds.
+            raise ValueError("it is no file of plain OSNet weights") from error
     state = {key.removeprefix("module."): value for key, value in saved.get("state_dict", saved).items()}
-    family = "osnet_ain" if any(key.startswith("pool2.") for key in state) else "osnet"
+    if len(state.get("conv1.conv.weight", ())) not in _OSNET_WIDTHS:
+        raise ValueError("it holds no OSNet")
+    if any(key.startswith("pool2.") for key in state):
+        family = "osnet_ain"
+    else:
+        family = "osnet_ibn" if "conv2.0.IN.weight" in state else "osnet"
     width = _OSNET_WIDTHS[len(state["conv1.conv.weight"])]
     model = build_model(f"{family}_{width}", len(state["classifier.weight"]), pretrained=False)
     model.load_state_dict(state)

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import torch
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from transformers.utils import logging
 
 from ml_backend.models.detections import Detections, Query, suppress
-from ml_backend.models.network import has_cuda
+from ml_backend.models.device import MixedPrecision, device
 from tracks.arrays import Picture
 
 logging.set_verbosity_error()
@@ -29,8 +28,9 @@ class HubDetector:
     size = 640
 
     def __init__(self, name: str) -> None:
-        self._device, self._type, self.batch = ("cuda", torch.float16, 8) if has_cuda() else ("cpu", torch.float32, 1)
-        self._model = pretrained(AutoModelForObjectDetection, name).to(self._device, self._type)
+        self._device, self._precision = device().name, MixedPrecision(device().name, device().half)
+        self.batch = 1 if self._device == "cpu" else 8
+        self._model = pretrained(AutoModelForObjectDetection, name).to(self._device).float()
         self._processor = AutoImageProcessor.from_pretrained(name)
         labels = self._model.config.id2label
         self.names = tuple(labels.get(index, "") for index in range(max(labels) + 1))
@@ -40,8 +40,9 @@ class HubDetector:
         resizable = self._processor.size.get("longest_edge")
         size = {"size": {"shortest_edge": query.size, "longest_edge": query.size}} if resizable else {}
         inputs = self._processor(images=pictures, return_tensors="pt", input_data_format="channels_last", **size)
-        with torch.inference_mode():
-            outputs = self._model(**inputs.to(self._device, self._type))
+        outputs = self._precision.run(
+            lambda: self._model(**inputs.to(self._device)), lambda output: (output.logits, output.pred_boxes)
+        )
         shapes = [picture.shape[:2] for picture in pictures]
         found = []
         for result in self._processor.post_process_object_detection(outputs, query.confidence, shapes):

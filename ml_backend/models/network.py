@@ -1,4 +1,4 @@
-"""Running a network on pictures: OpenVINO on the CPU, torch in half precision on CUDA."""
+"""Running a network on pictures: OpenVINO on the CPU, torch on CUDA."""
 
 import json
 import os
@@ -8,13 +8,14 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from filelock import FileLock
 
+from ml_backend.models.device import MixedPrecision, device
 from tracks.arrays import Floats, Picture
 from tracks.errors import PacerError
 from tracks.faults import DiskFullError, writing_to
@@ -49,11 +50,20 @@ class Graph:
     """Pixels on the longer side of the pictures it was trained on, if it is a detector, which takes any size."""
     calibration: Sequence[Picture] = ()
     """Pictures of the example's size. Given any, the CPU runs the network in 8 bits."""
+    stride: int = 32
+    """Of a detector's coarsest level. Both sides of its input are multiples of it."""
+
+
+class _About(NamedTuple):
+    names: Sequence[str]
+    size: int
+    stride: int = Graph.stride
 
 
 class Network(Protocol):
     names: tuple[str, ...]
     size: int
+    stride: int
     batch: int
     """How many pictures to pass at once."""
 
@@ -61,40 +71,30 @@ class Network(Protocol):
         """The outputs for (B, H, W, 3) pictures. Several threads may call at once."""
 
 
-@cache
 def has_cuda() -> bool:
-    # Importing torch takes seconds, so do not ask it on a machine without NVIDIA's driver.
-    if not shutil.which("nvidia-smi") and not Path("/dev/nvidiactl").exists():
-        return False
-    import torch
-
-    return bool(torch.cuda.is_available())
+    return device().name != "cpu"
 
 
 def load_network(build: Callable[[], Graph], cache_folder: Path) -> Network:
     """`build` is not called if the CPU's conversion of it is in the folder."""
     if has_cuda():
-        return TorchNetwork(build(), "cuda")
+        return TorchNetwork(build(), device().name, device().half)
     return OpenVinoNetwork(build, cache_folder.with_name(f"{cache_folder.name}-v{_FORMAT}"))
 
 
 class TorchNetwork:
     batch = 16
 
-    def __init__(self, graph: Graph, device: str) -> None:
-        import torch
-
-        self.names, self.size = graph.names, graph.size
-        self._device = device
-        self._type = torch.float16 if device == "cuda" else torch.float32
-        self._module = graph.module.to(device, self._type).eval()
+    def __init__(self, graph: Graph, place: str, half: bool = False) -> None:
+        self.names, self.size, self.stride = graph.names, graph.size, graph.stride
+        self._place, self._precision = place, MixedPrecision(place, half)
+        self._module = graph.module.to(place).float().eval()
 
     def __call__(self, pictures: Picture) -> list[Floats]:
         import torch
 
-        with torch.inference_mode():
-            pixels = torch.from_numpy(pictures).to(self._device).permute(0, 3, 1, 2).to(self._type) / 255
-            return [output.float().cpu().numpy() for output in self._module(pixels)]
+        pixels = torch.from_numpy(pictures).to(self._place).permute(0, 3, 1, 2) / 255
+        return [output.float().cpu().numpy() for output in self._precision.run(lambda: self._module(pixels), iter)]
 
 
 class OpenVinoNetwork:
@@ -110,7 +110,7 @@ class OpenVinoNetwork:
         with FileLock(f"{folder}.lock"):
             if not _is_intact(folder):
                 _convert(build(), folder)
-            names, self.size = json.loads((folder / "about.json").read_text(encoding="utf-8"))
+            names, self.size, self.stride = _About(*json.loads((folder / "about.json").read_text(encoding="utf-8")))
             self.names = tuple(names)
             self._model = self._core.read_model(folder / "model.xml")
         self._compiled = lru_cache(maxsize=8)(self._compile)
@@ -179,5 +179,5 @@ def _convert(graph: Graph, folder: Path) -> None:
         except RuntimeError as error:
             # This is all that it says of a write that failed.
             raise DiskFullError(folder.parent) if "iostream" in str(error) else error from None
-        (folder / "about.json").write_text(json.dumps([graph.names, graph.size]), encoding="utf-8")
+        (folder / "about.json").write_text(json.dumps(_About(graph.names, graph.size, graph.stride)), encoding="utf-8")
         (folder / _CHECKSUM).write_bytes(_checksum(folder))

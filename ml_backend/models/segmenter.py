@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ml_backend.models.network import has_cuda
+from ml_backend.models.device import device
 from tracks.arrays import Floats, Picture
 from tracks.errors import PacerError
 
@@ -62,4 +62,4 @@ def _load() -> tuple[Any, Any]:
     except Exception as error:  # Downloads fail in ways that no library lists.
         cause = str(error).strip().partition("\n")[0][:160]
         raise PacerError(f"{SEGMENTER} cannot be loaded from Hugging Face ({cause})") from error
-    return model.to("cuda" if has_cuda() else "cpu"), processor
+    return model.to(device().name), processor

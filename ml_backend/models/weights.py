@@ -1,10 +1,13 @@
 """From a setting's value to weights on disk."""
 
+import hashlib
 import re
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from ml_backend.checksums import checksum, file_checksum
+from ml_backend.models.download import DownloadError, download
 from tracks.errors import PacerError
 
 HUB_DETECTOR = "facebook/detr-resnet-50"
@@ -12,6 +15,12 @@ HUB_EMBEDDER = "facebook/dinov2-small"
 
 _YOLO_NAME = re.compile(r"yolo[\w-]+(\.pt)?")
 _YOLO_RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
+_OSNET_MSMT17 = "osnet_x0_25_msmt17"
+"""What identities are calibrated on. Their author publishes them only here, in torchreid's model zoo."""
+_OSNET_MSMT17_URL = (
+    "https://drive.usercontent.google.com/download?id=1sSwXSUlj4_tHZequ_iZ8w_Jh0VaRQMqF&export=download&confirm=t"
+)
+_OSNET_MSMT17_SHA256 = "6f57607fed9f502b9efed546108132ee715df5a5b6e6932c6269bacb47f59f99"
 _OSNET_REPOSITORY = "kaiyangzhou/osnet"
 _OSNET_FILES = {
     f"osnet_{width}": f"osnet_{width}_msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax"
@@ -33,7 +42,9 @@ class Weights:
     @property
     def is_transformers(self) -> bool:
         """Whether this is a Hugging Face model, by name or saved in a folder."""
-        return self._path.is_dir() or (bool(_HUB_NAME.fullmatch(self.name)) and not self.name.endswith(_FILE_ENDINGS))
+        if self._path.exists():
+            return self._path.is_dir()
+        return bool(_HUB_NAME.fullmatch(self.name)) and not re.search(r"\.pth?(\.tar(-\d+)?)?$", self.name)
 
     @property
     def title(self) -> str:
@@ -48,19 +59,20 @@ class Weights:
 
     def file(self) -> Path:
         """The YOLO or OSNet checkpoint, downloaded if need be."""
-        for path in (self._path, self._installed):
-            if path.is_file():
-                return path
-        if not self._is_published:
-            raise PacerError(f"there is no file {self.name}")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if self._path.is_file():
+            return self._path
+        is_yolo = bool(_YOLO_NAME.fullmatch(self.name))
+        # A YOLO checkpoint is a zip file, whose index comes last. One that is cut short is fetched again.
+        if self._installed.is_file() and (not is_yolo or zipfile.is_zipfile(self._installed)):
+            return self._installed
         if self.name in _OSNET_FILES:
-            from huggingface_hub import hf_hub_download
-
-            return Path(hf_hub_download(_OSNET_REPOSITORY, _OSNET_FILES[self.name]))
-        from torch.hub import download_url_to_file
-
-        download_url_to_file(f"{_YOLO_RELEASE}/{self._installed.name}", str(self._installed), progress=False)
+            return _from_hub(_OSNET_FILES[self.name])
+        if is_yolo:
+            download(f"{_YOLO_RELEASE}/{self._installed.name}", self._installed, zipfile.is_zipfile)
+        elif self.name == _OSNET_MSMT17:
+            download(_OSNET_MSMT17_URL, self._installed, _is_osnet_msmt17)
+        else:
+            raise PacerError(f"there is no file {self.name}")
         return self._installed
 
     @property
@@ -73,7 +85,21 @@ class Weights:
 
     @property
     def _is_published(self) -> bool:
-        return self.name in _OSNET_FILES or bool(_YOLO_NAME.fullmatch(self.name))
+        return self.name in (_OSNET_MSMT17, *_OSNET_FILES) or bool(_YOLO_NAME.fullmatch(self.name))
+
+
+def _is_osnet_msmt17(path: Path) -> bool:
+    return hashlib.sha256(path.read_bytes()).hexdigest() == _OSNET_MSMT17_SHA256
+
+
+def _from_hub(name: str) -> Path:
+    """The hub's client checks the length, and has time-outs."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(_OSNET_REPOSITORY, name))
+    except Exception as error:  # It lets through the errors of whichever HTTP library it uses.
+        raise DownloadError(str(error)) from error
 
 
 def installed(name: str, configured: Weights) -> Weights:

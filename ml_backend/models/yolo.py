@@ -11,9 +11,10 @@ from ml_backend.models.detections import Detections, Query, suppress
 from ml_backend.models.network import Network
 from tracks.arrays import Floats, Ints, Picture
 
-_STRIDE = 32
 _PADDING = 114
 """The grey that YOLO was trained with."""
+_NEVER = -30.0
+"""A logit."""
 
 
 class YoloDetector:
@@ -24,10 +25,12 @@ class YoloDetector:
         self.batch = network.batch
 
     def detect(self, pictures: list[Picture], query: Query) -> list[Detections]:
-        fit = _Letterbox(pictures[0], query.size)
+        fit = _Letterbox(pictures[0], query.size, self._network.stride)
         found = []
         for outputs in zip(*self._network(fit.batch(pictures)), strict=True):
-            levels = zip(outputs[::2], outputs[1::2], strict=True)
+            levels = list(zip(outputs[::2], outputs[1::2], strict=True))
+            for _, logits in levels[len(levels) // 2 :]:
+                logits[list(query.untrained)] = _NEVER
             cells = Detections.joined([_candidates(*level, fit.outer[0], query) for level in levels])
             xyxy = fit.to_picture(cells.xyxy)
             real = (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) >= 1
@@ -36,7 +39,7 @@ class YoloDetector:
 
     def cells(self, picture: Picture, size: int) -> Cells:
         """The box of every cell, however unsure. `size` is the pixels on the longer side of the network's input."""
-        fit = _Letterbox(picture, size)
+        fit = _Letterbox(picture, size, self._network.stride)
         outputs = [output[0] for output in self._network(fit.batch([picture]))]
         levels = []
         for distances, logits in zip(outputs[::2], outputs[1::2], strict=True):
@@ -49,11 +52,11 @@ class YoloDetector:
 class _Letterbox:
     """A picture scaled into the middle of the network's input."""
 
-    def __init__(self, picture: Picture, size: int) -> None:
+    def __init__(self, picture: Picture, size: int, stride: int) -> None:
         self.size_wh = np.array(picture.shape[1::-1])
         self.inner = np.maximum(np.round(self.size_wh * size / self.size_wh.max()).astype(int), 1)
         # Squeezing by a fortieth saves a whole row of cells: 640 x 360 runs as 640 x 352, not 640 x 384.
-        self.outer = np.ceil(self.inner * 0.975 / _STRIDE).astype(int) * _STRIDE
+        self.outer = np.ceil(self.inner * 0.975 / stride).astype(int) * stride
         self.inner = np.minimum(self.inner, self.outer)
         self.corner = (self.outer - self.inner) // 2
 

@@ -19,7 +19,8 @@ import torch
 from torch.nn import functional
 
 from ml_backend.models import graphs
-from ml_backend.models.network import WORKERS, Graph, Network, has_cuda, load_network
+from ml_backend.models.device import device
+from ml_backend.models.network import WORKERS, Graph, Network, load_network
 from ml_backend.models.training.targets import Targets, targets
 from ml_backend.models.training.tiles import USUAL_SIDE, Tiler
 from ml_backend.models.weights import Weights
@@ -52,7 +53,7 @@ class Head:
         """Of the examples' classes. One that the weights have already is found by both heads from then on."""
         self._weights, self._graph = weights, graphs.yolo(weights.file(), int8=False)
         self._names, known = names, self._graph.names
-        self._device = "cuda" if has_cuda() else "cpu"
+        self._device = device().name
         old = self._graph.module.model[-1]
         self._boxes = torch.nn.ModuleList(map(_plain_copy, old.boxes))
         self._classes = torch.nn.ModuleList(map(_plain_copy, old.classes))
