@@ -2,8 +2,8 @@
 
     python -m benchmarks.adaptation DATA [--variants original dark ...] [--plots DIR]
 
-Each sequence of DATA/mot is adapted to by itself. Its labels only measure: the log-average miss rate of the detections
-on all analysed frames, and the HOTA of the pre-labels. Both commands are timed whole, from an empty cache.
+Each sequence of DATA/mot is adapted to by itself, `--unproved`. Its labels only measure: the log-average miss rate of
+the detections on all analysed frames, and the pre-labels' HOTA. Both commands are timed whole, from an empty cache.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def measure(settings, prelabeller, sequence, work):
 
     empty_cache(settings)
     tracking, before = timed("track", video, "-o", tasks), hota()
-    adapting = timed("adapt", video, "--name", name)
+    adapting = timed("adapt", video, "--name", name, "--unproved")
     timed("track", video, "-o", tasks, "--learnt", name)
     return curves(prelabeller, sequence, Shelf(settings, name).live()), (before, hota()), adapting / tracking
 

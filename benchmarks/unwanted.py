@@ -22,7 +22,8 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import Examples, learn
-from ml_backend.learning.unwanted.traits import traits_of, view_of
+from ml_backend.learning.unwanted.traits import traits_of
+from ml_backend.learning.views import view_of
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.workflows.learning.filtering import ASKED, UNASKED
@@ -106,7 +107,7 @@ class Bench:
         roles, random, found = read_roles(shipped_config("video")), np.random.default_rng(0), np.zeros(2, dtype=int)
         for path in (self.video(sequence, "plain", half) for half in (0, 1)):
             analysis, tracks = self.models.analyse(path, roles), self.models.annotate(path, roles).tracks
-            traits = traits_of(tracks, analysis, view_of(path, analysis))
+            traits = traits_of(tracks, analysis, view_of(path, analysis.video))
             seconds = np.array([len(track.keyframes) for track in tracks]) / analysis.video.fps
             for share in np.linspace(0.1, 0.5, _DRAWS):
                 examples = Examples(traits, random.random(len(tracks)) > share, seconds, np.zeros(len(tracks), int))

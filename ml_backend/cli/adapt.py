@@ -29,8 +29,11 @@ def run(
     videos: Annotated[int, typer.Option(min=1, max=100, help="The most videos to learn from.")] = 8,
     name: Annotated[str, typer.Option(help="For video files: the model's name. By default, the first file's.")] = "",
     labels: Labels = "",
+    unproved: Annotated[
+        bool, typer.Option("--unproved", help="Go live even with too few labels to judge by. Tracks may get worse.")
+    ] = False,
 ) -> None:
-    """Adapt the detector to a project or to video files, without labels. It goes live if it measures better."""
+    """Adapt the detector to a project or to video files. It goes live where labels show better tracks."""
     from exporters.charts import miss_rates
     from exporters.staging import write_file
     from ml_backend.settings import Settings
@@ -54,12 +57,13 @@ def run(
             lesson = footage.project_lesson(settings, int(places[0]), videos, stack)
         else:
             lesson = footage.files_lesson(settings, prelabeller, list(map(Path, places)), name, listed(labels), videos)
-        adapted = adapt(prelabeller, replace(lesson, sources=sources), lambda clip: partial(show, clip))
+        adapted = adapt(
+            prelabeller, replace(lesson, sources=sources, unproved=unproved), lambda clip: partial(show, clip)
+        )
     print_notes(lesson.notes)
     version = adapted.version
-    typer.echo(
-        f"{version.name} is {'live' if version.trial.better else 'no better, and not used'}: {verdict(version)}."
-    )
+    unused = "no better, and not used" if adapted.judged else "not proved, and not used without --unproved"
+    typer.echo(f"{version.name} is {'live' if version.trial.better else unused}: {verdict(version)}.")
     if version.trial.better and is_project:
         typer.echo(
             f"The backend renews the pre-labels of untouched tasks; without one, run `pacer prelabel {places[0]}`."

@@ -15,10 +15,11 @@ def packed(version: int, arrays: dict[str, Any]) -> bytes:
 
 
 def unpacked(path: Path, version: int) -> dict[str, np.ndarray]:
+    """Of this format or an earlier one."""
     with np.load(path) as stored:
-        if stored["format"] != version:
+        if stored["format"] > version:
             raise PacerError(
-                f"{path} has format {stored['format']}, and this Pacer reads {version}; withdraw it with"
+                f"{path} has format {stored['format']}, and this Pacer reads up to {version}; withdraw it with"
                 " `pacer rollback`, and learn it again"
             )
         return dict(stored)

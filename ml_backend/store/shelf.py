@@ -60,6 +60,15 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """Where a trained detector is proved for the classes that the configured one has too."""
+
+    classes: tuple[int, ...]
+    views: bytes = field(repr=False)
+    """As `pack_views` gives them."""
+
+
+@dataclass(frozen=True)
 class Version:
     number: int
     kind: Kind
@@ -71,6 +80,8 @@ class Version:
     """A digest of what it learnt from, which tells when learning again would give the same."""
     digest: str
     """Of its file."""
+    scope: Scope | None = None
+    """None for everywhere."""
 
     @property
     def name(self) -> str:
@@ -82,6 +93,7 @@ class Model:
     name: str
     digest: str
     path: Path = field(compare=False)
+    scope: Scope | None = None
 
     @property
     def is_intact(self) -> bool:
@@ -139,18 +151,20 @@ class Shelf:
 
     def live(self) -> Learnt:
         adopted = (each for each in self.versions() if each.state == State.ADOPTED)
-        return Learnt(**{each.kind.value: Model(each.name, each.digest, self._path(each)) for each in adopted})
+        return Learnt(
+            **{each.kind.value: Model(each.name, each.digest, self._path(each), each.scope) for each in adopted}
+        )
 
     def learning(self, kind: Kind) -> BaseFileLock:
         """Hold it while making a model of this kind. The system frees it when its holder dies."""
         return FileLock(self.folder / f"{kind}.lock")
 
-    def offer(self, kind: Kind, content: bytes, trial: Trial, source: str) -> Version:
+    def offer(self, kind: Kind, content: bytes, trial: Trial, source: str, scope: Scope | None = None) -> Version:
         """Record a new model. It is kept, and goes live, only if it did better."""
         with self._writing():
             versions = self.versions()
             state = State.ADOPTED if trial.better else State.REJECTED
-            version = Version(len(versions) + 1, kind, state, trial, time.time(), source, checksum(content))
+            version = Version(len(versions) + 1, kind, state, trial, time.time(), source, checksum(content), scope)
             if trial.better:
                 _write(self._path(version), content)
             _write(self._index, msgspec.json.encode([*versions, version]))

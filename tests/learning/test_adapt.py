@@ -1,4 +1,5 @@
-"""`pacer adapt` with real weights, on real footage that is darkened and shrunk."""
+"""`pacer adapt` with real weights, on real footage that is darkened and shrunk. It is too short to prove a model, so
+what goes live never depends on the networks' output."""
 
 import json
 import re
@@ -24,31 +25,30 @@ def dark(shared, tmp_path_factory):
 
 
 def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
-    said = pacer(own_home, "adapt", dark / "video.mp4", "--name", "night", "--plot", tmp_path / "plot.svg")
-    assert "scene1 is live" in said
+    options = ["--name", "night", "--unproved", "--plot", tmp_path / "plot.svg"]
+    assert "scene1 is live" in pacer(own_home, "adapt", dark / "video.mp4", *options)
     legend = "".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
     assert re.search(r"Before: [\d.]+%.*After: [\d.]+%", legend)
 
     settings = Settings.from_environment(own_home)
     prelabeller, learnt = Prelabeller(settings), Shelf(settings, "night").live()
-    against_truth = curves(prelabeller, dark, learnt)
-    assert against_truth["After"].log_average < against_truth["Before"].log_average
+    assert all(each.log_average < 0.7 for each in curves(prelabeller, dark, learnt).values())
 
     pacer(own_home, "track", dark / "video.mp4", "-o", tmp_path / "tasks.json", "--learnt", "night")
     (prediction,) = json.loads((tmp_path / "tasks.json").read_text())[0]["predictions"]
     assert "-scene1-" in prediction["model_version"]
     assert prediction["result"]
-    assert "scene2 is no better" in pacer(own_home, "adapt", dark / "video.mp4", "--name", "night")
+    assert "scene2 is not proved" in pacer(own_home, "adapt", dark / "video.mp4", "--name", "night")
 
     roles = roles_for_files(prelabeller, None, [])
     other = Prelabeller(Settings(settings.home, detector="yolov8n.pt"))
     assert other.version(roles, learnt) == other.version(roles)
 
 
-def test_a_named_source_is_trusted(own_home, dark):
+def test_a_named_source_must_have_enough_labels(own_home, dark):
     video, truth = dark / "video.mp4", dark / "gt/gt.txt"
     said = pacer(own_home, "adapt", video, "--name", "a", "--trusted", truth, "--video", video)
-    assert re.search("scene1 is live: .* against labelled frames", said)
+    assert re.search("scene1 is not proved.* too few labels", said)
     said = pacer(own_home, "adapt", video, "--labels", "Car", "--trusted", truth, "--video", video, status=1)
     assert "the trusted source has too few frames with a box" in said
 
@@ -61,7 +61,7 @@ def test_footage_without_targets_is_refused(own_home, tmp_path):
     )
 
 
-def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark, tmp_path):
+def test_a_project_is_adapted_to_and_can_go_back(own_home, studio, dark, tmp_path):
     settings, project = (
         own_home | studio.environment,
         studio.new_project(shipped_config("video").replace("Person", "Runner")),
@@ -77,7 +77,7 @@ def test_a_project_is_judged_by_its_work_and_can_go_back(own_home, studio, dark,
         return [(each["model_version"], each["result"]) for each in untouched["predictions"]]
 
     first = predictions()
-    assert re.search("scene1 is live: .* against submitted work", pacer(settings, "adapt", project))
+    assert re.search("scene1 is live: .* too few labels", pacer(settings, "adapt", project, "--unproved"))
     ((version, result),) = predictions()
     assert "-scene1-" in version
     assert result != first[0][1]

@@ -1,24 +1,27 @@
 """What an adaptation learns from and is judged by, on made-up detections."""
 
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from label_configs.roles import read_roles
+from ml_backend.learning.scene.trial import Tallies
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Shelf
 from ml_backend.workflows.learning import adapting
 from ml_backend.workflows.learning.adapting import Clip, Lesson, adapt
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.setting_up.projects import choose_config
+from tests.learning.cameras import camera
 from tests.learning.test_scene import WALKERS, street, truth_of
 from tests.tracking.walkers import walker
+from tracks.boxes import centres
 from tracks.track import Keyframes
 
 ROLES = read_roles(choose_config("video", ["Person", "Car"], ()))
+ALL = np.arange(600)
 
 
 class Staged(Prelabeller):
@@ -29,23 +32,43 @@ class Staged(Prelabeller):
     def detector(self, roles=None, learnt=None):
         return SimpleNamespace(size=640, names=("person", "bicycle", "car"))
 
-    def candidates(self, *_):
+    def _scan(self, *_):
         return self.seen
 
 
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cameras")
+    views = {"here": (0, 1), "again": (0, 0.98), "there": (1, 1), "night": (0, 0.3)}
+    return {name: camera(folder / f"{name}.mp4", seed, 600, light) for name, (seed, light) in views.items()}
+
+
 @pytest.fixture
-def adapted(tmp_path):
-    def run(seen, work=None):
+def adapted(tmp_path, videos):
+    def run(seen, work=None, others=(), **options):
         models, shelf = Staged(Settings(tmp_path), seen), Shelf(Settings(tmp_path), "street")
-        made = adapt(models, Lesson(shelf, ROLES, [Clip("a", Path(), work)]), lambda name: None)
-        return made.version.trial, models.scene(ROLES, shelf.live())
+        lesson = Lesson(shelf, ROLES, [Clip("here", videos["here"], work), *others], **options)
+        trial = adapt(models, lesson, lambda name: None).version.trial
+        changed = [
+            name
+            for name, path in videos.items()
+            if models.analyse(path, ROLES, None, shelf.live()).detections.descriptors is None
+        ]
+        return SimpleNamespace(trial=trial, scene=models.scene(ROLES, shelf.live()), changed=changed)
 
     return run
 
 
-def work_on(frames):
+def dim(others=()):
+    """The detector is so unsure of the first walker that no track is proposed."""
+    seen = street(0, others)
+    first = np.abs(centres(seen.detections.xyxy)[:, 1] - 200) < 20
+    return replace(seen, detections=replace(seen.detections, scores=np.where(first, 0.43, seen.detections.scores)))
+
+
+def work_on(frames, targets=WALKERS):
     """The walkers, labelled on these frames only."""
-    whole = truth_of(WALKERS).annotation
+    whole = truth_of(targets).annotation
     tracks = (
         replace(track, label="Person", keyframes=Keyframes.on_frames(frames, track.keyframes.boxes(frames)))
         for track in whole.tracks
@@ -53,23 +76,65 @@ def work_on(frames):
     return replace(whole, tracks=tuple(tracks))
 
 
+def test_a_model_that_gives_better_tracks_serves_only_views_like_the_labelled_one(adapted, videos):
+    made = adapted(dim(), work_on(ALL), [Clip("there", videos["there"])])
+    assert made.trial.after > made.trial.before + 5
+    assert made.changed == ["here", "again"]
+    assert not adapted(dim(), work_on(ALL)).trial.better, "the same model again is no better than the live one"
+
+
+def test_a_model_that_gives_worse_tracks_is_not_adopted(adapted):
+    made = adapted(dim(), work_on(ALL, WALKERS[1:]))
+    assert not made.trial.better and not made.changed
+
+
+def test_each_view_must_gain_by_itself(adapted, videos):
+    made = adapted(dim(), work_on(ALL), [Clip("there", videos["there"], work_on(ALL, WALKERS[1:]))])
+    assert "there" not in made.changed
+
+
+def test_trusted_footage_of_the_same_view_proves_a_model(adapted, videos):
+    made = adapted(dim(), sources=[Clip("again", videos["again"], work_on(ALL))])
+    assert made.changed == ["here", "again"] and "against labelled frames" in made.trial.data
+
+
+@pytest.mark.parametrize("frames", [None, np.arange(5), np.arange(105)])
+def test_its_own_tracks_or_a_handful_of_frames_prove_nothing(adapted, frames):
+    made = adapted(dim(), None if frames is None else work_on(frames))
+    assert not made.changed and "prove nothing" in made.trial.data
+
+
+def test_an_unproved_model_serves_the_views_it_was_made_from(adapted, videos):
+    assert adapted(dim(), None, [Clip("there", videos["there"])], unproved=True).changed == ["here", "again", "there"]
+
+
 def test_frames_between_labelled_parts_are_no_background(adapted):
-    trial, _ = adapted(street(0), work_on(np.r_[:240, 540:600]))
-    assert "submitted work" in trial.data
-    assert trial.after < 10
-
-
-def test_a_few_labelled_frames_do_not_decide(adapted):
-    trial, _ = adapted(street(0), work_on(np.arange(5)))
-    assert trial.better and "confident tracks" in trial.data
+    assert adapted(dim(), work_on(np.r_[:420, 510:600])).trial.after > 90
 
 
 def test_a_class_goes_live_only_on_its_own_merit(adapted):
-    seen = street(0, [walker(900, 10, y=80, kind=2, score=0.9)])
-    assert list(adapted(seen, work_on(np.arange(600)))[1].ensembles) == [0]
+    assert list(adapted(dim([walker(900, 10, y=80, kind=2, score=0.9)]), work_on(ALL)).scene.ensembles) == [0]
 
 
 def test_of_a_long_video_the_labelled_stretch_is_kept(adapted, monkeypatch):
-    monkeypatch.setattr(adapting, "_MOST_SAMPLES", 60)
-    trial, _ = adapted(street(0), work_on(np.arange(300, 600)))
-    assert trial.better and trial.data == "20 held-out frames, against submitted work"
+    monkeypatch.setattr(adapting, "_MOST_SAMPLES", 90)
+    assert adapted(dim(), work_on(np.arange(150, 600))).trial.data == "30 held-out frames, against submitted work"
+
+
+def test_a_track_in_two_pieces_scores_only_its_longer_one():
+    truth = truth_of(WALKERS[:1])
+    (whole,) = truth.annotation.tracks
+    pieces = [
+        replace(whole, id=who, who=who, keyframes=Keyframes.on_frames(frames, whole.keyframes.boxes(frames)))
+        for who, frames in (("P1", ALL[:150]), ("P2", ALL[150:]))
+    ]
+    assert Tallies.of(pieces, truth, ALL, [0]).idf1 == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(
+    ("gains", "better"),
+    [([5] * 6, True), ([5] * 4, False), ([0.1] * 60, False), ([0, 0, 0, 0, 0, 30], False), ([9, -6] * 3, False)],
+)
+def test_a_gain_must_be_clear_and_steady(gains, better):
+    before = Tallies(*(np.full(len(gains), value) for value in (20.0, 100.0, 7)))
+    assert replace(before, hits=before.hits + gains).beats(before) == better

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ml_backend.learning.scene.ensemble import SceneModel, modest_size
 from ml_backend.learning.scene.fitting import Footage, fit
 from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.learning.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
 from tracks.annotation import Annotation
 from tracks.boxes import centres
@@ -38,7 +39,7 @@ def truth_of(targets, seconds=20):
 
 
 def adapted(targets, judges=()):
-    return SceneModel("digest", False, fit(targets, judges, [0, 2]))
+    return SceneModel("digest", False, fit(targets, judges, [0, 2]), ANY_VIEW[None])
 
 
 def test_a_model_learnt_without_labels_misses_less_in_another_video():
@@ -54,6 +55,15 @@ def test_a_stored_model_gives_the_same(tmp_path):
     stored = SceneModel.load(tmp_path / "scene.npz")
     assert (stored.detector, stored.modest) == ("digest", False)
     assert (stored.applied(other).detections.scores == model.applied(other).detections.scores).all()
+
+
+def test_a_model_of_format_1_serves_every_view(tmp_path):
+    ensemble = adapted([Footage(street(0))]).ensembles[0]
+    arrays = {f"{name}0": value for name, value in vars(ensemble).items()}
+    np.savez(tmp_path / "scene.npz", format=1, detector="digest", modest=False, classes=[0], **arrays)
+    stored = SceneModel.load(tmp_path / "scene.npz")
+    assert np.array_equal(stored.ensembles[0].members, ensemble.members)
+    assert stored.serves(np.ones_like(ANY_VIEW))
 
 
 def test_the_held_out_frames_teach_nothing():

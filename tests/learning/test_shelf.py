@@ -1,14 +1,20 @@
+import json
+from types import SimpleNamespace
+
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.views import ANY_VIEW, pack_views, view_of
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT, Kind, ProjectKey, Shelf, Trial
+from ml_backend.store.shelf import NOTHING_LEARNT, Kind, ProjectKey, Scope, Shelf, Trial
 from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.command import pacer
+from tests.learning.cameras import camera
 from tracks.errors import PacerError
+from tracks.video import probe
 
 BETTER, WORSE = Trial("F1", "9 frames", 0.5, 0.75, True), Trial("F1", "9 frames", 0.5, 0.25, False)
 
@@ -42,7 +48,10 @@ ROLES = read_roles(shipped_config("video"))
 
 def adopt(owner, kind):
     detector = Prelabeller(owner.settings).weights(ROLES, owner.shelf.live()).digest
-    contents = {Kind.SCENE: SceneModel(detector, False, {}).to_bytes(), Kind.FILTER: Filter().to_bytes("osnet")}
+    contents = {
+        Kind.SCENE: SceneModel(detector, False, {}, ANY_VIEW[None]).to_bytes(),
+        Kind.FILTER: Filter().to_bytes("osnet"),
+    }
     owner.shelf.offer(kind, contents.get(kind, b"weights"), BETTER, "")
 
 
@@ -77,11 +86,30 @@ def test_a_damaged_model_is_named_with_the_way_out(tmp_path, kind, missing):
     assert named_in_predictions(owner)
 
 
-def test_a_model_of_another_format_is_refused(tmp_path, monkeypatch):
+def test_a_model_of_a_later_format_is_refused(tmp_path, monkeypatch):
     adopt(owner := Owner(Settings(tmp_path), "street"), Kind.FILTER)
-    monkeypatch.setattr("ml_backend.learning.unwanted.filter.FORMAT", 2)
-    with pytest.raises(PacerError, match="has format 1, and this Pacer reads 2"):
+    monkeypatch.setattr("ml_backend.learning.unwanted.filter.FORMAT", 1)
+    with pytest.raises(PacerError, match="has format 2, and this Pacer reads up to 1"):
         named_in_predictions(owner)
+
+
+def test_a_detector_trained_on_a_known_class_serves_it_only_in_its_own_views(tmp_path, monkeypatch):
+    monkeypatch.setattr(Prelabeller, "detector", lambda *_: SimpleNamespace(size=640, names=("person",)))
+    monkeypatch.setattr(Prelabeller, "embedder", lambda _: None)
+    monkeypatch.setattr("ml_backend.analysis.scan.Scanner.scan", lambda scanner, *_: scanner.query.untrained)
+    monkeypatch.setattr("ml_backend.workflows.prelabelling.prelabeller.kept_analysis", lambda *given: given[-1]())
+    here, again, there = (camera(tmp_path / f"{n}.mp4", seed, 4 + n) for n, seed in enumerate((0, 0, 1)))
+    shelf, models = Shelf(Settings(tmp_path), "street"), Prelabeller(Settings(tmp_path))
+    shelf.offer(Kind.DETECTOR, b"a", BETTER, "", Scope((0,), pack_views([view_of(here, probe(here))])))
+    assert [models.analyse(path, ROLES, None, shelf.live()) for path in (again, there)] == [(), (0,)]
+
+
+def test_versions_that_were_stored_without_a_scope_serve_everywhere(tmp_path):
+    (shelf := Shelf(Settings(tmp_path), "street")).offer(Kind.DETECTOR, b"a", BETTER, "")
+    (version,) = json.loads((index := shelf.folder / "versions.json").read_text())
+    del version["scope"]
+    index.write_text(json.dumps([version]))
+    assert shelf.live().detector.is_intact and shelf.live().detector.scope is None
 
 
 def test_a_new_project_with_an_old_id_inherits_nothing(tmp_path):

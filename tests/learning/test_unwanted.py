@@ -5,21 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ml_backend.analysis.result import Analysis
 from ml_backend.learning.unwanted.evidence import evidence
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import Examples, learn
-from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, traits_of, view_of
+from ml_backend.learning.unwanted.traits import Measure, traits_of
+from ml_backend.learning.views import ANY_VIEW, same_background, same_view, view_of
 from ml_backend.tracking.tracker import find_tracks
 from ml_backend.workflows.setting_up.demo_clip import street_photo
 from tests.clips import write_video
-from tests.tracking.test_tracker import LABELS, analyse, walker
+from tests.learning.cameras import camera
+from tests.tracking.test_tracker import LABELS, SIZE, analyse, walker
 from tracks.annotation import Annotation, Behaviour
 from tracks.track import Keyframes, Span, Track
 from tracks.video import Video, probe
 
 VIDEO = Video.steady((1000, 1000), 10, 100)
-HERE, THERE = np.eye(len(NO_VIEW))[:2]
+HERE, THERE = np.eye(len(ANY_VIEW))[:2]
 
 
 def box(name, x, first=0, last=99, width=50, label="Person", enabled=False):
@@ -61,7 +62,7 @@ def test_excluded_frames_say_nothing():
     assert evidence([A, box("b", 200, 60)], submitted).wanted.tolist() == [True]
 
 
-def traits(targets, view=NO_VIEW, **options):
+def traits(targets, view=ANY_VIEW, **options):
     """In the order given, for which each target has a row of the picture to itself."""
     analysis = analyse(targets, **options)
     tracks = sorted(find_tracks(analysis, LABELS), key=lambda track: track.keyframes.xywh[0, 1])
@@ -125,7 +126,7 @@ def test_a_place_counts_only_in_its_own_view():
     made = learn(examples(sides(HERE), [True, False] * 7), Filter()).filter
     assert made.holds(sides(HERE)).tolist() == [False, True] * 7
     assert not made.holds(sides(THERE)).any()
-    assert not learn(examples(sides(NO_VIEW), [True, False] * 7), Filter()).filter.rules
+    assert not learn(examples(sides(ANY_VIEW), [True, False] * 7), Filter()).filter.rules
 
 
 def dressed(seed):
@@ -167,13 +168,75 @@ def test_a_live_rule_stays_unless_people_bring_its_tracks_back(spectators, stand
 
 def test_a_view_is_known_again_in_other_light_and_with_other_people(tmp_path):
     def view(name, top, light=1.0, pan=0):
-        pictures = [(street_photo()[top : top + 400 : 4, ::5] * light).astype(np.uint8)] * 10
+        photos = (np.roll(street_photo(), pan * n, axis=1) for n in range(10))
+        pictures = [(photo[top : top + 400 : 4, ::5] * light).astype(np.uint8) for photo in photos]
         pictures = [np.where(np.arange(162)[:, None] // 16 == n, 0, one) for n, one in enumerate(pictures)]
         path = write_video(tmp_path / name, pictures[:: 1 if light == 1 else -1], fps=5)
-        steps = np.tile([[1.0, 0, pan], [0, 1, 0], [0, 0, 1]], (10, 1, 1))
-        return view_of(path, Analysis(probe(path), np.arange(10), steps, np.zeros(10, dtype=bool), *[None] * 4))
+        return view_of(path, probe(path))
 
-    seen = traits(crowd(0), view("morning.mp4", 200))
-    assert seen.seen_from(view("evening.mp4", 200, light=0.6)).all()
-    assert not seen.seen_from(view("turned.mp4", 280)).any()
-    assert not seen.seen_from(view("panning.mp4", 200, pan=3)).any()
+    seen = view("morning.mp4", 200)[None]
+    assert same_view(seen, view("evening.mp4", 200, light=0.6)).all()
+    assert not same_view(seen, view("turned.mp4", 280)).any()
+    panning = view("panning.mp4", 200, pan=40)
+    assert same_view(seen, panning).all() and not same_background(seen, panning).any()
+    assert not same_view(seen, view("elsewhere.mp4", 650, pan=40)).any()
+
+
+def sized_people(*heights):
+    analysis = analyse([walker(100 + 70 * n, 5, y=200 + n, size=(0.3 * h, h)) for n, h in enumerate(heights)], 2)
+    return find_tracks(analysis, LABELS), analysis
+
+
+@pytest.fixture(scope="module")
+def filmed(tmp_path_factory):
+    """Two fixed cameras, and one whose view is too plain to know again."""
+    folder = tmp_path_factory.mktemp("cameras")
+    return [camera(folder / f"{seed}.mp4", seed, 60, light) for seed, light in enumerate((1, 1, 0))]
+
+
+def without_the_distant(path):
+    tracks, analysis = sized_people(*range(170, 210, 5), *range(44, 52))
+    seen = traits_of(tracks, analysis, view_of(path, probe(path)))
+    return examples(seen, seen.measures[:, Measure.HEIGHT] > np.log(0.15))
+
+
+def held_in(made, path, *heights):
+    tracks, analysis = sized_people(*heights)
+    return len(made.held(tracks, replace(analysis, video=replace(probe(path), size_wh=SIZE)), path))
+
+
+def test_a_rule_on_size_leaves_other_cameras_alone(filmed):
+    here, there, _ = filmed
+    made = learn(without_the_distant(here), Filter(), caution=20).filter
+    assert "size" in str(made)
+    for heights in ([48] * 7, [48] * 7 + [190] * 4):
+        assert (held_in(made, here, *heights), held_in(made, there, *heights)) == (7, 0)
+
+
+def test_a_rule_never_empties_a_video_whose_view_is_in_doubt(filmed):
+    made = learn(without_the_distant(plain := filmed[2]), Filter()).filter
+    assert held_in(made, plain, *[48] * 7, *[190] * 4) == 7
+    assert held_in(made, plain, *[48] * 7) == 0
+
+
+def test_what_another_camera_keeps_does_not_stop_a_rule(filmed):
+    here, there = map(without_the_distant, filmed[:2])
+    both = Examples.joined([here, replace(there, wanted=np.ones(len(there), dtype=bool))])
+    assert (learn(both, Filter()).filter.holds(both.traits) == ~both.wanted).all()
+
+
+def test_a_rule_on_motion_leaves_other_cameras_alone():
+    made = learn(examples(traits(crowd(*SPEEDS), HERE), SPEEDS > 10), Filter()).filter
+    assert made.holds(traits(crowd(0), HERE)).all()
+    assert not made.holds(traits(crowd(0), THERE)).any()
+
+
+def test_a_filter_of_format_1_serves_as_before_but_empties_no_other_camera(tmp_path, filmed):
+    here, there, _ = filmed
+    rules = np.array([("size", "Person"), ("side", "Person")])
+    size = {"view0": np.zeros(48 * 27), "weights0": [[-1.0]], "thresholds0": [-np.log(0.1)]}
+    left = {"view1": view_of(here, probe(here))[: 48 * 27], "weights1": [[-1.0, 0]], "thresholds1": [0.39]}
+    np.savez(tmp_path / "filter.npz", format=1, embedder="osnet", rules=rules, **size, **left)
+    old = Filter.load(tmp_path / "filter.npz", "osnet")
+    assert (held_in(old, here, 190, 190, 48), held_in(old, there, 190, 190, 48)) == (2, 1)
+    assert held_in(old, there, *[48] * 7) == 0

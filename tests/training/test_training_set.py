@@ -7,11 +7,12 @@ import pytest
 
 from label_configs.classes import classes_to_train, match_classes
 from label_configs.roles import Label
+from ml_backend.learning.views import ANY_VIEW
 from ml_backend.models.detections import Detections
 from ml_backend.models.training.targets import targets
 from ml_backend.models.training.tiles import Example, Marks, Tiler
 from ml_backend.workflows.training.split import Split
-from ml_backend.workflows.training.trial import is_better, margins, scores
+from ml_backend.workflows.training.trial import is_better, margins, proved_views, scores
 from ml_backend.workflows.training.work import Clip, chosen_work
 from tracks.annotation import Annotation, Behaviour
 from tracks.boxes import centres
@@ -150,7 +151,18 @@ def test_a_score_counts_misses_and_false_boxes_but_not_ignored_ones():
     assert scores(detector, None, {80: 0}, [example], lambda share: None) == pytest.approx([2 * 0.6 / 4])
 
 
-@pytest.mark.parametrize(("after", "better"), [([0.8, 0.0], False), ([0.78, 0.7], True), ([0.7, 0.9], False)])
+@pytest.mark.parametrize(
+    ("after", "better"), [([0.8, 0.0], False), ([0.78, 0.7], True), ([0.7, 0.9], False), ([0.801, 0.001], False)]
+)
 def test_a_new_model_must_win_without_losing_a_class(after, better):
     chance = margins([Example(b"", marks([0, 0, 1, 1], complete=(True, True)))] * 100)
     assert is_better(np.array([0.8, 0.0]), np.array(after), chance) == better
+
+
+@pytest.mark.parametrize(
+    ("tested", "proved"), [([0], [0, 1]), ([2], [0, 1, 2]), ([1, 2, 3], [0, 1, 2, 3]), ([2, 3, 4], None)]
+)
+def test_a_training_is_proved_for_all_views_only_by_several_new_ones(tested, proved):
+    views = np.eye(5, len(ANY_VIEW))
+    found = proved_views(views[:2], views[tested])
+    assert (None if found is None else found.argmax(axis=1).tolist()) == proved

@@ -10,10 +10,12 @@ from scipy.special import expit
 from ml_backend.analysis.result import Analysis
 from ml_backend.learning.scene.evidence import Evidence
 from ml_backend.learning.stored import packed, unpacked
+from ml_backend.learning.views import ANY_VIEW, similar_footage
 from tracks.arrays import Floats, Ints
 from tracks.boxes import sizes
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no views, and serves all."""
 CANDIDATE_CONFIDENCE = 0.04
 
 _SAY = 0.5
@@ -45,6 +47,8 @@ class SceneModel:
     """Whether small videos are given to the detector at `modest_size`."""
     ensembles: dict[int, Ensemble]
     """By class. Other classes stay as they are."""
+    views: Floats
+    """(K, V) the views that it serves."""
 
     @classmethod
     def load(cls, path: Path) -> "SceneModel":
@@ -53,7 +57,11 @@ class SceneModel:
     def to_bytes(self) -> bytes:
         arrays = {f"{name}{kind}": value for kind, one in self.ensembles.items() for name, value in vars(one).items()}
         about = {"detector": self.detector, "modest": self.modest, "classes": list(self.ensembles)}
-        return packed(FORMAT, about | arrays)
+        return packed(FORMAT, about | arrays | {"views": self.views})
+
+    def serves(self, view: Floats) -> bool:
+        """Its gain depends on the light, so a known background is not enough."""
+        return bool(similar_footage(self.views, view).any())
 
     def applied(self, analysis: Analysis, evidence: Evidence | None = None) -> Analysis:
         """Each detection's score moves toward the share of the members that vote for it in its place."""
@@ -93,4 +101,4 @@ def _load(path: Path, modified: int) -> SceneModel:
         kind: Ensemble(*(arrays[f"{name}{kind}"] for name in Ensemble.__annotations__))
         for kind in arrays["classes"].tolist()
     }
-    return SceneModel(str(arrays["detector"]), bool(arrays["modest"]), ensembles)
+    return SceneModel(str(arrays["detector"]), bool(arrays["modest"]), ensembles, arrays.get("views", ANY_VIEW[None]))

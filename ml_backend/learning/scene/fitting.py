@@ -57,7 +57,7 @@ class Footage:
         tracks, video = self.candidates.annotation.tracks, self.analysis.video
         scores, lengths = np.array([(track.score, len(track.keyframes)) for track in tracks]).reshape(-1, 2).T
         usual = np.quantile(scores, 0.5, weights=lengths, method="inverted_cdf") if tracks else 0
-        long = lengths / video.fps >= min(_TRUSTED_SECONDS, video.duration / 4)
+        long = lengths / video.fps >= min(_TRUSTED_SECONDS, video.frame_count / video.fps / 4)
         return long & (scores >= max(_TRUSTED_SHARE * usual, _TRUSTED_LEAST))
 
     @cached_property

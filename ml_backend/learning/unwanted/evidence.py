@@ -37,7 +37,7 @@ def evidence(proposed: Sequence[Track], submitted: Annotation) -> Evidence:
     samples = video.sample(_FPS)
     if not len(frames := samples[submitted.boxed_frames(targets)[samples]]):
         return Evidence([], np.zeros(0, dtype=bool), np.zeros(0))
-    step = video.duration / len(samples)
+    step = video.frame_count / video.fps / len(samples)
     ours, theirs = Boxes.of(proposed, frames), Boxes.of(targets, frames)
     claimed, touched, explained = _matches(ours, theirs)
     ignored = _inside(ours, Boxes.of([track for track in submitted.tracks if is_label(track.label, IGNORE)], frames))

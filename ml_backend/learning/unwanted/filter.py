@@ -9,11 +9,15 @@ import numpy as np
 
 from ml_backend.analysis.result import Analysis
 from ml_backend.learning.stored import packed, unpacked
-from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, Traits, traits_of, view_of
+from ml_backend.learning.unwanted.traits import Measure, Traits, traits_of
+from ml_backend.learning.views import ANY_VIEW, same_background, same_view, view_of
 from tracks.arrays import Bools, Floats
 from tracks.track import Track
 
-FORMAT = 1
+FORMAT = 2
+"""The views of format 1 have no colours, and only its rules on place have a background."""
+_LEAST_SPARED = 0.2
+"""Of a label's tracks, in a video that is not known by its background. Fewer suggest another camera."""
 _ARRAYS = ("view", "weights", "thresholds")
 _GUARDS = (Measure.PEAK, Measure.SECONDS)
 _PLACE = (Measure.X, Measure.Y)
@@ -32,7 +36,11 @@ class Cue:
     so little motion needs the least proof."""
     little_motion: bool = False
     """The first measure is low, and the others are safeguards. For other cues the direction is learnt too."""
-    by_view: bool = False
+    by_place: bool = False
+    """It means something only before the background of one fixed camera."""
+
+    def covers(self, traits: Traits, view: Floats) -> Bools:
+        return (same_background if self.by_place else same_view)(traits.views, view)
 
     def features(self, traits: Traits) -> Floats:
         return traits.measures[:, self.measures] if self.measures else traits.looks
@@ -45,12 +53,12 @@ CUES = {
     "escort": Cue("go along with the camera", (Measure.DRIFT, *_GUARDS), 0.01, little_motion=True),
     "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001),
     "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002),
-    "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_view=True),
+    "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_place=True),
     "area": Cue(
-        "are in one part of a camera's view", (*_PLACE, Measure.XX, Measure.XY, Measure.YY), 0.002, by_view=True
+        "are in one part of a camera's view", (*_PLACE, Measure.XX, Measure.XY, Measure.YY), 0.002, by_place=True
     ),
-    "heading": Cue("go one way in a camera's view", (Measure.HEADING_X, Measure.HEADING_Y), 0.002, by_view=True),
-    "waiting": Cue("linger in one part of a camera's view", (*_PLACE, Measure.PEAK), 0.001, by_view=True),
+    "heading": Cue("go one way in a camera's view", (Measure.HEADING_X, Measure.HEADING_Y), 0.002, by_place=True),
+    "waiting": Cue("linger in one part of a camera's view", (*_PLACE, Measure.PEAK), 0.001, by_place=True),
     "looks": Cue("look like deleted ones", (), 0.004),
 }
 """In order of preference: the earlier ones are likelier to hold for other footage."""
@@ -63,7 +71,7 @@ class Rule:
     cue: str
     label: str
     view: Floats
-    """The only view for which it holds, if its cue goes by view."""
+    """The view that it was proved on. It holds for no other."""
     weights: Floats
     thresholds: Floats
 
@@ -71,7 +79,7 @@ class Rule:
         cue = CUES[self.cue]
         if (features := cue.features(traits)).shape[1] != self.weights.shape[1]:
             return np.zeros(len(traits), dtype=bool)
-        meant = (traits.labels == self.label) & (traits.seen_from(self.view) if cue.by_view else True)
+        meant = (traits.labels == self.label) & cue.covers(traits, self.view)
         return meant & (features @ self.weights.T > self.thresholds).all(axis=1)
 
     def __str__(self) -> str:
@@ -86,10 +94,10 @@ class Filter:
     def load(cls, path: Path, embedder: str) -> Self:
         """`embedder` is the digest of the one in use. What was learnt of another's embeddings is left out."""
         stored = unpacked(path, FORMAT)
-        rules = (
-            Rule(cue, label, *(stored[f"{name}{number}"] for name in _ARRAYS))
-            for number, (cue, label) in enumerate(stored["rules"].tolist())
-        )
+        rules = []
+        for number, (cue, label) in enumerate(stored["rules"].tolist()):
+            view, weights, thresholds = (stored[f"{name}{number}"] for name in _ARRAYS)
+            rules.append(Rule(cue, label, np.append(view, ANY_VIEW[len(view) :]), weights, thresholds))
         return cls(tuple(rule for rule in rules if CUES[rule.cue].measures or stored["embedder"] == embedder))
 
     def to_bytes(self, embedder: str) -> bytes:
@@ -99,9 +107,13 @@ class Filter:
 
     def held(self, tracks: Sequence[Track], analysis: Analysis, path: Path) -> dict[Track, Rule]:
         """Those of a video's tracks that it holds back, each with a rule that does."""
-        by_view = any(CUES[rule.cue].by_view for rule in self.rules)
-        traits = traits_of(tracks, analysis, view_of(path, analysis) if by_view else NO_VIEW)
-        found = {row: rule for rule in reversed(self.rules) for row in np.flatnonzero(rule.holds(traits)).tolist()}
+        traits = traits_of(tracks, analysis, view_of(path, analysis.video))
+        found: dict[int, Rule] = {}
+        for rule in self.rules:
+            holds, own = rule.holds(traits), traits.labels == rule.label
+            spared = (own & ~holds & ~np.isin(np.arange(len(traits)), list(found))).sum()
+            if spared >= _LEAST_SPARED * own.sum() or same_background(traits.views, rule.view).any():
+                found = dict.fromkeys(np.flatnonzero(holds).tolist(), rule) | found
         return {tracks[row]: found[row] for row in sorted(found)}
 
     def holds(self, traits: Traits) -> Bools:

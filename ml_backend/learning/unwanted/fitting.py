@@ -1,7 +1,7 @@
 """Learning a filter from as few as a handful of tracks.
 
-One model of all traits would need hundreds. So each cue is tried alone, with each example judged by a rule that was
-made without it. The plainest cue that works becomes a rule, and the search goes on among the tracks that are left.
+One model of all traits would need hundreds. So each cue is tried alone in each view, with each example judged by a
+rule made without it. The plainest cue that works becomes a rule, and the search goes on among the tracks that are left.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,8 @@ from scipy.special import stdtrit
 from scipy.stats import hypergeom
 
 from ml_backend.learning.unwanted.filter import CUES, Cue, Filter, Rule
-from ml_backend.learning.unwanted.traits import NO_VIEW, Measure, Traits
+from ml_backend.learning.unwanted.traits import Measure, Traits
+from ml_backend.learning.views import distinct_views
 from tracks.arrays import Bools, Floats, Ints
 
 LEAST_KEPT = 0.95
@@ -96,7 +97,7 @@ def learn(examples: Examples, live: Filter, caution: float = 1.0) -> Tried:
             held = both
     for label in np.unique(examples.traits.labels[~examples.wanted]).tolist():
         own = examples.traits.labels == label
-        pools = list(_pools(examples.traits, own))
+        pools = list(_pools(examples, own))
         while found := _best(examples, held, own, pools, caution):
             pool, held = found
             pools = [other for other in pools if other is not pool]
@@ -116,17 +117,15 @@ class _Pool(NamedTuple):
     chance: float
 
 
-def _pools(traits: Traits, own: Bools) -> Iterator[_Pool]:
-    views, left = [], own & traits.views.any(axis=1)
-    while left.any():
-        first = left.argmax()
-        views.append((traits.views[first], own & traits.seen_from(traits.views[first])))
-        left &= ~views[-1][1]
-        left[first] = False
+def _pools(examples: Examples, own: Bools) -> Iterator[_Pool]:
+    """Each view with a deleted track stands alone. They share the chance of a false rule (Bonferroni)."""
+    traits = examples.traits
+    views = list(distinct_views(traits.views[own & ~examples.wanted]))
     for name, cue in CUES.items():
-        known = np.isfinite(cue.features(traits)).all(axis=1)
-        for view, rows in views if cue.by_view else [(NO_VIEW, own)]:
-            yield _Pool(name, view, rows & known, cue.chance / (len(views) if cue.by_view else 1))
+        known = own & np.isfinite(cue.features(traits)).all(axis=1)
+        pools = [(view, known & cue.covers(traits, view)) for view in views]
+        pools = [(view, rows) for view, rows in pools if (rows & ~examples.wanted).sum() >= _FEWEST_UNWANTED]
+        yield from (_Pool(name, view, rows, cue.chance / len(pools)) for view, rows in pools)
 
 
 def _best(

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 
 from ml_backend.analysis.result import Analysis
+from ml_backend.learning.views import ANY_VIEW
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import centres, iou, sizes, to_xyxy
-from tracks.pictures import decode
 from tracks.track import Track
 
 _JITTER = 0.05
@@ -21,11 +19,6 @@ _JITTER = 0.05
 _SAME_BOX = 0.5
 _RESTING_CAMERA = 0.01
 """Of the picture's width, a second."""
-_VIEW_WH = (48, 27)
-_VIEW_PICTURES = 7
-_SAME_VIEW = 0.6
-"""Correlation. Two stretches of one camera's footage are over 0.8, and different views under 0.3."""
-NO_VIEW: Floats = np.zeros(_VIEW_WH[0] * _VIEW_WH[1], dtype=np.float32)
 
 
 class Measure(IntEnum):
@@ -78,9 +71,6 @@ class Traits:
     def __getitem__(self, rows: Bools | Ints) -> Self:
         return type(self)(self.labels[rows], self.measures[rows], self.looks[rows], self.views[rows])
 
-    def seen_from(self, view: Floats) -> Bools:
-        return self.views @ view >= _SAME_VIEW
-
 
 class Boxes(NamedTuple):
     """The boxes of many tracks on some frames, in order of time."""
@@ -105,23 +95,10 @@ class Boxes(NamedTuple):
         return ((slice(*a), slice(*b)) for a, b in zip(ours, theirs, strict=True) if a[0] < a[1] and b[0] < b[1])
 
 
-def traits_of(tracks: Sequence[Track], analysis: Analysis, view: Floats = NO_VIEW) -> Traits:
+def traits_of(tracks: Sequence[Track], analysis: Analysis, view: Floats = ANY_VIEW) -> Traits:
     measures = np.array([_measures(track, analysis) for track in tracks]).reshape(-1, len(Measure))
     labels = np.array([track.label or "" for track in tracks], dtype=str)
     return Traits(labels, measures, _looks(tracks, analysis), np.broadcast_to(view, (len(tracks), len(view))))
-
-
-def view_of(path: Path, analysis: Analysis) -> Floats:
-    """The coarse pattern of a fixed camera's background, of unit length. A camera that moves or cuts has `NO_VIEW`."""
-    video = analysis.video
-    if analysis.cuts.any() or _camera_moves(analysis, np.arange(len(analysis.frames))):
-        return NO_VIEW
-    frames = np.linspace(0, video.frame_count - 1, _VIEW_PICTURES).astype(int)
-    large_wh = (_VIEW_WH[0] * 4, _VIEW_WH[1] * 4)
-    greys = [frame.picture(large_wh).mean(axis=2) for frame in decode(path, video, frames)]
-    background = cv2.resize(np.log(np.median(greys, axis=0) + 16), _VIEW_WH, interpolation=cv2.INTER_AREA)
-    pattern = np.tanh(10 * (background - cv2.GaussianBlur(background, (0, 0), 2))).ravel().astype(np.float32)
-    return pattern / max(float(np.linalg.norm(pattern)), 1.0)
 
 
 def _camera_moves(analysis: Analysis, samples: Ints) -> bool:

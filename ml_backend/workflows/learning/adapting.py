@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,18 @@ from ml_backend.analysis.scan import Progress
 from ml_backend.cache import digest
 from ml_backend.learning.scene.ensemble import SceneModel, modest_size
 from ml_backend.learning.scene.fitting import Footage, fit
+from ml_backend.learning.scene.trial import MEASURE, PARAMS, Tallies
 from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.learning.views import similar_footage, view_of
 from ml_backend.store.shelf import Kind, Learnt, Shelf, Trial, Version
+from ml_backend.tracking.tracker import find_tracks
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, matched
 from tracks.annotation import Annotation, is_target
+from tracks.arrays import Floats
 from tracks.errors import PacerError
 from tracks.miss_rate import Curve
+from tracks.track import Track
 
-_LEAST_GAIN = 0.03
-"""Of the log-average miss rate. Adopting a model pre-labels all untouched tasks again."""
 _FEWEST_FRAMES = 3
 _MOST_SAMPLES = 1500
 """Of one video, about three minutes. All videos are in memory at once."""
@@ -49,14 +53,18 @@ class Lesson:
     roles: Roles
     targets: Sequence[Clip]
     sources: Sequence[Clip] = ()
-    """Labelled footage that the user trusts. If it is one of the targets, it also decides what goes live."""
+    """Labelled footage that the user trusts. It can prove the model for its own views."""
     notes: list[str] = field(default_factory=list)
+    unproved: bool = False
+    """Whether the model goes live even if there are too few labels to judge it by."""
 
 
 @dataclass(frozen=True)
 class Adapted:
     version: Version
     curves: dict[str, Curve]
+    judged: bool
+    """Whether there were enough labels to judge it by."""
 
 
 def adapt(prelabeller: Prelabeller, lesson: Lesson, watch: Watch) -> Adapted:
@@ -73,68 +81,125 @@ class _Adaptation:
         self._labels = matched(prelabeller.match(lesson.roles, learnt)).labels
         self._names = prelabeller.detector(lesson.roles, learnt).names
         self._stretches: dict[Clip, slice] = {}
+        self._unreadable: dict[Clip, str] = {}
+        self._live = prelabeller.scene(lesson.roles, learnt)
+        self._footage, self._view, self._tracks = cache(self._analysed), cache(self._view_of), cache(self._tracked)
 
     def run(self) -> Adapted:
-        lesson, live = self._lesson, self._prelabeller.scene(self._lesson.roles, self._learnt)
-        plain, modest = self._at_both_sizes()
-        is_modest = _is_better_small(plain, modest)
-        targets = modest if is_modest else plain
-        labelled = [footage for footage in targets if footage.labelled]
-        sources = [source for clip in lesson.sources if (source := self._footage(clip, is_modest)).labelled]
+        lesson, targets = self._lesson, self._readable()
+        modest = _is_better_small(*([self._at(clip, small) for clip in targets] for small in (False, True)))
+        labelled = [clip for clip in targets if self._at(clip, modest).labelled]
+        sources = [clip for clip in lesson.sources if self._at(clip, modest).labelled]
         if lesson.sources and not sources:
             raise PacerError(
                 "the trusted source has too few frames with a box of one of the labels that Pacer proposes;"
                 " --labels names those for video files"
             )
-        ensembles = fit(targets, sources or labelled, self._labels)
-        model = SceneModel(self._prelabeller.weights(lesson.roles, self._learnt).digest, is_modest, ensembles)
-        truths = [one.test.on(one.held_out & bool(one.labelled or not labelled)) for one in targets]
-        frames = sum(
-            int(truth.frames[one.analysis.frames].sum())
-            for one, truth in zip(targets, truths, strict=True)
-            if truth.classes
-        )
-        if not ensembles or frames < _FEWEST_FRAMES:
+        judges = [self._at(clip, modest) for clip in sources or labelled]
+        if not (ensembles := fit([self._at(clip, modest) for clip in targets], judges, self._labels)):
             raise PacerError("the footage shows too few long, confident tracks to learn from; add videos with more")
+        detector = self._prelabeller.weights(lesson.roles, self._learnt).digest
+        model = SceneModel(detector, modest, ensembles, np.array([self._view(clip) for clip in targets]))
+        labelled += [clip for clip in sources if not any(clip.path.samefile(other.path) for other in labelled)]
 
-        def measured(model: SceneModel | None, videos: Sequence[Footage], classes: Collection[int]) -> Curve:
-            seen = (model.applied(one.analysis, one.evidence) if model else one.analysis for one in videos)
-            return curve(list(zip(seen, truths, strict=True)), classes)
-
-        # Or a class that gains would bring along one that loses, or that the work says nothing of.
-        for kind in list(ensembles) if len(ensembles) > 1 else ():
-            if measured(model, targets, [kind]).log_average >= measured(None, targets, [kind]).log_average:
-                del ensembles[kind]
-                lesson.notes.append(f"{self._names[kind]} shows no gain of its own, and is left to the detector")
-        curves = {
-            "Before": measured(live, modest if live and live.modest else plain, self._labels),
-            "After": measured(model, targets, self._labels),
-        }
-        old, new = (100 * each.log_average for each in curves.values())
-        against = "labelled frames" if sources else "submitted work"
-        data = f"{frames} held-out frames, against {against if labelled else 'long, confident tracks'}"
-        trial = Trial("log-average miss rate (%)", data, old, new, new < (1 - _LEAST_GAIN) * old)
+        judgeable = [clip for clip in labelled if self._tallies(None, self._like(clip, labelled)).suffices]
+        if judgeable:
+            model, trial = self._judged(self._gaining_classes(model, labelled), judgeable, labelled)
+            curves = self._curves(model, labelled)
+        else:
+            curves = self._curves(model, targets)
+            old, new = (100 * each.log_average for each in curves.values())
+            data = "too few labels" if labelled else "its own confident tracks"
+            trial = Trial("log-average miss rate (%)", f"{data}, which prove nothing", old, new, lesson.unproved)
+            lesson.notes.append(
+                f"To prove a scene model, box every target in {3 * PARAMS.fewest_seconds} seconds of a view."
+            )
         names = digest([clip.name for clip in (*lesson.targets, *lesson.sources)])
-        return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, names), curves)
+        return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, names), curves, bool(judgeable))
 
-    def _at_both_sizes(self) -> tuple[list[Footage], list[Footage]]:
+    def _gaining_classes(self, model: SceneModel, clips: Sequence[Clip]) -> SceneModel:
+        """Or a class that gains would bring along one that loses, or that the work says nothing of."""
+        kept = dict(model.ensembles)
+        for kind in model.ensembles if len(kept) > 1 else ():
+            if not self._tallies(model, clips, [kind]).beats(self._tallies(None, clips, [kind])):
+                del kept[kind]
+                self._lesson.notes.append(f"{self._names[kind]} shows no gain of its own, and is left to the detector")
+        return replace(model, ensembles=kept)
+
+    def _judged(self, model: SceneModel, clips: Sequence[Clip], labelled: Sequence[Clip]) -> tuple[SceneModel, Trial]:
+        """The model for those of the clips' views where it beats the detector, and that against the live one."""
+        groups = {clip: self._like(clip, labelled) for clip in clips}
+        model = replace(model, views=np.array([self._view(clip) for clip in labelled]))
+        won = [clip for clip, like in groups.items() if self._tallies(model, like).beats(self._tallies(None, like))]
+        if won:
+            model = replace(model, views=np.array([self._view(clip) for clip in won]))
+            left = [clip.name for clip in self._lesson.targets if not self._serves(model, clip)]
+            if left:
+                self._lesson.notes.append(
+                    f"It is not proved for the views of {', '.join(left)}, and leaves them alone."
+                )
+        changed = [clip for clip in labelled if self._serves(model, clip) or self._serves(self._live, clip)]
+        before, after = (
+            Tallies.joined([self._tallies(one if self._serves(one, clip) else None, [clip]) for clip in changed])
+            for one in (self._live, model)
+        )
+        against = "labelled frames" if self._lesson.sources else "submitted work"
+        data = f"{after.frames.sum()} held-out frames, against {against}"
+        return model, Trial(MEASURE, data, 100 * before.idf1, 100 * after.idf1, bool(won) and after.beats(before))
+
+    def _tallies(self, model: SceneModel | None, clips: Sequence[Clip], classes: Collection[int] = ()) -> Tallies:
+        plain = [self._footage(clip, False) for clip in clips]
+        return Tallies.joined(
+            [
+                Tallies.of(self._tracks(model, clip), one.test, one.analysis.frames, classes or self._labels)
+                for clip, one in zip(clips, plain, strict=True)
+            ]
+        )
+
+    def _curves(self, model: SceneModel, clips: Sequence[Clip]) -> dict[str, Curve]:
+        truths = [self._at(clip, model.modest).test for clip in clips]
+        before = [self._seen(self._live if self._serves(self._live, clip) else None, clip) for clip in clips]
+        sides = {"Before": before, "After": [self._seen(model, clip) for clip in clips]}
+        return {name: curve(list(zip(seen, truths, strict=True)), self._labels) for name, seen in sides.items()}
+
+    def _tracked(self, model: SceneModel | None, clip: Clip) -> list[Track]:
+        """The pre-labels, labelled with the numbers of their classes."""
+        roles = self._lesson.roles
+        seen = self._seen(model, clip).above(self._prelabeller.query(roles, self._learnt).confidence)
+        return find_tracks(seen, {kind: str(kind) for kind in self._labels}, roles.model.score_threshold)
+
+    def _seen(self, model: SceneModel | None, clip: Clip) -> Analysis:
+        footage = self._at(clip, bool(model and model.modest))
+        return model.applied(footage.analysis, footage.evidence) if model else footage.analysis
+
+    def _view_of(self, clip: Clip) -> Floats:
+        return view_of(clip.path, self._footage(clip, False).analysis.video)
+
+    def _serves(self, model: SceneModel | None, clip: Clip) -> bool:
+        return bool(model and clip not in self._unreadable and model.serves(self._view(clip)))
+
+    def _like(self, clip: Clip, others: Sequence[Clip]) -> list[Clip]:
+        return [other for other in others if similar_footage(self._view(other)[None], self._view(clip)).all()]
+
+    def _readable(self) -> list[Clip]:
         """A video that cannot be read is left out, with a note."""
-        plain, modest, faults = [], [], []
-        size = self._prelabeller.query(self._lesson.roles, self._learnt).size
         for clip in self._lesson.targets:
             try:
-                footage = self._footage(clip, False)
-                is_small = modest_size(size, footage.analysis.video.size_wh) < size
-                modest.append(self._footage(clip, True) if is_small else footage)
-                plain.append(footage)
+                self._at(clip, True)
             except PacerError as error:
-                faults.append(f"{clip.name} is left out: {error}")
-        if not plain:
-            raise PacerError("; ".join(faults))
-        self._lesson.notes.extend(faults)
-        return plain, modest
+                self._unreadable[clip] = f"{clip.name} is left out: {error}"
+        if not (clips := [clip for clip in self._lesson.targets if clip not in self._unreadable]):
+            raise PacerError("; ".join(self._unreadable.values()))
+        self._lesson.notes.extend(self._unreadable.values())
+        return clips
 
-    def _footage(self, clip: Clip, modest: bool) -> Footage:
+    def _at(self, clip: Clip, modest: bool) -> Footage:
+        """The same object at either size, unless the video is small."""
+        size = self._prelabeller.query(self._lesson.roles, self._learnt).size
+        size_wh = self._footage(clip, False).analysis.video.size_wh
+        return self._footage(clip, modest and modest_size(size, size_wh) < size)
+
+    def _analysed(self, clip: Clip, modest: bool) -> Footage:
         roles, progress = self._lesson.roles, self._watch(clip.name)
         analysis = self._prelabeller.candidates(clip.path, roles, progress, self._learnt, modest)
         same = (source.labelled for source in self._lesson.sources if source.path.samefile(clip.path))

@@ -13,7 +13,8 @@ from importers.sources import Hints, blaming
 from ml_backend.cache import in_use
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import Shelf
-from ml_backend.studio.client import Studio, where
+from ml_backend.studio.client import Studio
+from ml_backend.studio.filters import ANNOTATED
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.exchanging.project_import import video_roles
@@ -22,7 +23,7 @@ from ml_backend.workflows.learning.adapting import Clip, Lesson
 from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
-from ml_backend.workflows.training.work import chosen_work
+from ml_backend.workflows.training.work import chosen_work, filled_views
 from tracks.errors import PacerError
 from tracks.video import probe
 
@@ -30,23 +31,24 @@ T = TypeVar("T")
 
 
 def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack) -> Lesson:
-    """Up to half of the videos are the newest submitted ones, and the rest are spread over the project. The stack keeps
+    """Up to half of the tasks are the newest submitted ones, and the rest are spread over the project. The stack keeps
     their downloads in the cache."""
     studio = Studio(settings)
     roles, media = video_roles(studio, project), Media(settings, studio.session)
-    works, _ = chosen_work(studio.tasks(project, where("total_annotations", "greater", 0)), (most + 1) // 2)
+    works, _ = chosen_work(studio.tasks(project, ANNOTATED), (most + 1) // 2)
     work_of = {work.task["id"]: work for work in works}
     others = [task for task in studio.tasks(project, full=False) if task["id"] not in work_of]
     tasks = [*(work.task for work in works), *_spread(others, most - len(works))]
     clips, notes = [], []
-    for task in tasks:
+    videos = [(task, view) for task in tasks for view in filled_views(task, roles)]
+    for task, view in videos:
         try:
             with blaming(f"task {task['id']} is left out"):
-                path = media.fetch(roles.media_address(task["data"]), task["id"], task["created_at"])
+                path = media.fetch(view.media_address(task["data"]), task["id"], task["created_at"])
                 stack.enter_context(in_use(path))
                 work = work_of.get(task["id"])
-                labelled = annotation_of(task, work.results, path, roles) if work else None
-                clips.append(Clip(f"task {task['id']}", path, labelled))
+                labelled = annotation_of(task, work.results, path, view) if work else None
+                clips.append(Clip(f"task {task['id']}" + (f" ({view.media})" if roles.others else ""), path, labelled))
         except StudioUnavailable:
             raise
         except PacerError as error:

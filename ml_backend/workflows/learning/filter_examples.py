@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,12 @@ from importers.label_studio import saved_annotation
 from importers.label_studio_press import Region, regions
 from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
-from label_configs.roles import read_roles
+from label_configs.roles import Roles, read_roles
 from ml_backend.cache import digest, in_use
 from ml_backend.learning.unwanted.evidence import Evidence, evidence, missing
 from ml_backend.learning.unwanted.fitting import Examples
-from ml_backend.learning.unwanted.traits import Traits, traits_of, view_of
+from ml_backend.learning.unwanted.traits import Traits, traits_of
+from ml_backend.learning.views import view_of
 from ml_backend.settings import Settings
 from ml_backend.store.people import PeopleStore
 from ml_backend.store.shelf import Kind, ProjectKey, Shelf
@@ -33,7 +34,7 @@ from tracks.faults import writing_to
 from tracks.track import Track
 from tracks.video import probe
 
-FORMAT = 1
+FORMAT = 2
 _MOST_TRACKS = 3000
 _FOLDER = "examples"
 
@@ -99,12 +100,18 @@ class ExampleReader:
     def _in_earnest(self, parts: Iterable[Examples]) -> bool:
         return self._must_read or any(not part.wanted.all() for part in parts)
 
-    def _try(self, number: int, read: Callable[[Json, Json], Examples | None]) -> Examples | None:
-        """`read` takes the task and its work. One that cannot be read counts as empty, and is tried again next time."""
+    def _try(self, number: int, read: Callable[[Order, Json, Json], Examples | None]) -> Examples | None:
+        """`read` takes a video of the task, the task and its work. A task that cannot be read counts as empty, and is
+        tried again next time."""
         try:
             with blaming(f"task {number}"):
                 task = self._delivery.studio.task(self._project, number, full=True)
-                return read(task, work) if task and (work := submitted_work(task)) and work["result"] else _NONE
+                if task and (work := submitted_work(task)) and work["result"]:
+                    orders = Order.of(self._project, task, self._roles, "").views
+                    parts = [read(order, task, work) for order in orders if order.roles.is_video]
+                    if found := [part for part in parts if part]:
+                        return Examples.joined(found)
+                    return None if None in parts else _NONE
         except StudioUnavailable:
             raise
         except PacerError as error:
@@ -113,60 +120,48 @@ class ExampleReader:
             self.faults[number] = f"task {number}: {explain(error)}"
         return _NONE
 
-    def _reviewed(self, task: Json, work: Json, in_earnest: bool) -> Examples | None:
+    def _reviewed(self, order: Order, task: Json, work: Json, in_earnest: bool) -> Examples | None:
         # Where Pacer proposed nothing, the video has not been analysed either.
         if not any(map(is_pacers, task["predictions"])):
             return _NONE
-        if not (shown := self._shown(task, work)) and not in_earnest:
+        if not (shown := _shown(task, work, order.roles)) and not in_earnest:
             return None
-        with self._opened(task, work) as (order, path, submitted):
-            judged = evidence(saved_annotation(shown, "", submitted.video, order.rate).targets, submitted)
+        with self._opened(order, work) as (path, submitted):
+            judged = evidence(saved_annotation(shown, "", submitted.video, order.rate, order.roles).targets, submitted)
             return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
 
-    def _compared(self, task: Json, work: Json) -> Examples | None:
+    def _compared(self, order: Order, task: Json, work: Json) -> Examples | None:
         """Only of the labels that the work uses."""
-        if self._shown(task, work):
+        if _shown(task, work, order.roles):
             return None
-        with self._opened(task, work) as (order, path, submitted):
-            if not (used := {track.label for track in self._as_proposed(submitted.targets)} & self._labels):
+        with self._opened(order, work) as (path, submitted):
+            if not (
+                used := {track.label for track in self._as_proposed(submitted.targets, order.roles)}
+                & self._labels(order.roles)
+            ):
                 return None
-            found = self._delivery.prelabeller.annotate(path, self._roles, learnt=replace(self._learnt, filter=None))
+            found = self._delivery.prelabeller.annotate(path, order.roles, learnt=replace(self._learnt, filter=None))
             proposed = [track for track in found.tracks if track.label in used]
             return self._examples(order, path, submitted, evidence(proposed, submitted))
 
     @contextmanager
-    def _opened(self, task: Json, work: Json) -> Iterator[tuple[Order, Path, Annotation]]:
-        order = Order.of(self._project, task, self._roles, "")
+    def _opened(self, order: Order, work: Json) -> Iterator[tuple[Path, Annotation]]:
         with in_use(self._delivery.fetch(order)) as path:
-            yield order, path, saved_annotation(work["result"], "", probe(path), order.rate)
+            yield path, saved_annotation(work["result"], "", probe(path), order.rate, order.roles)
 
     def _examples(self, order: Order, path: Path, submitted: Annotation, judged: Evidence) -> Examples:
-        analysis = self._delivery.prelabeller.analyse(path, self._roles, learnt=self._learnt)
-        traits = traits_of(self._as_proposed(judged.tracks), analysis, view_of(path, analysis))
+        analysis = self._delivery.prelabeller.analyse(path, order.roles, learnt=self._learnt)
+        traits = traits_of(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
         traits.looks[self._forgotten(order.task, submitted, judged)] = np.nan
         return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
 
-    @cached_property
-    def _labels(self) -> set[str | None]:
-        return set(self._delivery.prelabeller.match(self._roles, self._learnt).labels.values())
+    def _labels(self, roles: Roles) -> set[str | None]:
+        return set(self._delivery.prelabeller.match(roles, self._learnt).labels.values())
 
-    def _as_proposed(self, tracks: Iterable[Track]) -> list[Track]:
+    def _as_proposed(self, tracks: Iterable[Track], roles: Roles) -> list[Track]:
         """People who are proposed without a label get one from whoever draws them."""
-        return [track if track.label in self._labels else replace(track, label=None) for track in tracks]
-
-    def _shown(self, task: Json, work: Json) -> list[Result]:
-        """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
-        the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
-        Studio names, else the shortest: what a filter held back, nobody deleted."""
-        saved, fitting = regions(work["result"], self._roles), []
-        for prediction in sorted(filter(is_pacers, task["predictions"]), key=lambda one: len(one["result"])):
-            proposed = regions(prediction["result"], self._roles).values()
-            labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
-            if shown := [result for region in proposed if region.label in labels for result in region.results]:
-                if prediction["id"] == work.get("parent_prediction"):
-                    return shown
-                fitting.append(shown)
-        return next(iter(fitting), [])
+        labels = self._labels(roles)
+        return [track if track.label in labels else replace(track, label=None) for track in tracks]
 
     def _forgotten(self, number: int, submitted: Annotation, judged: Evidence) -> list[int]:
         clip = self._people.clips().get(number) if self._people.exists() else None
@@ -175,6 +170,21 @@ class ExampleReader:
             return []
         others = missing(judged.tracks, theirs, submitted.video)
         return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
+
+
+def _shown(task: Json, work: Json, view: Roles) -> list[Result]:
+    """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
+    the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
+    Studio names, else the shortest: what a filter held back, nobody deleted."""
+    saved, fitting = regions(view.own(work["result"]), view), []
+    for prediction in sorted(filter(is_pacers, task["predictions"]), key=lambda one: len(one["result"])):
+        proposed = regions(view.own(prediction["result"]), view).values()
+        labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
+        if shown := [result for region in proposed if region.label in labels for result in region.results]:
+            if prediction["id"] == work.get("parent_prediction"):
+                return shown
+            fitting.append(shown)
+    return next(iter(fitting), [])
 
 
 def _stands(proposed: Region, saved: Region | None) -> bool:

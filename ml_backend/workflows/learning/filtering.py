@@ -17,7 +17,7 @@ from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.errors import PacerError
 
 _MOST_TASKS = 200
-_STAMP = "id,created_at,updated_at,total_annotations"
+_STAMP = "id,created_at,updated_at,annotators"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,10 @@ def filter_project(
                 version = shelf.offer(Kind.FILTER, tried.filter.to_bytes(embedder), trial, digest(tasks))
                 outcome.adopted = True
                 outcome.lines.append(f"Adopted {version.name}: {verdict(version)}.")
-                outcome.lines.append(f"It holds back {tried.filter}. `pacer rollback {project}` undoes this.")
+                outcome.lines.append(
+                    f"It holds back {tried.filter}. Other views than the reviewed ones keep all their tracks."
+                    f" `pacer rollback {project}` undoes this."
+                )
                 return outcome
             outcome.lines.append(
                 f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {LEAST_KEPT:.0%} of"
@@ -105,14 +108,16 @@ def held_back(settings: Settings, project: int, task: int, prelabeller: Prelabel
     found = _video_project(delivery.studio, project)
     if not (stored := delivery.studio.task(project, task)):
         raise PacerError(f"project {project} has no task {task}")
-    order = Order.of(project, stored, read_roles(found["label_config"]), "")
-    with in_use(delivery.fetch(order)) as path:
-        shown, held = delivery.prelabeller.sift(path, order.roles, learnt=Shelf(settings, ProjectKey.of(found)).live())
-    spans = (shown.video.times[track.keyframes.frames[[0, -1]]] for track in held)
-    return [
-        f"{track.who}, {first:.1f} to {last:.1f} s: {rule}"
-        for (track, rule), (first, last) in zip(held.items(), spans, strict=True)
-    ]
+    orders = Order.of(project, stored, read_roles(found["label_config"]), "").views
+    learnt, lines = Shelf(settings, ProjectKey.of(found)).live(), []
+    for order in orders:
+        with in_use(delivery.fetch(order)) as path:
+            shown, held = delivery.prelabeller.sift(path, order.roles, learnt=learnt)
+        for track, rule in held.items():
+            first, last = shown.video.times[track.keyframes.frames[[0, -1]]]
+            place = f" in {order.roles.media}" if len(orders) > 1 else ""
+            lines.append(f"{track.who}{place}, {first:.1f} to {last:.1f} s: {rule}")
+    return lines
 
 
 def _video_project(studio: Studio, project: int) -> Json:

@@ -20,6 +20,7 @@ from ml_backend.analysis.scan import Progress, Scanner
 from ml_backend.cache import Cache, digest
 from ml_backend.learning.scene.ensemble import CANDIDATE_CONFIDENCE, SceneModel, modest_size
 from ml_backend.learning.unwanted.filter import Filter, Rule
+from ml_backend.learning.views import same_view, unpack_views, view_of
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder
@@ -148,11 +149,11 @@ class Prelabeller:
     def analyse(
         self, path: Path, roles: Roles, progress: Progress | None = None, learnt: Learnt = NOTHING_LEARNT
     ) -> Analysis:
-        """What the detector finds in a video, as the scene model has it."""
-        query = self.query(roles, learnt)
-        if scene := self.scene(roles, learnt):
+        """What the detector finds in a video, as the scene model has it if that serves this view."""
+        video, query = probe(path, whole=True), self.query(roles, learnt)
+        if (scene := self.scene(roles, learnt)) and scene.serves(view_of(path, video)):
             return scene.applied(self.candidates(path, roles, progress, learnt, scene.modest)).above(query.confidence)
-        return self._scan(path, probe(path, whole=True), query, roles, progress, learnt)
+        return self._scan(path, video, query, roles, progress, learnt)
 
     def candidates(self, path: Path, roles: Roles, progress: Progress | None, learnt: Learnt, modest: bool) -> Analysis:
         """Weak detections too, with their descriptors. A size that the operator has set is never made `modest`."""
@@ -165,7 +166,9 @@ class Prelabeller:
         self, path: Path, video: Video, query: Query, roles: Roles, progress: Progress | None, learnt: Learnt
     ) -> Analysis:
         """From the cache, if it has been made."""
-        settings = self._settings
+        settings, scope = self._settings, learnt.detector and learnt.detector.scope
+        if scope and not same_view(unpack_views(scope.views), view_of(path, video)).any():
+            query = replace(query, untrained=scope.classes)
         scanner = Scanner(self.detector(roles, learnt), self.embedder(), query, settings.analysis_fps)
         models = (self.weights(roles, learnt).digest, self.embedder_digest, settings.int8)
         scan = partial(scanner.scan, path, video, progress or (lambda share: None))

@@ -45,6 +45,10 @@ class Split:
         whole = all(part.all() for part in self.tested if part.any())
         return "held-out tasks" if whole else "held-out runs of frames"
 
+    def showing(self, frames: Frames, kinds: Sequence[int]) -> list[Clip]:
+        """The clips that show one of these classes on these frames."""
+        return [clip for clip, part in zip(self._clips, frames, strict=True) if clip.shows[part][:, kinds].any()]
+
     def sample(self, frames: Frames, most: int) -> Iterator[tuple[Clip, Ints]]:
         """About `most` of these frames, shared evenly between the classes and then between the clips."""
         pairs = list(zip(self._clips, frames, strict=True))

@@ -13,12 +13,13 @@ from filelock import FileLock, Timeout
 from label_configs.classes import classes_to_train, match_classes
 from label_configs.roles import read_roles
 from ml_backend.cache import digest
+from ml_backend.learning.views import pack_views
 from ml_backend.models.detections import Detector
 from ml_backend.models.loading import load_detector
 from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial, Version
+from ml_backend.store.shelf import Kind, ProjectKey, Scope, Shelf, Trial, Version
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
@@ -26,7 +27,7 @@ from ml_backend.workflows.learning.versions import UNSUITED, verdict
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from ml_backend.workflows.training.split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
 from ml_backend.workflows.training.status import Outcome, Status, training_folder, write_status
-from ml_backend.workflows.training.trial import MEASURE, is_better, margins, scores
+from ml_backend.workflows.training.trial import MEASURE, is_better, margins, proved_views, scores
 from ml_backend.workflows.training.work import WorkReader
 from tracks.arrays import Floats
 from tracks.errors import PacerError, explain
@@ -147,7 +148,19 @@ class _Training:
             for kind in split.classes
         ]
         notes += [f"{self._shortage(split, kind)}, too few to train" for kind in self._untrained(split)]
-        return self._ended(self._offer(content, trial, source), notes + self._reader.notes)
+        if scope := self._scope(split, gaining) if better else None:
+            names = ", ".join(self._base.names[index] for index in scope.classes)
+            notes.append(f"in other views than the submitted ones, {names} is left to the configured detector")
+        return self._ended(self._offer(content, trial, source, scope), notes + self._reader.notes)
+
+    def _scope(self, split: Split, kinds: Sequence[int]) -> Scope | None:
+        """A new class serves everywhere, as nothing else would find it. Images are tested on whole tasks."""
+        known = [kind for kind in kinds if self._names[kind] in self._base.names]
+        if not (known and self._roles.is_video):
+            return None
+        views = proved_views(*(self._reader.views(split.showing(part, known)) for part in (split.learnt, split.tested)))
+        classes = tuple(self._base.names.index(self._names[kind]) for kind in known)
+        return None if views is None else Scope(classes, pack_views(views))
 
     def _check(self, split: Split, live: Detector) -> None:
         lacking = self._untrained(split)
@@ -192,12 +205,12 @@ class _Training:
         query = replace(self._query, classes=tuple(labels))
         return scores(detector, query, classes, examples, partial(self._report, stage))
 
-    def _offer(self, content: bytes, trial: Trial, source: str) -> Version:
+    def _offer(self, content: bytes, trial: Trial, source: str, scope: Scope | None) -> Version:
         # With the conversion in place, the backend need not load torch.
         for folder in self._scratch.glob("models/*/") if trial.better else ():
             if not (self._converted / folder.name).exists():
                 shutil.move(folder, self._converted)
-        return self._shelf.offer(Kind.DETECTOR, content, trial, source)
+        return self._shelf.offer(Kind.DETECTOR, content, trial, source, scope)
 
     def _ended(self, version: Version, notes: list[str]) -> Status:
         outcome, words = (Outcome.ADOPTED, "is live") if version.trial.better else (Outcome.REJECTED, "is not adopted")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ml_backend.learning.views import distinct_views, same_view
 from ml_backend.models.detections import Detections, Detector, Query
 from ml_backend.models.training.tiles import Example, Marks
 from tracks.arrays import Floats
@@ -13,6 +14,7 @@ from tracks.stills import from_jpeg
 
 MEASURE = "mean F1 (IoU 0.5 to 0.9)"
 _OVERLAPS = np.linspace(0.5, 0.9, 5)
+_SEVERAL_VIEWS = 3
 
 
 def scores(
@@ -40,8 +42,17 @@ def margins(examples: Sequence[Example]) -> Floats:
 
 
 def is_better(before: Floats, after: Floats, chance: Floats) -> bool:
-    """On the whole, and not at the clear cost of one class."""
-    return bool(after.sum() > before.sum() and (before - after < chance).all())
+    """On the whole, clearly for one class, and not at the clear cost of another."""
+    return bool(after.sum() > before.sum() and (after - before > chance).any() and (before - after < chance).all())
+
+
+def proved_views(learnt: Floats, tested: Floats) -> Floats | None:
+    """(K, V) the views that a training is proved for, from those of the videos that it learnt from and was tested on.
+    None, for all views, if it was tested only on new ones, and on several."""
+    new = not any(same_view(learnt, view).any() for view in tested)
+    if new and len(list(distinct_views(tested))) >= _SEVERAL_VIEWS:
+        return None
+    return np.array(list(distinct_views(np.vstack([learnt, tested]))))
 
 
 def _tally(found: Detections, marks: Marks, kind: int) -> tuple[float, int]:

@@ -16,8 +16,10 @@ from importers.label_studio_tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.cache import digest, in_use
+from ml_backend.learning.views import ANY_VIEW, view_of
 from ml_backend.models.training.tiles import Example, Marks
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import ANNOTATED
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.workflows.exchanging.reading import annotation_of
@@ -57,6 +59,12 @@ def chosen_work(tasks: Iterable[Json], most: int) -> tuple[list[Work], dict[str,
     return sorted(_newest(works, most), key=lambda work: (work.saved, work.task["id"])), first_use
 
 
+def filled_views(task: Json, roles: Roles) -> list[Roles]:
+    """The config's media tags of the first one's kind. A task need not fill them all."""
+    views = [view for view in roles.views if view.is_video == roles.is_video]
+    return [view for view in views if task["data"].get(view.data_key)] or views[:1]
+
+
 def _work_of(task: Json) -> Work | None:
     if not (best := submitted_work(task)):
         return None
@@ -79,7 +87,7 @@ def _newest(works: list[Work], most: int) -> list[Work]:
 
 
 class Clip:
-    """One task. An image is a video of one frame."""
+    """One video of a task. An image is a video of one frame."""
 
     def __init__(self, task: int, annotation: Annotation, classes: Mapping[str, int], absent: Bools) -> None:
         """`classes` numbers the labels. `absent` marks the classes that were looked for and not seen."""
@@ -118,34 +126,46 @@ class WorkReader:
 
     def __init__(self, studio: Studio, media: Media, project: int, roles: Roles) -> None:
         self._media, self._roles = media, roles
-        tasks = studio.tasks(project, where("total_annotations", "greater", 0))
+        tasks = studio.tasks(project, ANNOTATED)
         self._works, self._first_use = chosen_work(tasks, MOST_VIDEOS if roles.is_video else MOST_IMAGES)
-        self._tasks = {work.task["id"]: work.task for work in self._works}
+        self._origins: dict[Clip, tuple[Json, Roles]] = {}
         self.notes: list[str] = []
         if not self._works:
             raise PacerError("no task has been submitted; drafts, skipped tasks and predictions teach nothing")
 
     def clips(self, classes: Mapping[str, int], progress: Callable[[float], None]) -> tuple[list[Clip], str]:
         """Oldest first, and a digest of all that they say."""
-        clips, said = [], {}
+        clips: list[Clip] = []
+        said: dict[int, str] = {}
         for place, work in enumerate(self._works):
             progress(place / len(self._works))
             # A task from before a label's first use says nothing about it: the label may not have existed.
             absent = np.zeros(max(classes.values()) + 1, dtype=bool)
             absent[[kind for label, kind in classes.items() if self._first_use.get(label, "~") <= work.saved]] = True
             absent[[kind for label, kind in classes.items() if label in work.labels]] = False
-            with self._leaving_out(work.task["id"]):
-                clips.append(Clip(work.task["id"], self._annotation(work), classes, absent))
-                said[work.task["id"]] = digest(self._roles.media_address(work.task["data"]), work.results)
+            for view in filled_views(work.task, self._roles):
+                offered = np.isin(np.arange(len(absent)), [classes.get(label.value, -1) for label in view.labels])
+                with self._leaving_out(work.task["id"]):
+                    clips.append(Clip(work.task["id"], self._annotation(work, view), classes, absent & offered))
+                    self._origins[clips[-1]] = work.task, view
+                    said.setdefault(work.task["id"], digest(view.media_address(work.task["data"]), work.results))
         return clips, digest(sorted(said.items()))
 
     def examples(self, clip: Clip, frames: Ints, size: int) -> list[Example]:
         """With `size` pixels on the longer side."""
         video = clip.annotation.video
-        with self._leaving_out(clip.task), in_use(self._fetch(self._tasks[clip.task])) as path:
+        with self._leaving_out(clip.task), in_use(self._fetch(*self._origins[clip])) as path:
             jpegs = [to_jpeg(picture, size) for picture in self._pictures(path, video, frames, video.fitted_wh(size))]
             return list(map(Example, jpegs, clip.marks(frames, size / max(video.size_wh))))
         return []
+
+    def views(self, clips: Sequence[Clip]) -> Floats:
+        """(N, V) as `view_of` gives them, for the videos that can be read."""
+        found = []
+        for clip in clips:
+            with self._leaving_out(clip.task), in_use(self._fetch(*self._origins[clip])) as path:
+                found.append(view_of(path, clip.annotation.video))
+        return np.reshape(found, (-1, len(ANY_VIEW)))
 
     def _pictures(self, path: Path, video: Video, frames: Ints, size_wh: tuple[int, int]) -> Iterator[Picture]:
         if self._roles.is_video:
@@ -154,16 +174,16 @@ class WorkReader:
         else:
             yield np.asarray(Image.fromarray(read_picture(path)).resize(size_wh))
 
-    def _annotation(self, work: Work) -> Annotation:
-        path = self._fetch(work.task)
+    def _annotation(self, work: Work, view: Roles) -> Annotation:
+        path = self._fetch(work.task, view)
         if self._roles.is_video:
-            return annotation_of(work.task, work.results, path, self._roles)
+            return annotation_of(work.task, work.results, path, view)
         height, width = read_picture(path).shape[:2]
-        tracks = image_tracks(work.results, (width, height))
+        tracks = image_tracks(view.own(work.results), (width, height))
         return Annotation(path.stem, Video.steady((width, height), 1, 1), tuple(tracks))
 
-    def _fetch(self, task: Json) -> Path:
-        return self._media.fetch(self._roles.media_address(task["data"]), task["id"], task["created_at"])
+    def _fetch(self, task: Json, view: Roles) -> Path:
+        return self._media.fetch(view.media_address(task["data"]), task["id"], task["created_at"])
 
     @contextmanager
     def _leaving_out(self, task: int) -> Iterator[None]:
