@@ -35,9 +35,10 @@ def editor_rate(video: Video) -> float:
     """
     if len(steps := np.diff(video.times)):
         quick = np.quantile(steps, 0.25, method="lower")
-        fast = min(1 / steps[np.abs(steps / quick - 1) < 0.2].mean(), _FASTEST_STRETCH)
-        if fast > 1.02 * video.fps:
-            return max(float(np.ceil(fast - 0.05)), 1.0)
+        alike = np.abs(steps - quick) < max(0.2 * quick, _TICK)
+        if not alike.all():
+            fast = min(1 / steps[alike].mean(), _FASTEST_STRETCH)
+            return max(float(np.ceil(fast - 0.05)), video.fps, 1.0)
     return max(video.fps, 1.0)
 
 
