@@ -17,6 +17,7 @@ from tracks.track import Keyframes, Steps
 
 FRAME, _XYWH, _ROTATION, _ENABLED, TIME, _SCORE = 0, slice(1, 5), 5, 6, 7, 8
 """The array's columns. A time or score that is not given is NaN."""
+_BOX = slice(1, _ENABLED)
 _PLACE = itemgetter("frame", "x", "y", "width", "height")
 _FARTHEST = 1e9
 
@@ -53,8 +54,8 @@ def _interpolates(added: Floats, drawn: Floats) -> bool:
     before = np.searchsorted(drawn[:, FRAME], added[:, FRAME]) - 1
     if before.min() < 0 or not (added[:, _ENABLED].all() and drawn[before, _ENABLED].all()):
         return False
-    lines = [np.interp(added[:, FRAME], drawn[:, FRAME], column) for column in drawn[:, :_ENABLED].T]
-    return np.allclose(np.column_stack(lines), added[:, :_ENABLED], rtol=0, atol=1e-6)
+    lines = [np.interp(added[:, FRAME], drawn[:, FRAME], column) for column in drawn[:, _BOX].T]
+    return np.allclose(np.column_stack(lines), added[:, _BOX], rtol=0, atol=1e-6)
 
 
 def packed(node: dict[str, Any]) -> dict[str, Any]:

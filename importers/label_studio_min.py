@@ -41,10 +41,10 @@ def _controls(row: Json) -> dict[str, list[Any]]:
     """Label Studio writes them between `id` and `annotator`. In a file that was sorted since, their looks tell most."""
     listed = {name: value if isinstance(value, list) else [value] for name, value in row.items()}
     placed = {name for name, values in listed.items() if any(map(_place, values))}
-    between = list(takewhile("annotator".__ne__, dropwhile("id".__ne__, row)))[1:]
-    in_order = placed <= set(between) and "annotation_id" in list(dropwhile("id".__ne__, row))
+    between = set(list(takewhile("annotator".__ne__, dropwhile("id".__ne__, row)))[1:])
     names = placed | {name for name in row if name.partition("_")[0] in FIELDS and name.partition("_")[2] in ("", *row)}
-    names |= set(between) - set(video_keys(row)) if in_order else set()
+    if placed <= between and "annotator" in dropwhile("id".__ne__, row):
+        names |= between - set(video_keys(row))
     return {name: values for name, values in listed.items() if name in names - {"status", "cmd"}}
 
 
