@@ -18,13 +18,13 @@ _Result = dict[str, Any]
 
 def min_annotations(row: Json, notes: list[str]) -> list[Json]:
     """One, or none for a task that nobody submitted."""
-    regions, values = [], {}
+    regions, values, keys = [], {}, video_keys(row)
     for name, listed in _controls(row).items():
         if drawn := [value for value in listed if _is_region(value)]:
             regions += [_region(name, place, value) for place, value in enumerate(drawn, 1)]
         elif listed:
-            values[name] = listed
-    _name_videos(regions, row)
+            values[_after_key(name, keys)] = listed
+    _name_videos(regions, keys)
     results = list(regions)
     for name, listed in values.items():
         owners = _owners(name, listed, regions, values)
@@ -42,7 +42,7 @@ def _controls(row: Json) -> dict[str, list[Any]]:
     listed = {name: value if isinstance(value, list) else [value] for name, value in row.items()}
     placed = {name for name, values in listed.items() if any(map(_place, values))}
     between = set(list(takewhile("annotator".__ne__, dropwhile("id".__ne__, row)))[1:])
-    names = placed | {name for name in row if name.partition("_")[0] in FIELDS and name.partition("_")[2] in ("", *row)}
+    names = placed | {name for name in row if name in FIELDS}
     if placed <= between and "annotator" in dropwhile("id".__ne__, row):
         names |= between - set(video_keys(row))
     return {name: values for name, values in listed.items() if name in names - {"status", "cmd"}}
@@ -75,10 +75,17 @@ def _is_mark(value: Json) -> bool:
     return any(is_label(str(label), CHECK) for label in value.get("timelinelabels") or ())
 
 
-def _name_videos(regions: Sequence[_Result], row: Json) -> None:
+def _after_key(name: str, keys: Sequence[str]) -> str:
+    """`who_left` as `who_url_left`: here a video goes by its key, for want of its tag's name."""
+    field, _, tag = name.partition("_")
+    key = matched_keys([tag], keys).get(tag) if field in FIELDS and len(keys) > 1 else None
+    return f"{field}_{key}" if key else name
+
+
+def _name_videos(regions: Sequence[_Result], keys: Sequence[str]) -> None:
     """Where the task has several videos, a control whose name does not tell its own stands for one."""
     kinds = {region["from_name"]: region["type"] for region in regions}
-    if len(keys := video_keys(row)) < 2:
+    if len(keys) < 2:
         return
     videos: dict[str, str] = {}
     for kind in set(kinds.values()):

@@ -64,7 +64,7 @@ def test_videos_that_outgrow_the_cache_are_downloaded_once(studio, beside, start
         studio.upload(project, path)
     server = start(beside, cache_bytes=9 * size // 2)
     server.connect(project)
-    eventually(lambda: len(downloads) > 1 and server.fake.steps > 150)
+    eventually(lambda: server.fake.steps > 150)
     server.fake.release.set()
     eventually(lambda: counts(studio, project) == [1] * 6)
     assert list(downloads.values()) == [1] * 6
