@@ -18,7 +18,7 @@ from exporters.staging import staged
 from label_configs.roles import Roles
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
-from tracks.clock import Clock
+from tracks.clock import Clock, editor_rate
 from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, checksums, stamps, to_digest
 from tracks.meta import Memory, region_meta, shape_of, task_meta
@@ -99,8 +99,8 @@ def score(annotation: Annotation) -> float:
 
 
 def rate_data(roles: Roles, video: Video) -> Json:
-    """A task's frame rate, if the config leaves it to tasks. The editor would read one below 1 as seconds a frame."""
-    return {roles.rate_key: max(video.fps, 1.0)} if roles.rate_key else {}
+    """A task's frame rate, if the config leaves it to tasks."""
+    return {roles.rate_key: editor_rate(video)} if roles.rate_key else {}
 
 
 def skipped_pictures(annotation: Annotation, rate: float) -> list[str]:

@@ -20,6 +20,7 @@ from filelock import BaseFileLock, Timeout
 from exporters.label_studio import rate_data
 from label_configs.roles import Roles, read_roles
 from ml_backend.cache import Cache, digest, in_use
+from ml_backend.checksums import file_stamp
 from ml_backend.settings import Settings
 from ml_backend.store.ledger import Ledger, TaskKey
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey, Shelf
@@ -332,5 +333,5 @@ class Delivery:
 
     def _kept_name(self, order: Order) -> str:
         files = [self._media.local_file(view.address) for view in order.views]
-        stamps = [(file.stat().st_size, file.stat().st_mtime_ns) if file else order.created for file in files]
+        stamps = [file_stamp(file) if file else order.created for file in files]
         return digest(self.studio.session.url, order.work, order.footage, stamps) + ".json"
