@@ -3,8 +3,6 @@
 import os
 from collections import Counter
 
-import pytest
-
 from ml_backend.studio.media import Media
 from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from tests.command import eventually
