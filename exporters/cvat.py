@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from tracks.annotation import Annotation
+from tracks.annotation import IGNORE, Annotation, is_label, is_target
 from tracks.mot import SEQINFO, SEQMAP
 from tracks.names import target_key, target_name
 from tracks.rows import Rows, target_ids
+from tracks.track import Track
 
 
 def without_id_zero(annotation: Annotation) -> tuple[Annotation, list[str]]:
@@ -23,15 +24,17 @@ def without_id_zero(annotation: Annotation) -> tuple[Annotation, list[str]]:
     names = {target_key(track.who): who for track, who in pairs if track.who}
     renamed = replace(
         annotation,
-        tracks=tuple(
-            track if track.who in (group.who for group in annotation.groups) else replace(track, who=who)
-            for track, who in pairs
-        ),
+        tracks=tuple(replace(track, who=who) if _is_renamed(track) else track for track, who in pairs),
         behaviours=tuple(
             replace(one, who=names.get(target_key(one.who or ""), one.who)) for one in annotation.behaviours
         ),
     )
     return renamed, [f"{annotation.name}: id 0 is {number}, as CVAT takes no id 0"]
+
+
+def _is_renamed(track: Track) -> bool:
+    """Only its name tells a box around a group from a target."""
+    return is_target(track) or is_label(track.label, IGNORE)
 
 
 def lay_out(folder: Path) -> list[str]:

@@ -198,7 +198,10 @@ def test_unusable_weights_stop_track_with_one_line(street, tmp_path, content):
 
 def test_track_shows_progress_and_writes_a_task_per_video(weights, street, tmp_path):
     mov = shutil.copy(street, tmp_path / "phone.mov")
-    done = pacer("track", street, mov, "-o", tmp_path / "t.json", "--labels", "Bus, Crater", environment=weights)
+    (broken := tmp_path / "broken.mp4").write_text("no video")
+    options = "-o", tmp_path / "t.json", "--labels", "Bus, Crater"
+    done = pacer("track", broken, street, mov, *options, environment=weights)
+    assert done.returncode == 1 and "broken.mp4 cannot be read as a video" in done.stderr
     assert done.stderr.count("may not play") == 1 and "phone.mov may not play in a browser" in done.stderr
     assert "100%" in done.stderr and "no class for Crater" in done.stderr
     tasks = json.loads((tmp_path / "t.json").read_text())
