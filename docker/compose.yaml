@@ -48,10 +48,14 @@ services:
     depends_on:
       label-studio:
         condition: service_healthy
+    networks:
+      default:
+        # Label Studio refuses a webhook to a host name without a dot.
+        aliases: [pacer.internal]
     environment:
       LABEL_STUDIO_URL: http://label-studio:8080
       LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:?run docker/init.sh}
-      PACER_URL: http://pacer:9090
+      PACER_URL: http://pacer.internal:9090
       BASIC_AUTH_USER: pacer
       BASIC_AUTH_PASS: ${BASIC_AUTH_PASS:?run docker/init.sh}
       LOCAL_FILES_DOCUMENT_ROOT: /media
@@ -59,6 +63,7 @@ services:
       PACER_EMBEDDER: ${PACER_EMBEDDER:-}
       PACER_ANALYSIS_FPS: ${PACER_ANALYSIS_FPS:-}
       PACER_DETECTOR_SIZE: ${PACER_DETECTOR_SIZE:-}
+      PACER_DEVICE: ${PACER_DEVICE:-}
       PACER_INT8: ${PACER_INT8:-}
       PACER_TRAINING_STEPS: ${PACER_TRAINING_STEPS:-}
       PACER_CORES: ${PACER_CORES:-}

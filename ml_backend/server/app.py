@@ -1,6 +1,7 @@
 """The routes of Label Studio's ML backend protocol, and who may call them."""
 
 import hmac
+import logging
 import re
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +14,9 @@ from ml_backend.server.backend import Backend
 from ml_backend.settings import Settings, is_loopback
 from ml_backend.store.shelf import ProjectKey
 from ml_backend.studio.client import Json
+from ml_backend.studio.login import backend_login
+
+log = logging.getLogger(__name__)
 
 MOST_REQUEST_BYTES = 256 * 2**20
 """A request repeats a task's annotations and predictions: 27 MB for 50 tracks of 1,000 keyframes."""
@@ -22,6 +26,10 @@ _NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELET
 _WORK = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED")
 """These may change who is known, and which tracks are wanted."""
 _TRAIN = "START_TRAINING"
+_NO_LOGIN = (
+    "the request lacks the login of a connected project. If Start Training sent it, check that the server has"
+    " LABEL_STUDIO_API_KEY, run `pacer connect` and press again"
+)
 
 
 def project_key(given: object) -> ProjectKey:
@@ -35,7 +43,7 @@ def create_app(backend: Backend) -> Flask:
 
     @app.before_request
     def guard() -> None:
-        # Label Studio's webhook carries no credentials.
+        # Label Studio's webhook carries no credentials. Only Start Training, on the same route, does.
         if request.endpoint != "webhook":
             _authenticate(backend.settings)
 
@@ -74,25 +82,40 @@ def create_app(backend: Backend) -> Flask:
     @app.post("/webhook")
     def webhook() -> Json:
         body = _body() if (request.content_length or 0) <= _MOST_WEBHOOK_BYTES else {}
-        action = body.get("action")
-        if action in (*_NEWS, *_WORK, _TRAIN) and (project := project_key(_field(body, "project", dict).get("id")).id):
-            if action in _NEWS:
-                backend.hint(project)
-            if action in _WORK:
-                backend.follower.look(project)
-                backend.sifter.look(project)
-            if action == _TRAIN:
-                backend.trainer.asked(project)
+        take_event(backend, body.get("action"), body)
         return {"status": "ok"}
 
     return app
 
 
+def take_event(backend: Backend, action: object, body: Json) -> None:
+    """Act on the current request to /webhook. Anyone may prompt a look, and only Label Studio a training."""
+    if action not in (*_NEWS, *_WORK, _TRAIN) or not (
+        project := project_key(_field(body, "project", dict).get("id")).id
+    ):
+        return
+    if action in _NEWS:
+        backend.hint(project)
+    if action in _WORK:
+        backend.follower.look(project)
+        backend.sifter.look(project)
+    if action == _TRAIN:
+        if not _carries(backend_login(backend.settings, project)):
+            backend.hint(project)  # The look renews the login, should Label Studio have lost it.
+            log.warning("project %d is not trained: %s", project, _NO_LOGIN)
+            raise Unauthorized(_NO_LOGIN, www_authenticate=WWWAuthenticate("basic"))
+        backend.trainer.asked(project)
+
+
+def _carries(login: tuple[str, str] | None) -> bool:
+    given = request.authorization
+    pair = f"{given.username}:{given.password}" if given and given.type == "basic" else ""
+    return login is not None and hmac.compare_digest(pair.encode(), ":".join(login).encode())
+
+
 def _authenticate(settings: Settings) -> None:
     if settings.basic_auth:
-        given = request.authorization
-        pair = f"{given.username}:{given.password}" if given and given.type == "basic" else ""
-        if not hmac.compare_digest(pair.encode(), ":".join(settings.basic_auth).encode()):
+        if not _carries(settings.basic_auth):
             raise Unauthorized("give BASIC_AUTH_USER and BASIC_AUTH_PASS", www_authenticate=WWWAuthenticate("basic"))
         return
     # Without credentials only loopback protects the server, and a web page can point its own name at that.

@@ -157,7 +157,8 @@ class Backend:
             deadline = time.monotonic() + (self.settings.open_wait if seated else 0)
             if len(orders) == 1:
                 answers = [self._open(orders[0], asked_at, deadline, seated, gone)]
-                self._analyst.opened(orders[0])
+                for view in orders[0].views:
+                    self._analyst.opened(view)
             else:
                 answers = self._batch(orders, asked_at, deadline)
         results: list[Json | list[Json]] = [prediction or [] for prediction, _ in answers]
@@ -165,10 +166,11 @@ class Backend:
         return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
 
     def _press(self, order: Order, task: Json, results: list[Json]) -> Json:
+        view = order.pressed(results)
         # An image's answer may wait a minute for SAM, which is too long to hold up other work.
-        with self._analyst.giving_way() if order.roles.is_video else ExitStack():
-            self._analyst.opened(order)
-            answer = self._assistant.answer(order, task, results, self._tidings(order, task))
+        with self._analyst.giving_way() if view.roles.is_video else ExitStack():
+            self._analyst.opened(view)
+            answer = self._assistant.answer(view, task, results, self._tidings(order, task))
         # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 
@@ -198,7 +200,7 @@ class Backend:
                     job.rated.wait(max(deadline - time.monotonic(), _RATE_SECONDS))
                 _wait(job, deadline, gone)
             self._delivery.note_opened(order)
-            fits = order.lacks_rate or job.order.rate == order.rate
+            fits = order.lacks_rate or job.order.footage == order.footage
             # Without a key only a reply can deliver what an earlier job made, however short the wait.
             ready = job.prediction or (None if self._delivery.has_api else self._delivery.kept(order))
             if ready and fits and lock.is_locked and not gone():

@@ -6,21 +6,15 @@ import sys
 import threading
 from collections.abc import Callable
 
-from label_configs.roles import read_roles
 from ml_backend.server.child import start_child
 from ml_backend.settings import Settings
-from ml_backend.store.shelf import ProjectKey, Shelf
-from ml_backend.studio.client import Json, Studio
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.projects import same_address
+from ml_backend.studio.client import Json
 from ml_backend.workflows.training.status import Outcome, Status, read_status
 from ml_backend.workflows.training.teaching import train_project
 from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
 
-_MOST_WAITING = 100
-"""Projects. Anyone who can reach the server can ask."""
 _LOOK_SECONDS = 0.5
 
 
@@ -39,9 +33,8 @@ class Trainer:
 
     def asked(self, project: int) -> None:
         with self._news:
-            if len(self._waiting) < _MOST_WAITING:
-                self._waiting[project] = None
-                self._news.notify()
+            self._waiting[project] = None
+            self._news.notify()
 
     def status(self, project: int) -> Json | None:
         """Also of a training that `pacer train` runs."""
@@ -70,24 +63,13 @@ class Trainer:
                 self._current = project = next(iter(self._waiting))
                 del self._waiting[project]
             try:
-                self._check_connected(project)
                 self._train(project)
             except Exception as error:
                 log.warning("project %d is not trained: %s", project, explain(error))
 
-    def _check_connected(self, project: int) -> None:
-        """The request carries no credentials, so it counts only for what Label Studio confirms."""
+    def _train(self, project: int) -> None:
         if self._settings.api_key is None:
             raise PacerError("reading its work needs LABEL_STUDIO_API_KEY")
-        studio = Studio(self._settings)
-        found, backends = studio.project(project), studio.backends(project)
-        if not any(same_address(backend["url"], self._settings.backend_url or "") for backend in backends):
-            learnt = Shelf(self._settings, ProjectKey.of(found)).live()
-            version = Prelabeller(self._settings).version(read_roles(found["label_config"]), learnt)
-            if all(backend["model_version"] != version for backend in backends):
-                raise PacerError("it is not connected to this backend")
-
-    def _train(self, project: int) -> None:
         with start_child(_train_in_child, self._settings, project) as process:
             try:
                 self._follow(project, process)

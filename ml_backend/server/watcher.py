@@ -15,6 +15,7 @@ from ml_backend.server.scheduler import Job, Scheduler
 from ml_backend.settings import Settings
 from ml_backend.store.crashes import Crashes
 from ml_backend.store.shelf import Learnt, ProjectKey, Shelf
+from ml_backend.studio.login import renew_login
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, connect, same_address
@@ -159,6 +160,8 @@ class Watcher:
         if (found["model_version"] or "").startswith(VERSION_PREFIX) and found["model_version"] != first["title"]:
             # `pacer prelabel` named its version while there was no backend. The label stream must now follow this one.
             self._studio.update_project(project, model_version=first["title"])
+        with suppress(StudioError):  # Only Start Training needs it, and the next look tries again.
+            renew_login(self._settings, self._studio, first)
         self._remember(project)
         self._versions[project] = version
         self._drop_outdated(project, roles, version, learnt)

@@ -5,26 +5,22 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote, urlsplit
 
 from ml_backend.settings import Settings
+from ml_backend.studio.filters import ANNOTATED
+from ml_backend.studio.filters import where as where
 from ml_backend.studio.session import Session, StudioError
 
 Json = dict[str, Any]
 
-_BRIEF = "id,data,created_at,total_annotations,cancelled_annotations,total_predictions"
+_BRIEF = "id,data,created_at,annotators,total_annotations,cancelled_annotations,total_predictions"
 _IMPORT_TASKS = 500
 _IMPORT_BYTES = 20_000_000
 """Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
 _QUEUED_SECONDS = 1800
 """How long to wait for an import that Label Studio has left to its workers."""
-
-
-def where(field: str, operator: str, value: Any, kind: str = "Number") -> Json:
-    """A Data Manager filter."""
-    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
 
 
 class Studio:
@@ -95,8 +91,8 @@ class Studio:
             last = page[-1]["id"]
 
     def last_submitted(self, project: int, most: int, include: str) -> list[Json]:
-        """The fields that `include` lists, of the submitted tasks that changed last."""
-        submitted = {"conjunction": "and", "items": [where("total_annotations", "greater", 0)]}
+        """The fields that `include` lists, of the submitted or skipped tasks that changed last."""
+        submitted = {"conjunction": "and", "items": [ANNOTATED]}
         query = json.dumps({"filters": submitted, "ordering": ["-tasks:updated_at"]})
         params = {"project": project, "page_size": most, "query": query, "review": 1, "include": include}
         return self._call("GET", "/api/tasks/", params=params)["tasks"]
@@ -131,7 +127,7 @@ class Studio:
         ids = self._import(project, params={"commit_to_project": "false"}, files=parts)["file_upload_ids"]
         listed = self._call("GET", f"/api/projects/{project}/file-uploads", params={"ids": json.dumps(ids)})
         stored = {each["id"]: each["file"][each["file"].index("upload/") :] for each in listed}
-        return [f"{self._sub_path}/data/{quote(stored[number])}" for number in ids]
+        return [f"{self.sub_path}/data/{quote(stored[number])}" for number in ids]
 
     def _import(self, project: int, **request: Any) -> Json:
         """What an import made. Editions other than Community answer only with the number of a queued job."""
@@ -147,28 +143,9 @@ class Studio:
         return job
 
     @cached_property
-    def _sub_path(self) -> str:
+    def sub_path(self) -> str:
         """Under which browsers find Label Studio, as its own links show. Pacer may reach it without, behind a proxy."""
         return urlsplit(self._call("GET", "/api/dm/")["views"]).path.removesuffix("/api/dm/views/")
-
-    def share_local_files(self, project: int, root: Path, paths: Sequence[Path]) -> dict[Path, str]:
-        """The addresses at which Label Studio serves these files from its own disk, for those that it will."""
-        storages, addresses = "/api/storages/localfiles/", {}
-        known = {each["path"] for each in self._call("GET", storages, params={"project": project})}
-        for folder in sorted({str(path.parent) for path in paths} - known):
-            try:
-                storage = {"project": project, "path": folder, "title": "Pacer", "use_blob_urls": True}
-                self._call("POST", storages, json=storage)
-                known.add(folder)
-            except StudioError as error:
-                if error.status not in (400, 403):
-                    raise
-        for path in (path for path in paths if str(path.parent) in known):
-            route = f"/data/local-files/?d={quote(path.relative_to(root).as_posix())}"
-            with self.session.stream("GET", route, headers={"Range": "bytes=0-0"}) as response:
-                if response.is_success:
-                    addresses[path] = self._sub_path + route
-        return addresses
 
     def add_annotation(self, task: int, annotation: Json) -> Json:
         return self._call("POST", f"/api/tasks/{task}/annotations/", json=annotation)
@@ -197,6 +174,10 @@ class Studio:
 
     def delete_prediction(self, prediction: int) -> None:
         self._call("DELETE", f"/api/predictions/{prediction}/")
+
+    def tabs(self, project: int) -> list[Json]:
+        """The Data Manager's views, each as `add_tab` takes it."""
+        return [view["data"] for view in self._call("GET", "/api/dm/views/", params={"project": project})]
 
     def add_tab(self, project: int, view: Json) -> None:
         self._call("POST", "/api/dm/views/", json={"project": project, "data": view})

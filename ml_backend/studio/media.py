@@ -19,7 +19,11 @@ from ml_backend.studio.session import Session, StudioUnavailable, http_client
 from tracks.errors import PacerError
 from tracks.names import stored_path
 
-_CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
+_CLOUD_URI = re.compile(r"(?!(?:https?|file)://)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+"""Which schemes have a storage depends on Label Studio's edition, so it is asked about any."""
+_STORAGE_ROUTE = re.compile(r"/(?:tasks|projects)/\d+/(?:presign|resolve)\b")
+_RELAYED_BYTES = 8 * 2**20
+"""Of one request for a file that Label Studio relays from a storage. It cuts off any answer after 20 seconds."""
 _STUDIO_ROUTE = re.compile(
     r"(?:^|/)(data/upload/.+|data/local-files/?|storage-data/uploaded/?|(?:tasks|projects)/\d+/(?:presign|resolve)/?)$"
 )
@@ -37,6 +41,14 @@ class _Missing(PacerError):
 def media_name(address: str) -> str:
     """The file's name, without the query, which may hold a signature."""
     return " ".join(PurePosixPath(stored_path(address).partition("?")[0]).name.split())[-_LONGEST_NAME:] or "the media"
+
+
+def local_name(address: str) -> PurePosixPath | None:
+    """The file's path below the local files root, if the address is of that kind."""
+    route = _studio_route(address)
+    if route is None or not route.startswith("/data/local-files"):
+        return None
+    return PurePosixPath(parse_qs(urlsplit(route).query).get("d", [""])[0].lstrip("/"))
 
 
 def check_url(url: httpx.URL) -> None:
@@ -100,10 +112,9 @@ class Media:
             raise PacerError("the task's media address is not a valid URL") from None
 
     def local_file(self, address: str) -> Path | None:
-        root, route = self._settings.local_files_root, _studio_route(address)
-        if root is None or route is None or not route.startswith("/data/local-files"):
+        root, relative = self._settings.local_files_root, local_name(address)
+        if root is None or relative is None:
             return None
-        relative = PurePosixPath(parse_qs(urlsplit(route).query).get("d", [""])[0].lstrip("/"))
         # Unlike those of Path, these raise nothing for a loop of links or a name that is too long.
         path = Path(os.path.realpath(root / relative))
         if path.is_relative_to(root) and os.path.isfile(path):  # noqa: PTH113
@@ -115,7 +126,7 @@ class Media:
 
     def _sources(self, address: str, task: int) -> list[str]:
         """Paths in Label Studio, and URLs, to try in turn."""
-        if address.partition("://")[0] in _CLOUD_SCHEMES:
+        if _CLOUD_URI.match(address):
             return [f"/tasks/{task}/presign/?fileuri={base64.urlsafe_b64encode(address.encode()).decode()}"]
         route = _studio_route(address)
         if route and (not urlsplit(address).netloc or address.startswith(f"{self._session.url}/")):
@@ -125,8 +136,8 @@ class Media:
         return [route, address] if route else [address]
 
     def _download(self, source: str, name: str, file: IO[bytes]) -> None:
-        """Label Studio cuts off what it relays from a cloud after 20 seconds, so go on from where a transfer ends."""
-        size = None
+        """A transfer may end early, or be of one range only, so go on from where each ends."""
+        size = version = None
         while size is None or file.tell() < size:
             start = file.tell()
             with self._open(source, name, start) as response:
@@ -134,8 +145,11 @@ class Media:
                 # One piece of these can unpack to more than the memory holds, before its size is known.
                 if re.search("br|zstd|(gzip|deflate).*(gzip|deflate)", encoding.lower()):
                     raise PacerError(f"{name} is sent compressed as {encoding[:40]}; serve it as it is")
-                if not start and encoding == "identity":
-                    size = int(response.headers.get("Content-Length", 0)) or None
+                stated = (_whole_size(response) if encoding == "identity" else None), response.headers.get("ETag")
+                if not start:
+                    size, version = stated
+                elif any(now not in (None, first) for now, first in zip(stated, (size, version), strict=True) if first):
+                    raise PacerError(f"{name} changed during its download")
                 try:
                     for chunk in response.iter_bytes():
                         if max(size or 0, file.tell() + len(chunk)) > self._cache.limit:
@@ -151,10 +165,9 @@ class Media:
 
     @contextmanager
     def _open(self, source: str, name: str, start: int) -> Iterator[httpx.Response]:
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         try:
             for _ in range(_MOST_REDIRECTS):
-                with self._get(source, name, headers) as response:
+                with self._get(source, name, start) as response:
                     if not response.has_redirect_location:
                         _check_status(response, name, start, from_studio=source.startswith("/"))
                         yield response
@@ -166,13 +179,18 @@ class Media:
             raise PacerError(f"{name} cannot be fetched from {httpx.URL(source).host}: {error}") from None
         raise PacerError(f"the address of {name} redirects too often")
 
-    def _get(self, source: str, name: str, headers: dict[str, str]) -> AbstractContextManager[httpx.Response]:
+    def _get(self, source: str, name: str, start: int) -> AbstractContextManager[httpx.Response]:
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         if not source.startswith("/"):
             check_url(httpx.URL(source))
             return http_client(source).stream("GET", source, headers=headers, extensions={"trace": _check_peer})
         if self._settings.api_key is None:
             hint = ", or LOCAL_FILES_DOCUMENT_ROOT" if source.startswith("/data/local-files") else ""
             raise _Missing(f"{name} is kept by Label Studio: set LABEL_STUDIO_API_KEY{hint}")
+        if _STORAGE_ROUTE.match(source):
+            # After a cut, a connection that is kept alive would just fall silent. The range is not clipped to the
+            # file's size, since the relay for Azure leaves out a range's last byte.
+            headers |= {"Range": f"bytes={start}-{start + _RELAYED_BYTES - 1}", "Connection": "close"}
         return self._session.stream("GET", source, headers=headers)
 
 
@@ -186,13 +204,26 @@ def _studio_route(address: str) -> str | None:
     return f"/{found[1]}?{parts.query}" if parts.query else f"/{found[1]}"
 
 
+def _content_range(response: httpx.Response) -> tuple[int, int] | None:
+    """Of a partial answer: its first byte, and the size of the whole file."""
+    found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+    return (int(found[1]), int(found[2])) if found and response.status_code == 206 else None
+
+
+def _whole_size(response: httpx.Response) -> int | None:
+    part = _content_range(response)
+    return part[1] if part else int(response.headers.get("Content-Length", 0)) or None
+
+
 def _check_status(response: httpx.Response, name: str, start: int, from_studio: bool) -> None:
-    status = response.status_code
-    if status == (206 if start else 200):
+    status, part = response.status_code, _content_range(response)
+    if (part and part[0] == start) or (status == 200 and not start):
         return
     if response.is_success:
         raise PacerError(f"the download of {name} broke off")
     message = f"{'Label Studio' if from_studio else response.url.host} answers {status} for {name}"
     if from_studio and "/data/local-files" in response.url.path:
         message += "; it serves local files with LOCAL_FILES_SERVING_ENABLED=true and a Local Storage for their folder"
+    elif from_studio and _STORAGE_ROUTE.search(response.url.path):
+        message += "; the project needs a source storage for its bucket, with keys that can read the file"
     raise _Missing(message)

@@ -3,6 +3,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.server.conftest import alone, beside, clip, project, start
+
+__all__ = ["alone", "beside", "clip", "project", "start"]
+
 
 @pytest.fixture
 def mock_server():

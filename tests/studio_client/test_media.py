@@ -50,14 +50,52 @@ def test_label_studio_under_a_sub_path(media, mock_server, address, asked):
     assert tokens(studio) == ["Token secret"]
 
 
-def test_a_cloud_uri_is_presigned_and_the_bucket_sees_no_token_or_cookie(media, mock_server):
+@pytest.mark.parametrize("scheme", ["s3", "gs", "azure-blob", "azure-spi", "dbx"])
+def test_a_cloud_uri_is_presigned_and_the_bucket_sees_no_token_or_cookie(media, mock_server, scheme):
     bucket = mock_server(lambda _: VIDEO)
     studio = mock_server(lambda _: (303, {"Location": f"{bucket.url}/c?sig=1", "Set-Cookie": "id=1; Path=/"}, b""))
-    assert media(studio.url).fetch("s3://b/clip (8).mp4", 7).read_bytes() == b"the video"
+    assert media(studio.url).fetch(f"{scheme}://b/clip (8).mp4", 7).read_bytes() == b"the video"
     asked = urlsplit(studio.seen[0].path)
     assert asked.path == "/tasks/7/presign/"
-    assert base64.urlsafe_b64decode(parse_qs(asked.query)["fileuri"][0]) == b"s3://b/clip (8).mp4"
+    assert base64.urlsafe_b64decode(parse_qs(asked.query)["fileuri"][0]) == f"{scheme}://b/clip (8).mp4".encode()
     assert tokens(bucket) == [None] and bucket.seen[0].headers["Cookie"] is None
+    assert bucket.seen[0].headers["Range"] is None
+
+
+def relay(content, short_by=0, cut_at=None):
+    """Label Studio's relay. That for Azure is short by a byte; a cut answer sends less than it announces."""
+
+    def answer(request):
+        start, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+        part = content[start : last + 1 - short_by]
+        stated = {"Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(content)}", "Content-Length": len(part)}
+        return 206, stated, part[:cut_at]
+
+    return answer
+
+
+@pytest.mark.parametrize("quirk", [{}, {"short_by": 1}, {"cut_at": 3}])
+@pytest.mark.parametrize("address", ["s3://b/a.mp4", "/tasks/7/resolve/?fileuri=czM="])
+def test_a_relayed_file_comes_in_bounded_ranges(media, mock_server, monkeypatch, quirk, address):
+    monkeypatch.setattr("ml_backend.studio.media._RELAYED_BYTES", 4)
+    studio = mock_server(relay(b"the long video", **quirk))
+    assert media(studio.url).fetch(address, 7).read_bytes() == b"the long video"
+    assert studio.seen[0].headers["Range"] == "bytes=0-3"
+    assert {request.headers["Connection"] for request in studio.seen} == {"close"}
+
+
+@pytest.mark.parametrize(
+    ("later", "cause"),
+    [
+        ({"Content-Range": "bytes 3-8/9", "ETag": "new"}, "changed during"),
+        ({"Content-Range": "bytes 3-8/20"}, "changed during"),
+        ({"Content-Range": "bytes 0-5/9"}, "broke off"),
+    ],
+)
+def test_parts_that_do_not_fit_are_not_joined(media, mock_server, later, cause):
+    answers = iter([(206, {"Content-Range": "bytes 0-2/9", "ETag": "old"}, b"the"), (206, later, b" other")])
+    with pytest.raises(PacerError, match=cause):
+        media(mock_server(lambda _: next(answers)).url).fetch("s3://b/a.mp4", 7)
 
 
 def test_the_token_goes_only_to_label_studios_media_routes(media, mock_server):
@@ -103,7 +141,8 @@ def test_the_api_follows_no_redirect(mock_server, tmp_path):
 def test_a_cut_transfer_goes_on_and_one_that_cannot_leaves_nothing(media, mock_server, tmp_path):
     def in_threes(request):
         start = int(request.headers.get("Range", "bytes=0-")[6:-1])
-        return 206 if start else 200, {"Content-Length": 9 - start}, b"the video"[start : start + 3]
+        stated = {"Content-Length": 9 - start, "Content-Range": f"bytes {start}-8/9"}
+        return 206 if start else 200, stated, b"the video"[start : start + 3]
 
     with pytest.raises(PacerError, match=r"a\.mp4 broke off"):
         media().fetch(mock_server(lambda _: (200, {"Content-Length": 9}, b"the")).url + "/a.mp4", 1)

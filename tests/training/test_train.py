@@ -14,6 +14,7 @@ from label_configs.roles import shipped_config
 from ml_backend.models.graphs import yolo
 from ml_backend.models.network import TorchNetwork
 from ml_backend.settings import Settings
+from ml_backend.studio.login import login_fields
 from ml_backend.workflows.setting_up.processes import free_port, service
 from ml_backend.workflows.training.status import read_status
 from tests.assist.pressing import box_on, key
@@ -51,6 +52,7 @@ def serving(studio, toy, log):
         server.wait_until_up()
         listed = studio.api("GET", f"/api/ml?project={toy.project}")
         added = {"project": toy.project, "url": server.url, "title": "Pacer"}
+        added |= login_fields(Settings.from_environment(toy.environment), toy.project)
         backend = listed[0] if listed else studio.api("POST", "/api/ml", json=added)
         yield server, lambda: studio.api("POST", f"/api/ml/{backend['id']}/train")
 
@@ -97,15 +99,10 @@ def test_a_killed_trainer_or_backend_leaves_the_old_model_and_no_process(studio,
 
 def test_start_training_teaches_a_new_label_once_and_keeps_the_old_ones(studio, toy, tmp_path):
     with serving(studio, toy, tmp_path / "log") as (server, press):
-        unconnected = studio.new_project(shipped_config("video"))
-        request = {"action": "START_TRAINING", "project": {"id": unconnected}}
-        requests.post(f"{server.url}/webhook", json=request, timeout=60)
         for _ in range(3):
             press()
         assert "unchanged since detector1 (adopted)" in ended(server, toy.project)["text"]
-        assert f"project {unconnected} is not trained: it is not connected" in server.log.read_text()
         assert "Person is on 0 of the submitted pictures" in server.log.read_text()
-        studio.api("DELETE", f"/api/projects/{unconnected}/")
 
         def renewed():
             predictions = studio.api("GET", f"/api/predictions?task={toy.other}")

@@ -12,11 +12,13 @@ from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import UNPREDICTED, UNTOUCHED, where
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.learning.versions import Owner
 from ml_backend.workflows.prelabelling.delivery import Delivery
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.workflows.setting_up.local_media import unshown
 from ml_backend.workflows.setting_up.local_studio import VERSION
 from ml_backend.workflows.setting_up.projects import (
     BACKEND_TITLE,
@@ -25,6 +27,7 @@ from ml_backend.workflows.setting_up.projects import (
     backend_status,
     backend_url,
     connection_fault,
+    host_name_fault,
     same_address,
 )
 from ml_backend.workflows.training.status import Outcome, read_status
@@ -78,7 +81,7 @@ def examine(settings: Settings, project: int | None) -> Iterator[Finding]:
     if found and roles:
         yield from _connection(studio, found, connected, url)
         yield from _project_settings(found, connected)
-        yield from _tasks(studio, found["id"])
+        yield from _tasks(settings, studio, found)
         yield from _training(settings, found)
 
 
@@ -205,7 +208,8 @@ def _connection(studio: Studio, project: Json, connected: Json | None, url: str)
         if not connected["is_interactive"]:
             yield Finding(Level.FAULT, f"interactive mode is off: {mend}")
         if not (hook := studio.webhook(project["id"], connected["url"])) or not hook["is_active"]:
-            yield Finding(Level.NOTE, f"{NO_WEBHOOK}: {mend}")
+            cause = host_name_fault(connected["url"])
+            yield Finding(Level.NOTE, f"{NO_WEBHOOK}: {f'{cause}, then ' if cause else ''}{mend}")
     if connected is None or connected["state"] != "CO":
         try:
             # A request that cannot succeed: 403 is about the address, 400 about the rest.
@@ -231,24 +235,29 @@ def _training(settings: Settings, project: Json) -> Iterator[Finding]:
         yield Finding(Level.FAULT if status.outcome == Outcome.FAILED else Level.NOTE, f"training: {status.text}")
 
 
-def _tasks(studio: Studio, project: int) -> Iterator[Finding]:
-    tasks = list(studio.tasks(project, full=False))
+def _tasks(settings: Settings, studio: Studio, found: Json) -> Iterator[Finding]:
+    project = found["id"]
+    tasks = list(studio.tasks(project, include="id,data"))
     if not tasks:
         yield Finding(Level.FAULT, "the project has no tasks")
         return
-    ready = [task for task in tasks if task["total_predictions"]]
+    for cause, ids in unshown(settings, studio, found, tasks).items():
+        yield Finding(Level.FAULT, f"the editor cannot show the file of tasks {_listed(sorted(set(ids)))}: {cause}")
+
+    def matching(*filters: Json) -> set[int]:
+        return {task["id"] for task in studio.tasks(project, *filters, include="id")}
+
+    every = {task["id"] for task in tasks}
+    ready, begun = every - matching(UNPREDICTED), every - matching(*UNTOUCHED)
     yield Finding(Level.OK if ready else Level.NOTE, f"{len(ready)} of {len(tasks)} tasks have pre-labels")
-    begun = {task["id"] for task in tasks if task["total_annotations"] or task["cancelled_annotations"]}
-    begun |= {task["id"] for task in studio.tasks(project, where("draft_exists", "equal", True, "Boolean"), full=False)}
-    blank = (
-        where("total_predictions", "greater", 0),
-        where("predictions_results", "not_contains", "from_name", "String"),
-    )
-    empty = [task["id"] for task in studio.tasks(project, *blank, full=False)]
+    empty = sorted(ready & matching(where("predictions_results", "not_contains", "from_name", "String")))
     for ids, text in (
         (sorted(begun), "open with their annotation or draft, not with pre-labels"),
         (empty, "have a pre-label in which nothing was found"),
     ):
         if ids:
-            named = ", ".join(map(str, ids[:_MOST_NAMED])) + (", ..." if len(ids) > _MOST_NAMED else "")
-            yield Finding(Level.NOTE, f"tasks that {text}: {named}")
+            yield Finding(Level.NOTE, f"tasks that {text}: {_listed(ids)}")
+
+
+def _listed(ids: Sequence[int]) -> str:
+    return ", ".join(map(str, ids[:_MOST_NAMED])) + (", ..." if len(ids) > _MOST_NAMED else "")

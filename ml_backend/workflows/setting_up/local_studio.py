@@ -88,6 +88,7 @@ def local_studio(
         "ML_BLOCK_LOCAL_IP": "false",
         "SSRF_PROTECTION_ENABLED": "false",
         "DATA_UPLOAD_MAX_MEMORY_SIZE": str(2**36),  # Despite its name, the limit on a video, which is streamed to disk.
+        "AWS_EC2_METADATA_DISABLED": "true",  # An S3 storage gets the keys that it is given, not the machine's role.
         "COLLECT_ANALYTICS": "false",
         "LATEST_VERSION_CHECK": "false",
         "SENTRY_DSN": "",

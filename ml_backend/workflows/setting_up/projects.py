@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlsplit
 from xml.etree.ElementTree import indent, tostring
 
 import httpx
@@ -16,7 +16,9 @@ from label_configs.behaviours import with_behaviours
 from label_configs.roles import Roles, label_tag, parse_xml, read_roles, shipped_config
 from ml_backend.settings import Settings, http_url
 from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.login import login_fields
 from ml_backend.studio.session import StudioError, http_client
+from ml_backend.workflows.setting_up.local_media import share_files, share_tasks_files
 from tracks.annotation import IGNORE, POINT
 from tracks.errors import PacerError
 from tracks.meta import task_meta
@@ -69,6 +71,11 @@ def create_project(
 ) -> int:
     """A project with one task for each file. If anything fails, no project is left. `added` takes counts of files."""
     roles = read_roles(config)
+    if files and len(keys := dict.fromkeys(view.data_key for view in roles.views)) > 1:
+        raise PacerError(
+            f"each task of this config shows several files ({', '.join(keys)}), and which belong together is not"
+            " known: make the project in Label Studio, import the tasks as JSON, and run `pacer connect`"
+        )
     for path in files:
         _check_media(path, roles)
     studio = Studio(settings)
@@ -126,7 +133,7 @@ def _addresses(settings: Settings, studio: Studio, project: int, files: Sequence
     """A file under the local files root is served from there; any other is uploaded."""
     root = settings.local_files_root
     inside = [path.resolve() for path in files if root and path.resolve().is_relative_to(root)]
-    shared = studio.share_local_files(project, root, inside) if root and inside else {}
+    shared = share_files(studio, project, root, inside) if root and inside else {}
     others = [path for path in files if path.resolve() not in shared]
     uploaded = (address for batch in _batches(others) for address in _upload(studio, project, batch))
     return [shared.get(path.resolve()) or next(uploaded) for path in files]
@@ -167,10 +174,7 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
     """Make the Pacer at `url` the project's interactive backend. Returns notes on what else it changed or could not."""
     found = studio.project(project)
     read_roles(found["label_config"])
-    fields: dict[str, Any] = {"url": url, "is_interactive": True, "auto_update": True}
-    if settings.basic_auth:
-        user, password = settings.basic_auth
-        fields |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
+    fields = {"url": url, "is_interactive": True, "auto_update": True, **login_fields(settings, project)}
     first = next(iter(studio.backends(project)), None)
     if first and first["title"] != BACKEND_TITLE and not same_address(first["url"], url):
         raise PacerError(
@@ -191,13 +195,26 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
     except StudioError as error:
         if error.status not in (400, 403):
             raise
-        changed.append(f"{NO_WEBHOOK}: start it with SSRF_PROTECTION_ENABLED=false, then connect again.")
+        blocked = "start it with SSRF_PROTECTION_ENABLED=false"
+        cause = blocked if error.status == 403 else host_name_fault(url) or f"mend its address ({error})"
+        changed.append(f"{NO_WEBHOOK}: {cause}, then connect again.")
     if not found["show_collab_predictions"]:
         changed.append("Turned on 'Use predictions to prelabel tasks'.")
     if (shown := found["model_version"]) and shown != backend["title"] and not shown.startswith(VERSION_PREFIX):
         changed.append(f"The label stream now shows Pacer's predictions, not those of {shown!r}.")
     studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
-    return changed
+    return changed + share_tasks_files(settings, studio, found)
+
+
+def host_name_fault(url: str) -> str | None:
+    """Label Studio takes any host name for a backend, but for its webhook only what Django's URL field takes."""
+    host = urlsplit(url).hostname or ""
+    if host == "localhost" or ":" in host or ("." in host.strip(".") and "_" not in host):
+        return None
+    return (
+        f"it refuses the host name {host!r} there. Set PACER_URL to an IP address,"
+        " or to a name with a dot and no underscore, such as pacer.internal"
+    )
 
 
 def connect_with_assistance(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
