@@ -12,8 +12,8 @@ def where(field: str, operator: str, value: Any, kind: str = "Number") -> dict[s
     return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
 
 
-ANNOTATED = where("annotations_ids", "empty", False, "String")
+ANNOTATED = where("annotations_ids", "empty", False)
 """Submitted or skipped."""
-UNANNOTATED = where("annotations_ids", "empty", True, "String")
+UNANNOTATED = where("annotations_ids", "empty", True)
 UNTOUCHED = (UNANNOTATED, where("draft_exists", "equal", False, "Boolean"))
 UNPREDICTED = where("predictions_model_versions", "empty", True, "List")
