@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from label_configs.roles import read_roles
 from ml_backend.settings import Settings
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.local_files import LocalStorages, by_folder, is_served, local_route, obstacle, unserved
@@ -69,10 +70,13 @@ def _cover(storages: LocalStorages, files: Sequence[PurePosixPath]) -> Path | Pa
 
 def _addresses(project: Json, tasks: Iterable[Json]) -> Iterator[tuple[int, str]]:
     """What the config's tags show. Other fields of a task's data need no storage."""
+    views = read_roles(project["label_config"]).views
     for task in tasks:
-        for key in (*(project["data_types"] or ()), "$undefined$"):
-            if isinstance(address := task["data"].get(key), str):
-                yield task["id"], address
+        for view in views:
+            try:
+                yield task["id"], view.media_address(task["data"])
+            except PacerError:
+                continue  # A task need not fill every tag.
 
 
 def _tasks_by_file(project: Json, tasks: Iterable[Json]) -> dict[PurePosixPath, list[int]]:
