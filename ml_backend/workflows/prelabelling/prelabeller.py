@@ -36,6 +36,9 @@ from tracks.thinning import Tolerance, thin
 from tracks.track import Keyframes, Track
 from tracks.video import Video, probe
 
+_METHOD = 2
+"""Raise it when the same weights would give other tracks: untouched pre-labels are then made anew."""
+
 _TOLERANCES = tuple(Tolerance(25 * share, share) for share in (0.06, 0.09, 0.12, 0.15))
 """The first is well within the detector's own error; the others are for shaky footage."""
 _KEYFRAMES_A_SECOND = 2.3
@@ -92,7 +95,7 @@ class Prelabeller:
         models = (learnt if self.scene(roles, learnt) else replace(learnt, scene=None)).models
         labels = sorted((label.value, label.text, label.predicted_values) for label in roles.labels)
         thresholds = (roles.model.score_threshold, roles.model.conf, roles.model.iou)
-        recipe = (weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
+        recipe = (_METHOD, weights.digest, roles.box, roles.media, roles.labels_tag, labels, thresholds)
         others = [(self.version(view, learnt), view.model.skip) for view in roles.others]
         # Label Studio finds versions by substring, so none may begin with another.
         mark = digest(*recipe, *others, *(model.digest for model in models))[:8]
