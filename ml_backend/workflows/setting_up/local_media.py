@@ -36,9 +36,9 @@ def share_tasks_files(settings: Settings, studio: Studio, project: Json) -> list
         elif outcome:
             added.append(outcome)
     notes = [f"The editor cannot show {_first_of(some)}: {cause}." for cause, some in failed.items()]
-    return [f"Added a Local Storage for {_first_of(added)}, so that the editor can show the files."] * bool(
-        added
-    ) + notes
+    if added:
+        notes.insert(0, f"Added a Local Storage for {_first_of(added)}, so that the editor can show the files.")
+    return notes
 
 
 def unshown(settings: Settings, studio: Studio, project: Json, tasks: Sequence[Json]) -> dict[str, list[int]]:
