@@ -74,6 +74,12 @@ def same_view(views: Floats, view: Floats) -> Bools:
     return same_background(views, view) | similar_footage(views, view)
 
 
+def same_camera(views: Floats, view: Floats) -> Bools:
+    """Like `same_view`, but a fixed camera and a moving one differ, whatever their colours."""
+    alike = views[:, :_BACKGROUND].any(axis=1) == view[:_BACKGROUND].any()
+    return same_view(views, view) & (alike | ~view.any())
+
+
 def pack_views(views: Iterable[Floats]) -> bytes:
     return np.array(list(views), dtype="<f2").tobytes()
 

@@ -9,7 +9,7 @@ from ml_backend.learning.unwanted.evidence import evidence
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import Examples, learn
 from ml_backend.learning.unwanted.traits import Measure, traits_of
-from ml_backend.learning.views import ANY_VIEW, same_background, same_view, view_of
+from ml_backend.learning.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from ml_backend.tracking.tracker import find_tracks
 from ml_backend.workflows.setting_up.demo_clip import street_photo
 from tests.clips import write_video
@@ -179,6 +179,7 @@ def test_a_view_is_known_again_in_other_light_and_with_other_people(tmp_path):
     assert not same_view(seen, view("turned.mp4", 280)).any()
     panning = view("panning.mp4", 200, pan=40)
     assert same_view(seen, panning).all() and not same_background(seen, panning).any()
+    assert not same_camera(seen, panning).any() and not same_camera(panning[None], seen[0]).any()
     assert not same_view(seen, view("elsewhere.mp4", 650, pan=40)).any()
 
 

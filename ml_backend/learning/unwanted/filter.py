@@ -1,6 +1,6 @@
 """The filter: a few rules, each of which holds back the tracks of one label that are like those that people deleted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 from ml_backend.analysis.result import Analysis
 from ml_backend.learning.stored import packed, unpacked
 from ml_backend.learning.unwanted.traits import Measure, Traits, traits_of
-from ml_backend.learning.views import ANY_VIEW, same_background, same_view, view_of
+from ml_backend.learning.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from tracks.arrays import Bools, Floats
 from tracks.track import Track
 
@@ -36,11 +36,8 @@ class Cue:
     so little motion needs the least proof."""
     little_motion: bool = False
     """The first measure is low, and the others are safeguards. For other cues the direction is learnt too."""
-    by_place: bool = False
-    """It means something only before the background of one fixed camera."""
-
-    def covers(self, traits: Traits, view: Floats) -> Bools:
-        return (same_background if self.by_place else same_view)(traits.views, view)
+    covers: Callable[[Floats, Floats], Bools] = same_view
+    """Which views a rule from one view holds for. Size and speed depend on the camera, and place on its background."""
 
     def features(self, traits: Traits) -> Floats:
         return traits.measures[:, self.measures] if self.measures else traits.looks
@@ -51,14 +48,19 @@ CUES = {
     "slow": Cue("move slowly", (Measure.SPEED, *_GUARDS), 0.025, little_motion=True),
     "staying": Cue("stay where they are", (Measure.REACH, *_GUARDS), 0.01, little_motion=True),
     "escort": Cue("go along with the camera", (Measure.DRIFT, *_GUARDS), 0.01, little_motion=True),
-    "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001),
-    "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002),
-    "side": Cue("are on one side of a camera's view", _PLACE, 0.004, by_place=True),
+    "speed": Cue("have the speed of deleted ones", (Measure.SPEED,), 0.001, covers=same_camera),
+    "size": Cue("have the size of deleted ones", (Measure.HEIGHT,), 0.002, covers=same_camera),
+    "side": Cue("are on one side of a camera's view", _PLACE, 0.004, covers=same_background),
     "area": Cue(
-        "are in one part of a camera's view", (*_PLACE, Measure.XX, Measure.XY, Measure.YY), 0.002, by_place=True
+        "are in one part of a camera's view",
+        (*_PLACE, Measure.XX, Measure.XY, Measure.YY),
+        0.002,
+        covers=same_background,
     ),
-    "heading": Cue("go one way in a camera's view", (Measure.HEADING_X, Measure.HEADING_Y), 0.002, by_place=True),
-    "waiting": Cue("linger in one part of a camera's view", (*_PLACE, Measure.PEAK), 0.001, by_place=True),
+    "heading": Cue(
+        "go one way in a camera's view", (Measure.HEADING_X, Measure.HEADING_Y), 0.002, covers=same_background
+    ),
+    "waiting": Cue("linger in one part of a camera's view", (*_PLACE, Measure.PEAK), 0.001, covers=same_background),
     "looks": Cue("look like deleted ones", (), 0.004),
 }
 """In order of preference: the earlier ones are likelier to hold for other footage."""
@@ -79,7 +81,7 @@ class Rule:
         cue = CUES[self.cue]
         if (features := cue.features(traits)).shape[1] != self.weights.shape[1]:
             return np.zeros(len(traits), dtype=bool)
-        meant = (traits.labels == self.label) & cue.covers(traits, self.view)
+        meant = (traits.labels == self.label) & cue.covers(traits.views, self.view)
         return meant & (features @ self.weights.T > self.thresholds).all(axis=1)
 
     def __str__(self) -> str:

@@ -123,7 +123,7 @@ def _pools(examples: Examples, own: Bools) -> Iterator[_Pool]:
     views = list(distinct_views(traits.views[own & ~examples.wanted]))
     for name, cue in CUES.items():
         known = own & np.isfinite(cue.features(traits)).all(axis=1)
-        pools = [(view, known & cue.covers(traits, view)) for view in views]
+        pools = [(view, known & cue.covers(traits.views, view)) for view in views]
         pools = [(view, rows) for view, rows in pools if (rows & ~examples.wanted).sum() >= _FEWEST_UNWANTED]
         yield from (_Pool(name, view, rows, cue.chance / len(pools)) for view, rows in pools)
 
