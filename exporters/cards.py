@@ -26,8 +26,13 @@ def strip(jpegs: Sequence[bytes], height: int) -> str:
 
 def card(jpegs: Sequence[bytes], title: str, detail: str) -> str:
     """HTML for one choice. The editor takes a data address out of an `img`, but leaves it in a style."""
+    return with_pictures(f"<b>{_text(title)}</b><br>{_text(detail)}", jpegs)
+
+
+def with_pictures(html: str, jpegs: Sequence[bytes]) -> str:
+    """A card with these pictures in place of its own."""
     picture = f' style="background-image:url({strip(jpegs, 120)})"' if jpegs else ""
-    return f'<div class="picture"{picture}></div>' + f"<b>{_text(title)}</b><br>{_text(detail)}"
+    return f'<div class="picture"{picture}></div>' + html.rpartition("</div>")[2]
 
 
 def timeline(marks: Sequence[tuple[float, str, str, bool]]) -> str:

@@ -40,7 +40,7 @@ def _targets(rows: Rows) -> list[_Target]:
     return [
         _Target(track.who or target_name(number), identities.get(track.id), track.label, own)
         for number, track in sorted(first_pieces.items())
-        if len(own := counted[own_rows(number)])
+        if not track.is_forgotten and len(own := counted[own_rows(number)])
     ]
 
 

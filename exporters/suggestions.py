@@ -35,12 +35,12 @@ def with_proposals(results: Sequence[Json], proposals: Mapping[str, Proposal]) -
     return made
 
 
-def without_person(results: Sequence[Json], is_them: Callable[[str], bool], title: str) -> list[Json]:
-    """Without the names for which `is_them` holds, and without the candidate of this title."""
+def without_person(results: Sequence[Json], is_them: Callable[[str], bool]) -> list[Json]:
+    """Without the names and the candidates for whose identity or title `is_them` holds."""
     names = (result for result in results if result.get("from_name") == _IDENTITY)
     theirs = [result for result in names if any(map(is_them, result["value"].get("text", ())))]
     kept = (result for result in results if result not in theirs)
-    return [_with_lines(result, lambda line: line.startswith(f"{MAYBE}{title}:"), []) for result in kept]
+    return [_with_lines(one, lambda line: is_them(line.removeprefix(MAYBE).rpartition(": ")[0]), []) for one in kept]
 
 
 def _with_lines(result: Json, is_stale: Callable[[str], bool], new: Sequence[str]) -> Json:

@@ -39,6 +39,9 @@ def _summarise(people: "People") -> None:
     counts = Counter(people.name(target).source for _, target in people.register.targets())
     confirmed, filled = counts[Source.PERSON] + counts[Source.REVIEW], counts[Source.PACER] + counts[Source.SUGGESTED]
     typer.echo(f"Tracks named by people: {confirmed:,}. By Pacer: {filled:,}. Open: {counts[Source.PLACEHOLDER]:,}.")
+    doubted = [(clip, one) for clip, one in people.register.targets() if one.key in people.names.doubts]
+    lines = (f"task {clip.task}, {one.who}: {people.names.doubts[one.key].reason}" for clip, one in doubted)
+    print_notes([f"{line} `pacer review` asks again" for line in lines])
 
 
 def identify(project: Project) -> None:

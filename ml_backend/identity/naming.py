@@ -1,13 +1,14 @@
 """Who each stored target is, and on whose word."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import permutations
 from typing import NamedTuple
 
 from ml_backend.cache import digest
-from ml_backend.store.people import Clip, Notes, Seen
+from ml_backend.store.people import Answer, Clip, Notes, Seen
 from tracks.roster import Runner, identity_key, is_placeholder, plain
 
 
@@ -36,9 +37,28 @@ def fingerprint(text: str) -> str:
     return digest(identity_key(text))[:12]
 
 
+def is_forgotten(text: str, fingerprints: Collection[str]) -> bool:
+    return not is_placeholder(text) and any(fingerprint(one) in fingerprints for one in (text, any_order(text)))
+
+
 def typed(clip: Clip, region: str, text: str) -> bool:
     """Whether a person wrote this name, and not Pacer."""
     return fingerprint(text) not in clip.filled.get(region, ())
+
+
+class Doubt(NamedTuple):
+    """Why what people said of a target does not count, until the review settles it."""
+
+    reason: str
+    said: tuple[str, ...]
+
+
+class Statement(NamedTuple):
+    """A name for a target, as it was given."""
+
+    name: Name
+    typed: bool = False
+    """A chosen or filled-in name only repeats what someone typed elsewhere."""
 
 
 class Names:
@@ -46,31 +66,32 @@ class Names:
 
     def __init__(self, clips: Iterable[Clip], runners: Sequence[Runner], notes: Notes) -> None:
         self.runners = {runner.identity: runner for runner in runners}
+        self.of: dict[str, Name] = {}
+        """By the target's key. One that nobody submitted or answered has no name here."""
+        self.doubts: dict[str, Doubt] = {}
+        """By the target's key."""
+        self.called: dict[str, list[str]] = {}
+        """By the target's key, what its `called` is to be."""
         self._spellings = _spellings(runners)
         self._renamed: dict[str, str] = {}
-        answers = {one.key: one.identity for _, one in sorted(notes.answers.items()) if one.identity is not None}
-        for folder in notes.photos:
-            self._spelt(folder)
+        self._listed = {*self.runners, *map(self._spelt, notes.photos)}
+        self._answers = {one.key: one for _, one in sorted(notes.answers.items()) if one.identity is not None}
+        self._targets = [(clip, target) for clip in clips for target in clip.targets if not target.forgotten]
 
-        said: dict[str, Name] = {}
-        targets = [(clip, target) for clip in clips for target in clip.targets if not target.forgotten]
-        for clip, target in targets:
-            if name := _said(clip, target, answers.get(target.key)):
-                said[target.key] = name = Name(self._spelt(name.identity), name.source)
-                if name.is_confirmed and target.placeholder:
-                    self._join(self._spelt(target.placeholder), name.identity)
-        self.of = {key: Name(self.resolve(name.identity), name.source) for key, name in said.items()}
-        """By the target's key. One that nobody submitted or answered has no name here."""
+        given = [text for clip, target in self._targets for text in _typed_texts(clip, target)[:1]]
+        given += [answer.identity for answer in notes.answers.values() if answer.identity]
+        once = [name for name, count in Counter(map(self._spelt, given)).items() if count == 1]
+        has_bibs = any(runner.bib for runner in runners)
+        self._unlisted = {name for name in once if has_bibs and is_bib(name) and name not in self._listed}
+        """Bibs that the roster lacks and that nobody has given a second time."""
 
-        rivals = defaultdict(list)
-        for clip, target in targets:
-            if name := self.of.get(target.key):
-                rivals[clip.task, name.identity].append(target)
-        for same in rivals.values():
-            confirmed = [target for target in same if self.of[target.key].is_confirmed]
-            for target in same:
-                if self.of[target.key].source is Source.PACER and any(_overlap(target, one) for one in confirmed):
-                    self.of[target.key] = Name(target.placeholder, Source.PLACEHOLDER)
+        said = {target.key: self._statement(clip, target) for clip, target in self._targets}
+        self._settle(said)
+        if clashing := self._clashing():
+            self.doubts |= clashing
+            self._settle(said | {one.key: _unsaid(clip, one) for clip, one in self._targets if one.key in clashing})
+        for target, _ in list(self._simultaneous(Source.PACER)):
+            self.of[target.key] = Name(target.placeholder, Source.PLACEHOLDER)
 
     def resolve(self, text: str) -> str:
         """The identity that a bib, a runner's name, a placeholder or another spelling stands for."""
@@ -89,21 +110,94 @@ class Names:
         written = text.upper() if is_placeholder(text) else " ".join(text.split())
         return known or self._spellings.setdefault(identity_key(text), written)
 
-    def _join(self, placeholder: str, identity: str) -> None:
-        """Everything that bears a target's placeholder follows when a person names that target."""
-        if (end := self.resolve(identity)) != placeholder and placeholder not in self._renamed:
-            self._renamed[placeholder] = end
+    def _statement(self, clip: Clip, target: Seen) -> Statement | None:
+        own = [Statement(Name(self._spelt(text), Source.PERSON), True) for text in _typed_texts(clip, target)[:1]]
+        if own and own[0].name.identity not in self._unlisted:
+            return own[0]
+        answers = self._answers_for(clip, target)
+        names = tuple(dict.fromkeys(self._spelt(answer.identity) for answer in answers if answer.identity))
+        if len(names) > 1:
+            self.doubts[target.key] = Doubt(f"Its parts were named {' and '.join(names)}.", names)
+        elif answers and self._unlisted.isdisjoint(names):
+            name = Name(names[0] if names else target.placeholder, Source.REVIEW)
+            return Statement(name, any(answer.typed for answer in answers))
+        elif names := names or tuple(one.name.identity for one in own):
+            self.doubts[target.key] = Doubt(f"The roster has no one runner {names[0]}.", names)
+        return _unsaid(clip, target)
+
+    def _answers_for(self, clip: Clip, target: Seen) -> list[Answer]:
+        """Its own, else those for the former targets that it follows, of which a later one overrules an earlier."""
+        if target.key in self._answers:
+            return [self._answers[target.key]]
+        keys = [key for key in target.follows if key in self._answers]
+        ages = {key: place for place, key in enumerate(self._answers)} if len(keys) > 1 else {}
+        overruled = {
+            key
+            for one in clip.former
+            if one.key in keys
+            for key in one.follows
+            if key in keys and ages[key] < ages[one.key]
+        }
+        return [self._answers[key] for key in keys if key not in overruled]
+
+    def _settle(self, statements: Mapping[str, Statement | None]) -> None:
+        """What bears a target's placeholder follows when a person names it. So does what bears a name that was
+        corrected, once no roster, photo or typed name stands for that name any more."""
+        said = {key: one for key, one in statements.items() if one}
+        vouched = self._listed | {one.name.identity for one in said.values() if one.typed}
+        held = {target.placeholder for _, target in self._targets}
+        heirs, self._renamed = defaultdict(list), {}
+        for clip, target in self._targets:
+            own = said.get(target.key)
+            corrected = [name for name in map(self._spelt, target.called) if name not in vouched]
+            is_typed = own and own.typed and not is_placeholder(own.name.identity)
+            self.called[target.key] = corrected + ([own.name.identity] if own and is_typed else [])
+            if own and own.name.is_confirmed:
+                joined = {one.placeholder for one in clip.former if one.key in target.follows} - held
+                for name in filter(None, (target.placeholder, *joined, *corrected)):
+                    heirs[name].append(own.name.identity)
+        for name, (heir, *others) in heirs.items():
+            if set(others) <= {heir} and (end := self.resolve(heir)) != name:
+                self._renamed[name] = end
+        self.of = {key: Name(self.resolve(self._spelt(one.name.identity)), one.name.source) for key, one in said.items()}
+
+    def _clashing(self) -> dict[str, Doubt]:
+        """The answers that would put one person in two places of one picture."""
+        doubts = {}
+        for target, other in self._simultaneous(Source.REVIEW):
+            identity = self.of[target.key].identity
+            if self.of[other.key].source is not Source.PACER and identity != target.placeholder:
+                doubts[target.key] = Doubt(f"{other.who} shows at the same time, and is also {identity}.", (identity,))
+        return doubts
+
+    def _simultaneous(self, source: Source) -> Iterator[tuple[Seen, Seen]]:
+        """Each target that has its name from this source, with each that bears that name at the same time."""
+        namesakes = defaultdict(list)
+        for clip, target in self._targets:
+            if name := self.of.get(target.key):
+                namesakes[clip.task, name.identity].append(target)
+        for same in namesakes.values():
+            for target, other in permutations(same, 2):
+                if self.of[target.key].source is source and _overlap(target, other):
+                    yield target, other
 
 
-def _said(clip: Clip, target: Seen, answer: str | None) -> Name | None:
-    texts = target.texts if clip.submitted else {}
-    if own := [text for region, text in texts.items() if typed(clip, region, text)]:
-        return Name(own[0], Source.PERSON)
-    if answer is not None:
-        return Name(answer or target.placeholder, Source.REVIEW)
-    if filled := [text for text in texts.values() if text != target.placeholder]:
-        return Name(min(filled, key=is_placeholder), Source.PACER)
-    return Name(target.placeholder, Source.PLACEHOLDER) if clip.submitted and target.placeholder else None
+def _typed_texts(clip: Clip, target: Seen) -> list[str]:
+    return [text for region, text in target.texts.items() if clip.submitted and typed(clip, region, text)]
+
+
+def _unsaid(clip: Clip, target: Seen) -> Statement | None:
+    """The name of a target of which no person said anything that counts."""
+    if not clip.submitted:
+        return None
+    filled = [text for region, text in target.texts.items() if not typed(clip, region, text)]
+    if filled := [text for text in filled if text != target.placeholder]:
+        return Statement(Name(min(filled, key=is_placeholder), Source.PACER))
+    return Statement(Name(target.placeholder, Source.PLACEHOLDER)) if target.placeholder else None
+
+
+def is_bib(text: str) -> bool:
+    return bool(re.fullmatch(r"[a-z]{0,2}\d+", identity_key(text)))
 
 
 def _overlap(one: Seen, other: Seen) -> bool:
@@ -131,7 +225,7 @@ def give_placeholders(clips: Sequence[Clip], cameras: Mapping[int, int]) -> list
     A placeholder that was submitted stays, even if the camera gets another number.
     """
     highest = defaultdict[int, int](int)
-    for target in (target for clip in clips for target in clip.targets):
+    for target in (target for clip in clips for target in clip.everyone):
         for text in (target.placeholder, *target.texts.values()):
             if is_placeholder(text):
                 camera, number = map(int, re.findall(r"\d+", text))

@@ -9,6 +9,7 @@ from ml_backend.store.ledger import Ledger
 from ml_backend.store.people import PeopleStore
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.identifying.identities import Identities
+from ml_backend.workflows.identifying.review import ask_again
 from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,8 @@ class Follower:
 
     def _update(self, project: int) -> None:
         try:
-            self._identities.follow(project)
+            if followed := self._identities.follow(project):
+                ask_again(self._identities, followed)
             faults = self._identities.faults.get(project, [])
         except StudioError:  # The watcher reports these.
             return

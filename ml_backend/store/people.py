@@ -1,11 +1,11 @@
 """What only Pacer knows about one project's people: roster, cameras, gallery, and which names are its own."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, json BLOB);
 CREATE TABLE IF NOT EXISTS clips (task INTEGER PRIMARY KEY, json BLOB);
 CREATE TABLE IF NOT EXISTS pictures (owner TEXT, place INTEGER, jpeg BLOB, PRIMARY KEY (owner, place));
 CREATE TABLE IF NOT EXISTS vectors (owner TEXT PRIMARY KEY, version TEXT, crops INTEGER, halves BLOB);
+CREATE TABLE IF NOT EXISTS trails (task INTEGER, owner TEXT, boxes BLOB, PRIMARY KEY (task, owner));
 """
 
 
@@ -34,7 +35,7 @@ class Seen:
     """One target of one task: the tracks that share `who`."""
 
     key: str
-    """Unique in the project, and the owner of its pictures. It lasts while the target keeps one of its regions."""
+    """Unique in the project, and the owner of its pictures and its trail. Other boxes get another key."""
     regions: list[str]
     who: str
     is_person: bool
@@ -50,6 +51,15 @@ class Seen:
     """None until its bib is read."""
     placeholder: str = ""
     forgotten: bool = False
+    follows: list[str] = field(default_factory=list)
+    """The keys of the former targets that were this one."""
+    asked: bool = True
+    """Whether a review may hold a question about it."""
+    called: list[str] = field(default_factory=list)
+    """The names that people typed for it, also those that they have corrected since."""
+
+    def forget(self) -> None:
+        self.forgotten, self.texts, self.votes, self.called = True, {}, None, []
 
 
 @dataclass
@@ -67,6 +77,8 @@ class Clip:
     version: str | None = None
     """The prediction's. A new version keeps the id."""
     targets: list[Seen] = field(default_factory=list)
+    former: list[Seen] = field(default_factory=list)
+    """Targets of earlier tracks that were asked about or forgotten. They have a trail and no pictures."""
     serial: int = 0
     """Of the last target's key."""
     filled: dict[str, list[str]] = field(default_factory=dict)
@@ -78,6 +90,10 @@ class Clip:
     def submitted(self) -> bool:
         return self.annotation is not None
 
+    @property
+    def everyone(self) -> list[Seen]:
+        return [*self.targets, *self.former]
+
 
 @dataclass
 class Answer:
@@ -86,11 +102,14 @@ class Answer:
     stamp: str
     key: str
     identity: str | None
-    """Empty for none of the candidates. None if the task was skipped."""
+    """Empty for none of the candidates. None if the task was skipped, or submitted with no choice."""
+    typed: bool = False
+    """Rather than chosen."""
 
 
 @dataclass
 class Notes:
+    ROW: ClassVar = "Notes"
     cameras: list[CameraRow] = field(default_factory=list)
     photos: list[str] = field(default_factory=list)
     """The names under which photos were given."""
@@ -103,11 +122,12 @@ class Notes:
     answers: dict[str, Answer] = field(default_factory=dict)
     """By the `lasting_key` of the review's task."""
     forgotten: list[str] = field(default_factory=list)
-    """Digests of the identities that no roster may bring back."""
+    """Digests of the names that nothing may bring back."""
 
 
 @dataclass
 class Roster:
+    ROW: ClassVar = "Roster"
     runners: list[Runner] = field(default_factory=list)
     guns: dict[str, float] = field(default_factory=dict)
     read_bibs: bool = False
@@ -118,7 +138,10 @@ def photo_owner(name: str) -> str:
 
 
 class PeopleStore:
-    """One file for each project. Whoever changes it holds `lock`."""
+    """One file for each project. Whoever changes it holds `lock`.
+
+    The stored classes' field names and `ROW` keys are the format; the names of the classes are not.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -145,14 +168,14 @@ class PeopleStore:
             return database.execute("PRAGMA user_version").fetchone()[0]
 
     def notes(self) -> Notes:
-        return msgspec.json.decode(self._document("Notes"), type=Notes)
+        return msgspec.json.decode(self._document(Notes.ROW), type=Notes)
 
     def roster(self) -> Roster:
-        return msgspec.json.decode(self._document("Roster"), type=Roster)
+        return msgspec.json.decode(self._document(Roster.ROW), type=Roster)
 
     def save(self, document: Notes | Roster) -> None:
         with self._open() as database:
-            row = type(document).__name__, msgspec.json.encode(document)
+            row = document.ROW, msgspec.json.encode(document)
             database.execute("REPLACE INTO documents VALUES (?, ?)", row)
 
     def clips(self) -> dict[int, Clip]:
@@ -166,9 +189,22 @@ class PeopleStore:
             database.executemany("REPLACE INTO clips VALUES (?, ?)", ((c.task, msgspec.json.encode(c)) for c in clips))
             _replace_pictures(database, pictures or {})
 
+    def save_read(self, clip: Clip, pictures: dict[str, Sequence[bytes]], trails: Mapping[str, bytes]) -> None:
+        """A task as it was just read, with the pictures that changed and all its trails, by owner."""
+        with self._open() as database:
+            database.execute("REPLACE INTO clips VALUES (?, ?)", (clip.task, msgspec.json.encode(clip)))
+            database.execute("DELETE FROM trails WHERE task = ?", (clip.task,))
+            database.executemany("INSERT INTO trails VALUES (?, ?, ?)", ((clip.task, *one) for one in trails.items()))
+            _replace_pictures(database, pictures)
+
+    def trails(self, task: int) -> dict[str, bytes]:
+        with self._open() as database:
+            return dict(database.execute("SELECT owner, boxes FROM trails WHERE task = ?", (task,)))
+
     def drop_clip(self, clip: Clip) -> None:
         with self._open() as database:
             database.execute("DELETE FROM clips WHERE task = ?", (clip.task,))
+            database.execute("DELETE FROM trails WHERE task = ?", (clip.task,))
             _replace_pictures(database, {target.key: () for target in clip.targets})
 
     def save_pictures(self, pictures: dict[str, Sequence[bytes]]) -> None:

@@ -1,6 +1,6 @@
 """The projects that Pacer makes beside a user's own: the review and the dashboard."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from label_configs.roles import shipped_config
 from ml_backend.studio.client import Json, Studio
@@ -24,15 +24,23 @@ def companion(identities: Identities, project: Project, kind: str) -> tuple[int,
     return number, True
 
 
-def renew(studio: Studio, project: int, rows: Iterable[Json], key: str) -> None:
-    """Make these the data of the project's tasks, told apart by `key`. An annotated task is never deleted."""
-    old = {task["data"].get(key): task for task in studio.tasks(project, full=False)}
-    pairs = [(row, old.pop(row[key], None)) for row in rows]
+def listed(studio: Studio, project: int) -> list[Json]:
+    """Its tasks, each with `annotators` if someone submitted or skipped it."""
+    return list(studio.tasks(project, include="id,data,created_at,annotators"))
+
+
+def renew(studio: Studio, project: int, tasks: Iterable[Json], rows: Iterable[Json], key: Callable[[Json], str]) -> None:
+    """Make the rows the data of these `listed` tasks, paired by the `key` of the data. An annotated task is never
+    deleted."""
+    tasks = sorted(tasks, key=lambda task: bool(task["annotators"]))
+    old = {key(task["data"]): task for task in tasks}
+    pairs = [(row, old.get(key(row))) for row in rows]
     stale = [(row, task) for row, task in pairs if task and task["data"] != row]
     new = [row for row, task in pairs if not task]
-    gone = [task["id"] for task in old.values() if not task["total_annotations"]]
+    paired = {task["id"] for _, task in pairs if task}
+    gone = [task["id"] for task in tasks if task["id"] not in paired and not task["annotators"]]
     for row, task in stale:
-        if task["total_annotations"] or len(stale) <= _MOST_EDITS:
+        if task["annotators"] or len(stale) <= _MOST_EDITS:
             studio.set_task_data(task["id"], row)
         else:
             gone.append(task["id"])

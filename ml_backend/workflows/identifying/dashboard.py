@@ -9,8 +9,8 @@ from exporters.cards import clock_text, strip, timeline
 from ml_backend.identity.naming import Source
 from ml_backend.identity.places import Place
 from ml_backend.store.people import Seen
-from ml_backend.studio.client import Json, where
-from ml_backend.workflows.identifying.companions import companion, renew
+from ml_backend.studio.client import Json, Studio, where
+from ml_backend.workflows.identifying.companions import companion, listed, renew
 from ml_backend.workflows.identifying.identities import Identities, Project
 from ml_backend.workflows.identifying.people import People
 from tracks.errors import PacerError
@@ -38,6 +38,14 @@ class Appearance:
         return None if self.place.passed is None else datetime.fromtimestamp(round(self.place.passed)).astimezone()
 
 
+@dataclass(frozen=True)
+class _Camera:
+    name: str
+    km: float | None
+    has_clock: bool
+    """Whether the start of each of its videos is known."""
+
+
 def appearances(people: People) -> dict[str, list[Appearance]]:
     """By identity, in order of time."""
     found, register = defaultdict(list), people.register
@@ -48,13 +56,15 @@ def appearances(people: People) -> dict[str, list[Appearance]]:
     return {identity: sorted(own, key=lambda one: one.place.passed or 0) for identity, own in found.items()}
 
 
+def known_identities(people: People) -> set[str]:
+    """All who are in the roster, in a gallery or in a video, or are asked about in the review."""
+    pictured = (identity for matcher in people.matchers.values() for identity in matcher.identities)
+    return {*pictured, *appearances(people), *(name for doubt in people.names.doubts.values() for name in doubt.said)}
+
+
 def known_identity(people: People, text: str) -> str:
     identity = people.names.resolve(text)
-    if (
-        identity not in people.names.runners
-        and identity not in appearances(people)
-        and not people.pictures(identity, 1)
-    ):
+    if identity not in known_identities(people):
         alike = "; ".join(map(people.names.title, people.search(text)[:5]))
         raise PacerError(
             f"no one person is known as {text!r}" + (f"; give the identity of one of: {alike}" * bool(alike))
@@ -65,22 +75,30 @@ def known_identity(people: People, text: str) -> str:
 def make_dashboard(identities: Identities, project: Project) -> tuple[int, int]:
     """Returns its id and the count of its people."""
     people = identities.update(project)
-    seen, runners = appearances(people), people.names.runners
+    with identities.changing(project):
+        dashboard, _ = companion(identities, project, "dashboard")
+        count = renew_rows(identities.studio, dashboard, people)
+        titles = {tab.get("title") for tab in identities.studio.tabs(dashboard)}
+        for tab in map(_tab, ("", *_races(people.names.runners.values()))):
+            if tab["title"] not in titles:
+                identities.studio.add_tab(dashboard, tab)
+    return dashboard, count
+
+
+def renew_rows(studio: Studio, dashboard: int, people: People) -> int:
+    """Returns their count. A row, with the notes on it, stays with its person when the name changes."""
+    seen, register, resolve = appearances(people), people.register, people.names.resolve
     # A placeholder with one appearance is a passer-by.
     named = [one for one, own in seen.items() if len(own) > 1 or not is_placeholder(one)]
-    everyone = dict.fromkeys([*runners, *map(people.names.resolve, people.register.notes.photos), *named])
-    cameras = {setup.camera: setup.km for setup in people.register.setups.values()}
-    cameras |= {
-        row.camera.casefold(): row.km for row in people.register.notes.cameras if row.camera and row.km is not None
-    }
-    cameras = dict(sorted(cameras.items(), key=lambda camera: (camera[1] is None, camera[1] or 0)))
-    with identities.changing(project):
-        dashboard, is_new = companion(identities, project, "dashboard")
-        rows = (_row(people, one, seen.get(one, ()), cameras) for one in everyone)
-        renew(identities.studio, dashboard, rows, "identity")
-        for race in ("", *_races(runners.values())) if is_new else ():
-            identities.studio.add_tab(dashboard, _tab(race))
-    return dashboard, len(everyone)
+    everyone = dict.fromkeys([*people.names.runners, *map(resolve, register.notes.photos), *named])
+    kms = {setup.camera: setup.km for setup in register.setups.values()}
+    kms |= {row.camera.casefold(): row.km for row in register.notes.cameras if row.camera and row.km is not None}
+    clockless = {setup.camera for setup in register.setups.values() if setup.start is None}
+    cameras = [_Camera(name, km, name not in clockless) for name, km in kms.items()]
+    cameras.sort(key=lambda camera: (camera.km is None, camera.km or 0))
+    rows = (_row(people, one, seen.get(one, ()), cameras) for one in everyone)
+    renew(studio, dashboard, listed(studio, dashboard), rows, lambda data: resolve(str(data.get("identity"))))
+    return len(everyone)
 
 
 def _races(runners: Iterable[Runner]) -> list[str]:
@@ -98,30 +116,31 @@ def _tab(race: str) -> Json:
     }
 
 
-def _row(people: People, identity: str, seen: Sequence[Appearance], cameras: dict[str, float | None]) -> Json:
+def row_photos(people: People, identity: str, seen: Sequence[Appearance]) -> str:
+    unconfirmed = (jpeg for one in seen[:2] for jpeg in people.register.store.pictures(one.target.key, 1))
+    return strip(people.pictures(identity, 2) or list(unconfirmed), 160)
+
+
+def _row(people: People, identity: str, seen: Sequence[Appearance], cameras: Sequence[_Camera]) -> Json:
     runner = people.names.runners.get(identity, Runner(identity))
     first = {one.place.camera: one for one in reversed(seen)}
+    # A column holds one kind of time, so that it can be sorted.
     times = {}
-    for camera, km in cameras.items():
-        # The Data Manager builds queries from a column's name, so that holds only plain characters.
-        column = plain(f"at {camera}" if km is None else f"km {km:g}").replace(" ", "_")
-        if km is not None and (seconds := runner.seconds_at(km)) is not None:
-            times[column] = clock_text(seconds)
-        else:
-            times[column] = _time(first[camera]) if camera in first else times.get(column, "")
+    for km in (camera.km for camera in cameras if camera.km is not None):
+        times[_column(f"km {km:g}")] = "" if (seconds := runner.seconds_at(km)) is None else clock_text(seconds)
+    for camera in cameras:
+        times[_column(f"at {camera.name}")] = _time(first[camera.name], camera) if camera.name in first else ""
 
     if runner.km:
         sighted = {one.place.km for one in seen}
-        places = {km for km in (0.0, *runner.km, *cameras.values()) if km is not None}
+        places = {km for km in (0.0, *runner.km, *(camera.km for camera in cameras)) if km is not None}
         timed = ((km, runner.seconds_at(km)) for km in places)
         marks = [(km, f"{km:.4g} km", clock_text(time), km in sighted) for km, time in timed if time is not None]
     else:
-        marks = [(float(place), one.place.camera[:10], _time(one), True) for place, one in enumerate(seen)]
-    pictures = people.pictures(identity, 2) or [
-        jpeg for one in seen[:2] for jpeg in people.register.store.pictures(one.target.key, 1)
-    ]
+        passed = ((one, camera) for one in seen for camera in cameras if camera.name == one.place.camera)
+        marks = [(float(at), camera.name[:10], _time(one, camera), True) for at, (one, camera) in enumerate(passed)]
     return {
-        "photos": strip(pictures, 160),
+        "photos": row_photos(people, identity, seen),
         "identity": identity,
         "name": runner.name,
         "race": runner.race,
@@ -134,6 +153,11 @@ def _row(people: People, identity: str, seen: Sequence[Appearance], cameras: dic
     }
 
 
-def _time(seen: Appearance) -> str:
-    """The time of day if it is known, else the time in the video."""
-    return f"{seen.moment:%H:%M:%S}" if seen.moment else clock_text(seen.target.nearest)
+def _column(title: str) -> str:
+    """The Data Manager builds queries from a column's name, so that holds only plain characters."""
+    return plain(title).replace(" ", "_")
+
+
+def _time(seen: Appearance, camera: _Camera) -> str:
+    """The time of day if the camera has a clock, else the time in the video."""
+    return f"{seen.moment:%H:%M:%S}" if camera.has_clock and seen.moment else clock_text(seen.target.nearest)

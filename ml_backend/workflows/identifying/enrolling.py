@@ -1,5 +1,6 @@
 """Telling a project about its roster, its cameras, and the galleries that it may search."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from importers.cameras import read_cameras
 from importers.times import moment
 from ml_backend.identity.cameras import names_video
-from ml_backend.identity.naming import Names, any_order, fingerprint
+from ml_backend.identity.naming import Names, any_order, fingerprint, is_forgotten
 from ml_backend.store.people import Roster, photo_owner
 from ml_backend.workflows.identifying.identities import Identities, Project
 from ml_backend.workflows.identifying.people import People
@@ -37,7 +38,10 @@ def set_roster(
         guns |= dict.fromkeys(waves, moment(text))
     with identities.changing(project):
         forgotten = set(project.store.notes().forgotten)
-        kept = [one for one in runners if fingerprint(one.identity) not in forgotten]
+        namesakes = Counter(any_order(one.name) for one in runners)
+        # Someone who was forgotten by name may have got a bib since.
+        barred = {name for name, count in namesakes.items() if count == 1 and fingerprint(name) in forgotten}
+        kept = [one for one in runners if not (is_forgotten(one.identity, forgotten) or any_order(one.name) in barred)]
         project.store.save(Roster(kept, guns, read_bibs and any(one.bib for one in kept)))
     return len(kept)
 
@@ -53,7 +57,7 @@ def add_photos(identities: Identities, project: Project, folder: Path) -> list[s
         stored = project.store.notes()
         names = Names((), project.store.roster().runners, stored)
     for name, files in folders.items():
-        if set(map(fingerprint, (name, any_order(name), names.resolve(name)))) & set(stored.forgotten):
+        if any(is_forgotten(one, stored.forgotten) for one in (name, names.resolve(name))):
             continue
         photos = []
         for file in files[:_MOST_PHOTOS]:

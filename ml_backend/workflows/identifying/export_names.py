@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING
 
 from exporters.spool import Lazy
 from importers.sources import Source
-from ml_backend.identity.naming import typed
+from ml_backend.identity.crops import targets_of
+from ml_backend.identity.naming import Source as Origin
+from ml_backend.identity.naming import is_forgotten, typed
+from ml_backend.identity.trails import Trail, overlapping
 from ml_backend.settings import Settings
-from ml_backend.store.people import Clip, PeopleStore
+from ml_backend.store.people import Clip, PeopleStore, Seen
 from ml_backend.workflows.exchanging.formats import Named
+from tracks.annotation import Annotation
 from tracks.track import Track
 
 if TYPE_CHECKING:
@@ -35,9 +39,11 @@ def with_current_names(settings: Settings, number: int, sources: Sequence[Source
 
     def renamed(place: int) -> Source:
         source = sources[place]
-        if not (clip := register.clips.get(tasks[source.annotation.name])):
+        clip = register.clips.get(tasks[source.annotation.name])
+        if not clip or source.address not in (None, clip.address):
             return source
-        tracks = tuple(replace(one, identity=_identity(register, clip, one)) for one in source.annotation.tracks)
+        stored = _stored_targets(project.store, clip, source.annotation)
+        tracks = tuple(_named(register, clip, one, stored.get(one.id, ())) for one in source.annotation.tracks)
         return replace(source, annotation=replace(source.annotation, tracks=tracks))
 
     cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
@@ -45,11 +51,26 @@ def with_current_names(settings: Settings, number: int, sources: Sequence[Source
     return Named(Lazy(len(sources), renamed), about, cameras)
 
 
-def _identity(register: "Register", clip: Clip, track: Track) -> str | None:
-    target = next((one for one in clip.targets if track.id in one.regions), None)
-    if target and target.forgotten:
-        return None
-    name = register.names.of.get(target.key) if target else None
-    if name and not (track.identity and typed(clip, track.id, track.identity)):
-        return name.identity
-    return track.identity and register.names.resolve(track.identity)
+def _stored_targets(store: PeopleStore, clip: Clip, annotation: Annotation) -> dict[str, list[Seen]]:
+    """By region, the likeliest first. An export may hold other work than the store read, such as a prediction."""
+    targets, known = targets_of(annotation.targets), {one.key: one for one in clip.everyone}
+    stored = {key: Trail.from_bytes(one) for key, one in store.trails(clip.task).items() if key in known}
+    links = overlapping([Trail.of(pieces, annotation.video) for pieces in targets], stored)
+    return {
+        track.id: sorted((known[key] for key in keys), key=lambda one: track.id not in one.regions)
+        for pieces, keys in zip(targets, links, strict=True)
+        for track in pieces
+    }
+
+
+def _named(register: "Register", clip: Clip, track: Track, stored: Sequence[Seen]) -> Track:
+    present = [one for one in stored if one in clip.targets][:1] or stored
+    if any(one.forgotten for one in present) or is_forgotten(track.identity or "", register.notes.forgotten):
+        return replace(track, identity=None, is_forgotten=True)
+    name = register.names.of.get(present[0].key) if present else None
+    is_typed = track.identity and typed(clip, track.id, track.identity)
+    # An answer overrules a typed name only where the review questioned that very name.
+    overruled = name and name.source is Origin.REVIEW and present[0].texts.get(track.id) == track.identity
+    if name and (overruled or not is_typed):
+        return replace(track, identity=name.identity)
+    return replace(track, identity=track.identity and register.names.resolve(track.identity))

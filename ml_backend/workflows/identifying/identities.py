@@ -38,7 +38,6 @@ class Project:
     roles: Roles
     store: PeopleStore
     tasks: int
-    annotations: int
 
 
 def candidate_line(names: Names, candidate: "Candidate") -> str:
@@ -60,8 +59,7 @@ class Identities:
     def project(self, number: int) -> Project:
         found = self.studio.project(number)
         store = PeopleStore.of(self.settings, number, found["created_at"])
-        counts = found["task_number"], found["total_annotations_number"]
-        return Project(number, found["title"], read_roles(found["label_config"]), store, *counts)
+        return Project(number, found["title"], read_roles(found["label_config"]), store, found["task_number"])
 
     def exists(self, number: int | None) -> bool:
         try:
@@ -75,7 +73,7 @@ class Identities:
         if not project.roles.identity or project.store.exists():
             return bool(project.roles.identity)
         named = where("annotations_results", "contains", '"identity"', "String")
-        if project.annotations and any(self.studio.tasks(project.id, named, include="id")):
+        if any(self.studio.tasks(project.id, named, include="id")):
             return True
         if self._one_camera.get(project.store.path) != project.tasks:
             addresses = (task["data"].get(project.roles.data_key) for task in self.studio.tasks(project.id, full=False))
@@ -84,10 +82,12 @@ class Identities:
             self._one_camera[project.store.path] = project.tasks
         return False
 
-    def follow(self, number: int) -> None:
-        """Bring a project up to date, if it uses identities."""
-        if self.in_use(project := self.project(number)):
-            self.update(project)
+    def follow(self, number: int) -> Project | None:
+        """Bring a project up to date, and return it, if it uses identities."""
+        if not self.in_use(project := self.project(number)):
+            return None
+        self.update(project)
+        return project
 
     @contextmanager
     def changing(self, project: Project) -> Iterator[None]:

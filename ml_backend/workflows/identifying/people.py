@@ -29,6 +29,11 @@ class Register:
         numbers = {task: setup.number for task, setup in self.setups.items()}
         store.save_clips(give_placeholders(list(self.clips.values()), numbers))
         self.names = Names(self.clips.values(), self.roster.runners, self.notes)
+        changed = {}
+        for clip, target in self.targets():
+            if target.called != self.names.called[target.key]:
+                target.called, changed[clip.task] = self.names.called[target.key], clip
+        store.save_clips(changed.values())
 
     def targets(self) -> Iterator[tuple[Clip, Seen]]:
         return ((clip, target) for clip in self.clips.values() for target in clip.targets if not target.forgotten)

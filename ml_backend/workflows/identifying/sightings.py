@@ -1,7 +1,7 @@
 """Keeping a project's stored targets in step with its tasks, and with the answers of its review."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -17,8 +17,11 @@ from label_configs.classes import PERSON, match_classes
 from label_configs.roles import Label, Roles
 from ml_backend.cache import digest, in_use
 from ml_backend.identity.crops import Pick, choose_crops, seconds_shown, targets_of
+from ml_backend.identity.naming import is_forgotten
+from ml_backend.identity.succession import succeed
+from ml_backend.identity.trails import OVERLAP, Trail
 from ml_backend.settings import Settings
-from ml_backend.store.people import Answer, Clip, PeopleStore, Seen
+from ml_backend.store.people import Answer, Clip, Notes, PeopleStore, Seen
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
@@ -37,7 +40,7 @@ CROP_SIDE = 512
 NOBODY = "-"
 """The review's choice for none of the candidates."""
 
-_STAMP = "id,created_at,updated_at,total_annotations,cancelled_annotations,total_predictions"
+_STAMP = "id,created_at,updated_at,annotators,total_annotations,cancelled_annotations,total_predictions"
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
@@ -103,60 +106,63 @@ class TaskReader:
         try:
             for brief in self._studio.tasks(notes.review, include=_STAMP):
                 key, stamp = lasting_key(brief), _stamp(brief)
-                if not brief["total_annotations"]:
+                if not brief["annotators"]:
                     notes.answers.pop(key, None)
                 elif key not in before or before[key].stamp != stamp:
                     for task in self._studio.tasks(notes.review, where("id", "equal", brief["id"])):
-                        notes.answers[key] = Answer(stamp, str(task["data"].get("target")), _answer(task))
+                        notes.answers[key] = Answer(stamp, str(task["data"].get("target")), *answer_in(task))
         except StudioError as error:
             if error.status != 404:
                 raise
         if notes.answers != before:
+            self._keep_forgotten(notes)
             self._store.save(notes)
 
-    def _read(self, task: Json, clip: Clip) -> None:
+    def _keep_forgotten(self, notes: Notes) -> None:
+        """Whoever is given a forgotten name is that person, and is forgotten too."""
+        naming = [one for one in notes.answers.values() if one.identity and is_forgotten(one.identity, notes.forgotten)]
+        if naming:
+            erase(self._store, {answer.key for answer in naming})
+        for answer in naming:
+            answer.identity = None
+
+    def _read(self, task: Json, old: Clip) -> None:
         address = self._roles.media_address(task["data"])
         own = [prediction for prediction in task["predictions"] if is_pacers(prediction)]
         prediction: Json = max(own, key=lambda one: one["id"], default={})
         work = submitted_work(task)
         results = (work or ({} if task["annotations"] else prediction)).get("result") or []
-        # Another prediction, or another video, uses the same region ids for other people.
-        made = prediction.get("id"), prediction.get("model_version")
-        same = address == clip.address and (work or (clip.prediction, clip.version) == made)
-        earlier = {region: target for target in clip.targets if same for region in target.regions}
-        pictures: dict[str, Sequence[bytes]] = {target.key: () for target in clip.targets}
-        is_edited = work is not None and work["id"] == clip.annotation
-        clip = replace(clip, address=address, prediction=made[0], version=made[1], targets=[])
+        clip = replace(old, address=address, prediction=prediction.get("id"), version=prediction.get("model_version"))
         clip.annotation = work["id"] if work else None
+        stored = {key: Trail.from_bytes(one) for key, one in self._store.trails(clip.task).items()}
+
+        def new_key() -> str:
+            clip.serial += 1
+            return f"{clip.task}/{digest(lasting_key(task))[:8]}/{clip.serial}"
 
         with in_use(self._media.fetch(address, task["id"], task.get("created_at"))) as path:
             video, clip.recording, tracks = self._tracks(path, video_name(address), task["data"], results)
-            tracks = [one for one in tracks if is_target(one) and one.shape is not Shape.POINT]
-            targets, uncut = targets_of(tracks), {}
-            for pieces, picks in zip(targets, choose_crops(targets, video), strict=True):
-                if not picks:
-                    continue
-                target = self._target(pieces, picks, video)
-                old = next((earlier[region] for region in target.regions if region in earlier), None)
-                if old and old.key in pictures:
-                    target = replace(target, key=old.key, placeholder=old.placeholder, forgotten=old.forgotten)
-                    del pictures[old.key]
-                else:
-                    clip.serial += 1
-                    target.key = f"{clip.task}/{digest(lasting_key(task))[:8]}/{clip.serial}"
-                # Only a person changes a saved annotation, be it to a name that Pacer once proposed.
-                for region, text in target.texts.items() if is_edited else ():
-                    if region in earlier and earlier[region].texts.get(region) != text:
-                        clip.filled[region], clip.written = [], ""
-                if target.forgotten:
-                    target.texts = {}
-                elif old and (old.key, old.boxes) == (target.key, target.boxes):
-                    target.votes = old.votes
-                else:
-                    uncut[target.key] = picks
-                clip.targets.append(target)
+            if not _same_video(old, clip):
+                clip.targets, clip.former, stored = [], [], {}
+            targets = targets_of([one for one in tracks if is_target(one) and one.shape is not Shape.POINT])
+            shown = [pair for pair in zip(targets, choose_crops(targets, video), strict=True) if pair[1]]
+            found = [(self._target(pieces, picks, video), Trail.of(pieces, video)) for pieces, picks in shown]
+            same_regions = _origin(old) == _origin(clip)
+            trails = succeed(clip, stored, found, same_regions, new_key)
+            if same_regions and clip.submitted:
+                _disown_edits(old, clip)
+            forgotten = self._store.notes().forgotten
+            for target in clip.targets:
+                if target.forgotten or any(is_forgotten(text, forgotten) for text in target.texts.values()):
+                    target.forget()
+
+            pictured = {one.key for one in old.targets}
+            wanted = {one.key: picks for one, (_, picks) in zip(clip.targets, shown, strict=True) if not one.forgotten}
+            barred = [trails[one.key] for one in clip.everyone if one.forgotten and one.key in trails]
+            uncut = {key: _clear_of(barred, picks, video) for key, picks in wanted.items() if key not in pictured}
+            pictures: dict[str, Sequence[bytes]] = dict.fromkeys(pictured - wanted.keys(), ())
             pictures.update(zip(uncut, cut_crops(path, video, self._roles.is_video, list(uncut.values())), strict=True))
-        self._store.save_clips([clip], pictures)
+        self._store.save_read(clip, pictures, {key: trail.to_bytes() for key, trail in trails.items()})
 
     def _tracks(self, path: Path, name: str, data: Json, results: list[Json]) -> tuple[Video, Recording, list[Track]]:
         if self._roles.is_video:
@@ -184,14 +190,49 @@ class TaskReader:
         )
 
 
+def erase(store: PeopleStore, keys: Collection[str]) -> None:
+    """Forget these targets, and those that follow them. Only their trails stay."""
+    clips = list(store.clips().values())
+    theirs = [one for clip in clips for one in clip.everyone if any(key in keys for key in (one.key, *one.follows))]
+    for target in theirs:
+        target.forget()
+    store.save_clips((replace(clip, written="") for clip in clips), {target.key: () for target in theirs})
+
+
+def _same_video(old: Clip, new: Clip) -> bool:
+    """A video may move to another address."""
+    before, now = (one and (one.megabytes, one.duration, one.size_wh) for one in (old.recording, new.recording))
+    return old.address == new.address or before == now
+
+
+def _origin(clip: Clip) -> object:
+    """What the clip's regions come from."""
+    return clip.annotation or (clip.prediction, clip.version)
+
+
+def _disown_edits(old: Clip, new: Clip) -> None:
+    """Only a person changes a saved annotation, be it to a name that Pacer once proposed."""
+    before = {region: target.texts.get(region) for target in old.targets for region in target.regions}
+    for region, text in (pair for target in new.targets for pair in target.texts.items()):
+        if before.get(region, text) != text:
+            new.filled[region], new.written = [], ""
+
+
+def _clear_of(barred: Sequence[Trail], picks: Sequence[Pick], video: Video) -> list[Pick]:
+    """A track may stray onto a forgotten person for a while."""
+    boxes = (Trail(np.array([pick.frame]), pick.xyxy[None] / np.tile(video.size_wh, 2)) for pick in picks)
+    fits = (max((box.iou(trail)[0] for trail in barred), default=0) for box in boxes)
+    return [pick for pick, fit in zip(picks, fits, strict=True) if fit < OVERLAP.least_iou]
+
+
 def _stamp(task: Json) -> str:
     return digest([task[field] for field in _STAMP.split(",")])
 
 
-def _answer(task: Json) -> str | None:
-    """A typed name wins over a chosen one."""
+def answer_in(task: Json) -> tuple[str | None, bool]:
+    """The identity as `Answer` has it, and whether it was typed. A typed name wins over a chosen one."""
     values = [result.get("value") or {} for result in (submitted_work(task) or {}).get("result") or []]
     if written := [text.strip() for value in values for text in value.get("text", ()) if text.strip()]:
-        return written[-1]
+        return written[-1], True
     chosen = next((choice for value in values for choice in value.get("choices", ())), None)
-    return None if chosen is None else "" if chosen == NOBODY else unquote(chosen)
+    return None if chosen is None else "" if chosen == NOBODY else unquote(chosen), False
