@@ -157,3 +157,5 @@ class Track:
     """The values of other per-region controls, by the control's name."""
     checks: Mapping[int, float] = field(default_factory=dict)
     """The frames that are worth a look, each with its doubt from 0 to 1. Only tracks that Pacer proposes have any."""
+    is_forgotten: bool = False
+    """It shows a person whom the project has forgotten, and is left out of files about people."""
