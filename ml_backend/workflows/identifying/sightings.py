@@ -40,7 +40,7 @@ CROP_SIDE = 512
 NOBODY = "-"
 """The review's choice for none of the candidates."""
 
-_STAMP = "id,created_at,updated_at,annotators,total_annotations,cancelled_annotations,total_predictions"
+_STAMP = "id,created_at,updated_at,annotators,annotations_ids,predictions_model_versions"
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
@@ -131,7 +131,7 @@ class TaskReader:
         own = [prediction for prediction in task["predictions"] if is_pacers(prediction)]
         prediction: Json = max(own, key=lambda one: one["id"], default={})
         work = submitted_work(task)
-        results = (work or ({} if task["annotations"] else prediction)).get("result") or []
+        results = self._roles.own((work or ({} if task["annotations"] else prediction)).get("result") or [])
         clip = replace(old, address=address, prediction=prediction.get("id"), version=prediction.get("model_version"))
         clip.annotation = work["id"] if work else None
         stored = {key: Trail.from_bytes(one) for key, one in self._store.trails(clip.task).items()}
