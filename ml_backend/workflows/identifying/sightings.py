@@ -40,7 +40,7 @@ CROP_SIDE = 512
 NOBODY = "-"
 """The review's choice for none of the candidates."""
 
-_STAMP = "id,created_at,updated_at,annotators,annotations_ids,predictions_model_versions"
+_STAMP = "id,created_at,updated_at,annotators,total_predictions"
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
