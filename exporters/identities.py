@@ -41,7 +41,7 @@ def share_ids(
         if isinstance(key, int) and key not in taken and identity_key(text) not in numbers:
             numbers[identity_key(text)] = key
             taken.add(key)
-    free = count(max(taken, default=0) + 1)
+    free = count(max([*taken, *(annotation.highest_id for annotation in annotations)]) + 1)
     numbers |= zip([key for key in spelt if key not in numbers], free, strict=False)
     # Left to the writer, a target without a number would get one that is an identity's elsewhere.
     renamed = [dict(zip(keys, free, strict=False)) for keys in unnumbered]

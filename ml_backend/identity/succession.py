@@ -66,12 +66,14 @@ def _pass_on_names(targets: Sequence[Seen], known: Mapping[str, Seen], latest: C
 
 
 def _likely_trail(old: Seen, found: Sequence[tuple[Seen, Trail]], same_regions: bool) -> Trail | None:
-    """For a target of a store from before trails were kept: that of the one track with its boxes or its stay."""
+    """For a target of a store from before trails were kept: that of the one track with its boxes, its region,
+    or its stay and, among several, its best moment."""
     staying = [pair for pair in found if _time_iou(old, pair[0]) >= _SAME_STAY]
     for fitting in (
         [pair for pair in found if pair[0].boxes == old.boxes],
-        [pair for pair in (found if same_regions else staying) if set(pair[0].regions) & set(old.regions)],
+        [pair for pair in found if same_regions and set(pair[0].regions) & set(old.regions)],
         staying,
+        [pair for pair in staying if pair[0].nearest == old.nearest],
     ):
         if len(fitting) == 1:
             return fitting[0][1]

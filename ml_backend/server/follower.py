@@ -22,7 +22,7 @@ _REST = 10
 
 
 class Follower:
-    """Looks only at connected projects, when prompted and once a minute. Does nothing without an API key."""
+    """Looks only at connected projects, at the start, when prompted and once a minute. Does nothing without an API key."""
 
     def __init__(self, identities: Identities) -> None:
         self._identities, self._ledger = identities, Ledger(identities.settings)
@@ -46,7 +46,7 @@ class Follower:
         self._prompted.set()
 
     def _follow(self) -> None:
-        sweep, rested = time.monotonic() + SWEEP_SECONDS, 0.0
+        sweep, rested = time.monotonic(), 0.0
         while True:
             self._prompted.wait(sweep - time.monotonic())
             self._urgent.wait(min(rested, sweep) - time.monotonic())

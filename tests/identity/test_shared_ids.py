@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -36,6 +37,11 @@ def test_one_identity_has_one_id_that_nobody_else_has(tmp_path):
     assert second.behaviours[0].who == "P3"
     with (tmp_path / "identities.csv").open() as file:
         assert list(csv.reader(file))[1:] == [["1", "'=Ada", "", "", "a b"], ["3", "F012", "F012", "Bo", "b"]]
+
+
+def test_an_identity_never_gets_the_id_of_a_deleted_target(tmp_path):
+    (shared,) = share_ids([replace(clip("a", ("P1", None, 0), (None, "Ada", 0)), highest_id=8)], tmp_path, {})
+    assert [track.who for track in shared.tracks] == ["P1", "P9"]
 
 
 @pytest.mark.parametrize(
