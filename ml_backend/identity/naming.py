@@ -159,7 +159,9 @@ class Names:
         for name, (heir, *others) in heirs.items():
             if set(others) <= {heir} and (end := self.resolve(heir)) != name:
                 self._renamed[name] = end
-        self.of = {key: Name(self.resolve(self._spelt(one.name.identity)), one.name.source) for key, one in said.items()}
+        self.of = {
+            key: Name(self.resolve(self._spelt(one.name.identity)), one.name.source) for key, one in said.items()
+        }
 
     def _clashing(self) -> dict[str, Doubt]:
         """The answers that would put one person in two places of one picture."""

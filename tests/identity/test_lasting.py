@@ -149,7 +149,9 @@ class Site:
         """In the store, the predictions, the review and the dashboard."""
         store, notes = self.project.store, self.project.store.notes()
         shown = [self.predicted(0), self.predicted(1)]
-        shown += [one["data"] for number in {notes.review, notes.dashboard} - {None} for one in self.studio.tasks(number)]
+        shown += [
+            one["data"] for number in {notes.review, notes.dashboard} - {None} for one in self.studio.tasks(number)
+        ]
         jpegs = re.findall(r"image/jpeg;base64,([\w+/=]+)", json.dumps(shown))
         with closing(sqlite3.connect(store.path)) as database:
             crops = [jpeg for (jpeg,) in database.execute("SELECT jpeg FROM pictures")]
@@ -234,7 +236,9 @@ def test_a_corrected_spelling_is_one_person_who_keeps_the_notes_in_the_dashboard
         ("Beau", "hall yard"),
     }
     site.made("dashboard")
-    rows = {one["data"]["identity"]: one["id"] for one in site.studio.tasks(dashboard) if one["data"]["identity"][0] != "L"}
+    rows = {
+        one["data"]["identity"]: one["id"] for one in site.studio.tasks(dashboard) if one["data"]["identity"][0] != "L"
+    }
     assert (rows.keys(), rows["Ada"]) == ({"Ada", "Beau"}, row["id"])
 
 
@@ -283,7 +287,10 @@ def test_the_dashboard_gets_tabs_for_later_races_and_one_kind_of_time_in_a_colum
     site.submit(0, r1="Ada Ash", r2="Zoe")
     dashboard = site.made("dashboard")
     races = ("North", "South", "East", "West")
-    rows = (f"{bib},{name},{race},0:20:00,0:40:00" for bib, name, race in zip("1234", ("Ada Ash", *"XYZ"), races, strict=True))
+    rows = (
+        f"{bib},{name},{race},0:20:00,0:40:00"
+        for bib, name, race in zip("1234", ("Ada Ash", *"XYZ"), races, strict=True)
+    )
     site.roster("\n".join(["Bib,Name,Race,5K,10K", *rows]))
     (site.folder / "cameras.csv").write_text("video,camera,km,recorded\nhall.mp4,Hall,5,2024-05-01 09:12:00\n")
     site.run("cameras", site.folder / "cameras.csv")

@@ -29,7 +29,9 @@ def listed(studio: Studio, project: int) -> list[Json]:
     return list(studio.tasks(project, include="id,data,created_at,annotators"))
 
 
-def renew(studio: Studio, project: int, tasks: Iterable[Json], rows: Iterable[Json], key: Callable[[Json], str]) -> None:
+def renew(
+    studio: Studio, project: int, tasks: Iterable[Json], rows: Iterable[Json], key: Callable[[Json], str]
+) -> None:
     """Make the rows the data of these `listed` tasks, paired by the `key` of the data. An annotated task is never
     deleted."""
     tasks = sorted(tasks, key=lambda task: bool(task["annotators"]))
