@@ -22,7 +22,7 @@ _REST = 10
 
 
 class Follower:
-    """Looks only at connected projects, at the start, when prompted and once a minute. Does nothing without an API key."""
+    """Looks at connected projects at the start, when prompted and once a minute. Does nothing without an API key."""
 
     def __init__(self, identities: Identities) -> None:
         self._identities, self._ledger = identities, Ledger(identities.settings)
