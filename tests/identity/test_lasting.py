@@ -179,6 +179,21 @@ def test_answers_hold_through_renewals_that_renumber_cut_hold_back_and_join_trac
     assert {who for who in site.questions(review) if "yard" in who} == {"P2 in yard"}
 
 
+def test_tracks_with_different_answers_that_become_one_are_asked_about(site):
+    site.submit(0, r1="Ada")
+    site.renew(1, ("red", 0, 5), ("red", 6, 11))
+    asked = site.questions(review := site.made("review", "--all"))
+    site.answer(asked["P1 in yard"], "Eve")
+    site.answer(asked["P2 in yard"], "Cy")
+    site.renew(1, "red")
+    site.made("review")
+    question = site.questions(review)["P1 in yard"]
+    assert question["data"]["question"].startswith("Its parts were named ")
+    site.answer(question, choice="Cy")
+    site.renew(1, "green", "red", shift=-2)
+    assert site.names(1)["r2"] == "Cy"
+
+
 def test_work_on_older_pre_labels_gets_the_answers_of_its_own_boxes(site):
     site.submit(0, r1="Ada")
     opened = site.predicted(1)
@@ -199,6 +214,16 @@ def test_the_forgotten_stay_forgotten_when_the_pre_labels_are_renewed(site):
     assert site.names(1) == {"r1": "Bo"}
     _, rows = site.export("crops", "crops.csv", "--predictions")
     assert {row["identity"] for row in rows if row["sequence"] == "yard"} == {"Bo"}
+
+
+def test_a_track_that_is_given_a_forgotten_name_is_forgotten(site):
+    site.renew(1, "green")
+    site.submit(0, r1="Ada Ash", r2="Bo", r3="Cy")
+    site.run("forget", "Ada Ash")
+    site.renew(1, "green", "red")
+    site.answer(site.questions(site.made("review", "--all"))["P2 in yard"], "Ash, Ada")
+    site.made("review", "--all")
+    site.assert_no_trace_of_red("Ada Ash", "Ash, Ada")
 
 
 @pytest.mark.parametrize("change", ["spelling", "bib", "other person"])

@@ -167,7 +167,7 @@ class TaskReader:
     def _tracks(self, path: Path, name: str, data: Json, results: list[Json]) -> tuple[Video, Recording, list[Track]]:
         if self._roles.is_video:
             video = probe(path)
-            tracks = saved_annotation(results, name, video, self._roles.editor_rate(data)).tracks
+            tracks = saved_annotation(results, name, video, self._roles.editor_rate(data), self._roles).tracks
             return video, read_recording(path, name, video), list(tracks)
         height, width = read_picture(path).shape[:2]
         recording = Recording(
