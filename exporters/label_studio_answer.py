@@ -54,20 +54,25 @@ def sequence_of(keys: Sequence[Key], rate: float) -> list[Mapping[str, Any]]:
 
 def echoed(results: Sequence[Mapping[str, Any]], roles: Roles) -> list[Json]:
     """A region as it came, with its box first and without its command, which clears that field."""
-    kept = []
-    for result in sorted(results, key=lambda result: result.get("from_name") != roles.box):
-        if result.get("from_name") in (roles.command, roles.action):
+    kept: list[Json] = []
+    for result in sorted(results, key=lambda result: result.get("from_name") not in roles.box_tags):
+        if result.get("from_name") in (roles.command, roles.action) or not result["value"]:
             continue
         value = dict(result["value"])
-        if "labels" in value:
-            value["labels"] = [name for name in value["labels"] if name not in roles.action_labels]
-        if result.get("from_name") == roles.box or "sequence" not in value:
+        if labels := [name for name in value.pop("labels", None) or () if name not in roles.action_labels]:
+            value["labels"] = labels
+        if result.get("from_name") in roles.box_tags or "sequence" not in value:
             kept.append({**result, "value": value})
         else:
             # The box speaks for the region. Only the lead time in `meta` is a control's own.
             del value["sequence"]
             meta = {key: each for key, each in (result.get("meta") or {}).items() if key == "lead_time"}
             kept.append({**result, "value": value, "meta": meta})
+    if kept and "sequence" in kept[0]["value"] and not any("labels" in each["value"] for each in kept):
+        # A track's class is the first label that it got, which would be the Track key. Empty results, which the editor
+        # does not save, keep the places before that for the class tags.
+        place = {"id": kept[0].get("id"), "to_name": roles.media, "type": "labels"}
+        kept += [place | {"from_name": tag, "value": {}} for tag in dict.fromkeys(one.tag for one in roles.labels)]
     return kept
 
 

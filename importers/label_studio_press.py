@@ -12,12 +12,15 @@ from importers.sources import blaming
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
-from tracks.keys import CHECKSUM, Key, checksums, frames_that_differ, from_digest, stamps
+from tracks.keys import CHECKSUM, PROPOSED, TOUCHED, Key, checksums, frames_that_differ, from_digest, stamps
 from tracks.limits import MAX_FRAMES, MAX_PRESS_KEYFRAMES, MAX_PRESS_REGIONS
 from tracks.meta import Memory, recalled
 from tracks.rotation import turned
 
 Json = Mapping[str, Any]
+
+_OF_THE_BOX = ("sequence", "framesCount", "duration", "labels")
+"""What the editor repeats in the value of each per-region control."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Region:
 
     @cached_property
     def box(self) -> Json | None:
-        return next((one for one in self.results if one.get("from_name") == self.roles.box), None)
+        return next((one for one in self.results if one.get("from_name") in self.roles.box_tags), None)
 
     @cached_property
     def label(self) -> str | None:
@@ -46,8 +49,35 @@ class Region:
         return bool(self.box and self.box.get("readonly"))
 
     @property
-    def command(self) -> str | None:
-        return self.text(self.roles.command)
+    def is_proposal(self) -> bool:
+        """Whether it came from a backend, and has had no key pressed or field filled on it since."""
+        return bool(self.box and self.box.get("origin") == PROPOSED)
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether it came from a backend, and has had one."""
+        return bool(self.box and self.box.get("origin") == TOUCHED)
+
+    @property
+    def has_key_as_class(self) -> bool:
+        return bool(self.box and self.box["value"].get("labels")) and self.label is None
+
+    @cached_property
+    def commands(self) -> tuple[str, ...]:
+        """The entries in its command field. All but the last got no answer."""
+        return self._texts(self.roles.command)
+
+    @cached_property
+    def values(self) -> str:
+        """Its class and what its per-region controls hold, but for commands, in a form to compare."""
+        controls = (one for one in self.results if one is not self.box and one.get("from_name") != self.roles.command)
+        held = ((one.get("from_name"), *item) for one in controls for item in one["value"].items())
+        return repr((self.label, sorted(repr(each) for each in held if each[1] not in _OF_THE_BOX)))
+
+    @cached_property
+    def state(self) -> int:
+        """A hash of its id, keyframes and values."""
+        return hash((self.id, self.stamps.tobytes(), self.values))
 
     @cached_property
     def memory(self) -> Memory:
@@ -68,9 +98,7 @@ class Region:
 
     def text(self, tag: str | None) -> str | None:
         """The last entry in a per-region text area."""
-        given = [one["value"].get("text") or () for one in self.results if tag and one.get("from_name") == tag]
-        texts = [str(text).strip() for entry in given for text in ([entry] if isinstance(entry, str) else entry)]
-        return next(filter(None, reversed(texts)), None)
+        return next(reversed(self._texts(tag)), None)
 
     def edits(self, saved: Iterable["Region"]) -> Ints | None:
         """The frames on which it differs from its digest or from the nearest of its saved forms. None if it is new."""
@@ -94,6 +122,11 @@ class Region:
             for row, box, one, checksum, given in zip(*columns, strict=True)
         ]
 
+    def _texts(self, tag: str | None) -> tuple[str, ...]:
+        given = [one["value"].get("text") or () for one in self.results if tag and one.get("from_name") == tag]
+        texts = (str(text).strip() for entry in given for text in ([entry] if isinstance(entry, str) else entry))
+        return tuple(filter(None, texts))
+
     @cached_property
     def _rows(self) -> tuple[Floats, Ints]:
         with blaming(f"region {self.id}"):
@@ -104,9 +137,9 @@ class Region:
 
 
 def regions(results: Sequence[Json] | None, roles: Roles) -> dict[str, Region]:
-    """By id, in the order of their making."""
+    """Those of this view by id, in the order of their making."""
     found: dict[str, Region] = {}
-    for result in results or ():
+    for result in roles.own(results or ()):
         if isinstance(result.get("value"), dict):
             if (name := str(result.get("id"))) not in found:
                 found[name] = Region(name, [], roles)

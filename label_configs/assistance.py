@@ -18,19 +18,29 @@ _NOUNS = {
     "click": "the click tools",
 }
 _FIXED_NAMES = ("status", "cmd", "who")
+_MODIFIERS = ("", "shift+", "alt+", "alt+shift+")
 
 
 def lacking(config: str) -> list[str]:
-    """The assistance that this config has no tags for, in words."""
-    return [_NOUNS[name] for name in _missing(config)]
+    """The assistance that this config has no tags for, on any of its videos or images, in words."""
+    root = _root(config)
+    return list(dict.fromkeys(_NOUNS[name] for view in read_roles(config).views for name in _missing(root, view)))
 
 
 def with_assistance(config: str) -> str:
     """All that it had stays, comments too. A tag is left out if another already has the name that it needs."""
-    roles, missing = read_roles(config), _missing(config)
-    if not missing:
+    if not lacking(config):
         return config
-    root, shipped = _root(config), _root(shipped_config("video" if roles.is_video else "image"))
+    root = _root(config)
+    for view in read_roles(config).views:
+        _assist(root, view)
+    return root.toxml()
+
+
+def _assist(root: Element, roles: Roles) -> None:
+    if not (missing := _missing(root, roles)):
+        return
+    shipped = _root(shipped_config("video" if roles.is_video else "image"))
     if roles.is_video:
         for tag in _tags(root):
             is_control = tag.tagName.lower() in _CONTROLS and _get(tag, "toName") == roles.media
@@ -40,41 +50,49 @@ def with_assistance(config: str) -> str:
     for name in missing:
         if name == "span" and roles.spans:
             _named(root, roles.spans).appendChild(_tags_of_kind(_named(shipped, name), "label")[0])
-        elif name not in taken or name not in _FIXED_NAMES:
+        elif name not in _FIXED_NAMES or _own_name(name, roles) not in taken:
             added.append(_fitted(_named(shipped, name), roles, taken, root))
+    styles = [style.toxml() for style in _tags_of_kind(root, "style")]
     if {"action", "status"} & set(missing):
-        added = _tags_of_kind(shipped, "style") + added
+        added = [style for style in _tags_of_kind(shipped, "style") if style.toxml() not in styles] + added
     for tag in added:
         root.appendChild(Document().createTextNode("  "))
         root.appendChild(tag)
         root.appendChild(Document().createTextNode("\n"))
-    return root.toxml()
 
 
-def _missing(config: str) -> list[str]:
-    roles = read_roles(config)
+def _missing(root: Element, roles: Roles) -> list[str]:
     if roles.box is None:
         return []
     if not roles.is_video:
-        points = _tags_of_kind(_root(config), "keypointlabels")
+        points = [tag for tag in _tags_of_kind(root, "keypointlabels") if _get(tag, "toName") == roles.media]
         return [] if any(_get(tag, "smart") == "true" or _get(tag, "smartOnly") for tag in points) else ["click"]
     present = (roles.action, roles.status, roles.command, roles.who, roles.has_checks)
     return [name for name, has in zip(_NOUNS, present, strict=False) if not has]
 
 
+def _own_name(name: str, roles: Roles) -> str:
+    """All views share the status line. Each after the first has its name in those of its other tags."""
+    return f"{name}_{roles.media}" if roles.id_prefix and name not in ("status", "note") else name
+
+
 def _fitted(shipped: Element, roles: Roles, taken: set[str], root: Element) -> Element:
-    """A shipped tag, with the View that styles it, for this config's media and with names and a key that are free."""
+    """A shipped tag, with the View that styles it, for this view and with names and a key that are free."""
     parent = shipped.parentNode
     block = parent if isinstance(parent, Element) and parent.hasAttribute("className") else shipped
     names = {"video": roles.media, "image": roles.media}
     for tag in _tags(block):
         if name := tag.getAttribute("name"):
-            names[name] = f"pacer_{name}" if name in taken else name
+            own = _own_name(name, roles)
+            names[name] = f"pacer_{own}" if own in taken else own
             tag.setAttribute("name", names[name])
         if tag.hasAttribute("toName"):
             tag.setAttribute("toName", names[tag.getAttribute("toName")])
-        if (key := tag.getAttribute("hotkey")) and any(_get(other, "hotkey").lower() == key for other in _tags(root)):
-            tag.setAttribute("hotkey", f"shift+{key}")
+        if key := tag.getAttribute("hotkey"):
+            used = {_get(other, "hotkey").lower() for other in _tags(root)}
+            tag.removeAttribute("hotkey")  # The editor then picks one.
+            if free := next((held + key for held in _MODIFIERS if held + key not in used), None):
+                tag.setAttribute("hotkey", free)
     return block
 
 

@@ -16,6 +16,8 @@ from tracks.track import Keyframes
 CHECKSUM = "pacer"
 """Under this name a machine keyframe holds its own checksum. A flag would not do: an edited keyframe keeps it, and a
 new one inherits it from its neighbour."""
+PROPOSED, TOUCHED = "prediction", "prediction-changed"
+"""A region's `origin`. The editor turns the first into the second at a label key or an entry in its fields."""
 
 _MIXERS = np.array([0x9E3779B97F4A7C15 * number**5 % 2**64 | 1 for number in range(3, 17, 2)], dtype=np.uint64)
 _OFF_THE_GRID = 0.4142

@@ -101,6 +101,10 @@ class Studio:
         """None if it is gone, or fails a filter."""
         return next(self.tasks(project, where("id", "equal", task), *filters, full=full), None)
 
+    def drafts(self, task: int) -> list[Json]:
+        """Of all users."""
+        return self._call("GET", f"/api/tasks/{task}/drafts")
+
     def set_task_data(self, task: int, data: Json) -> None:
         self._call("PATCH", f"/api/tasks/{task}/", json={"data": data}, once=True)
 

@@ -1,6 +1,7 @@
 """An editor without a browser: it holds regions, sends the editor's own requests and applies answers as that does."""
 
 import json
+from uuid import uuid4
 
 import numpy as np
 import requests
@@ -109,5 +110,35 @@ class Desk:
     def shown(self, region):
         return [frame for frame in range(1, self.frames + 1) if self.box(region, frame) is not None]
 
+    def save_draft(self):
+        self.task["drafts"] = [{"result": json.loads(json.dumps(self.results)), "updated_at": str(uuid4())}]
+
     def _result(self, region, tag, kind, value):
         return {"id": region, "from_name": tag, "to_name": "video", "type": kind, "value": value}
+
+
+class EditorDesk(Desk):
+    """Also keeps each region's origin as the editor does, and a command in its field until an answer clears it."""
+
+    def touch(self, region):
+        """As a label key or an entry in a field does."""
+        if self.of(region).get("origin") == "prediction":
+            self.of(region)["origin"] = "prediction-changed"
+
+    def type(self, region, text, tag="cmd"):
+        self.touch(region)
+        if not self.of(region, tag):
+            self.results.append(self._result(region, tag, "textarea", {"text": []}))
+        self.of(region, tag)["value"]["text"].append(text)
+
+    def press_once(self, region, command=None):
+        self._before = json.dumps(self.results)
+        self.touch(region)
+        if command:
+            self.type(region, command)
+        for each in self.results:
+            each["origin"] = (self.of(each["id"]) or {}).get("origin", "manual")
+        return super().press_once(region)
+
+    def undo(self):
+        self.results = json.loads(self._before)

@@ -10,6 +10,7 @@ from exporters.label_studio import results
 from exporters.label_studio_spans import all_spans
 from importers.label_studio import annotation
 from importers.label_studio_press import regions
+from label_configs.assistance import with_assistance
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
@@ -164,12 +165,14 @@ def test_a_cut_leaves_a_correction_to_be_tracked(desk, typed):
     assert [frame + 1 for track in tracks if track.sequence for frame in track.edits([])] == [10]
 
 
-def test_the_tail_of_a_split_keeps_the_shape(desk):
-    desk.results.append(
-        desk.of("a", "who") | {"from_name": "shape", "type": "choices", "value": {"choices": ["Point"]}}
-    )
+@pytest.mark.parametrize(
+    ("tag", "kind", "value"),
+    [("shape", "choices", ["Point"]), ("age", "choices", ["child"]), ("size", "number", 3), ("notes", "text", ["hat"])],
+)
+def test_both_halves_of_a_split_have_the_regions_values(desk, tag, kind, value):
+    desk.results.append(desk.of("a", "who") | {"from_name": tag, "type": kind, "value": {kind: value}})
     desk.press("a", "split 31")
-    assert [desk.of(region, "shape")["value"] for region in desk.answered()] == [{"choices": ["Point"]}] * 2
+    assert [desk.of(region, tag)["value"] for region in desk.answered()] == [{kind: value}] * 2
 
 
 def test_linear_drops_only_machine_keyframes_and_keeps_notes(desk):
@@ -200,6 +203,54 @@ def test_late_pre_labels_of_the_same_class_come_once_and_take_no_name(desk):
     assert desk.answered() == {"a"}
 
 
+def apart(*names):
+    """Pre-labels side by side, each moving down by 40 from frame 1 to 41."""
+    tracks = []
+    for place, who in enumerate(names):
+        xywh = np.array([[20 * place, 50, 10, 10], [20 * place, 90, 10, 10.0]])
+        keyframes = Keyframes(np.array([0, 40]), xywh, np.array([True, False]), np.zeros(2))
+        tracks.append(Track(f"new{who}", keyframes, "Person", who=who, checks={20: 0.8}))
+    annotated = Annotation("clip", Video.steady((100, 100), 30, 60), tuple(tracks))
+    return results(annotated, read_roles(shipped_config("video")), 30).results
+
+
+@pytest.mark.parametrize("label", ["Person", "Car"])
+@pytest.mark.parametrize("frames", [[21], [1, 11, 41]])
+def test_late_pre_labels_leave_out_who_is_drawn_already(desk, frames, label):
+    desk.task["predictions"] = [{"result": apart("P5", "P6", "P7")}]
+    desk.draw("mine", *(key(frame, (21, 49 + frame, 11, 11)) for frame in frames), label=label)
+    desk.draw("crossing", key(1, (70, 50, 10, 10)), key(21, (40, 70, 10, 10)), key(41, (10, 90, 10, 10)))
+    desk.save_draft()
+    assert desk.press("a", "prelabels") == "Added 2 pre-labels."
+    assert desk.answered() == {"a", "newP5", "check-newP5", "newP7", "check-newP7"}
+
+
+@pytest.mark.parametrize("deleted", [{"newP6", "check-newP6"}, {"newP5", "newP6"}], ids=["one", "all but their marks"])
+def test_deleted_pre_labels_come_back_only_when_asked_for(desk, deleted):
+    desk.task["predictions"] = [{"result": apart("P5", "P6")}]
+    desk.results += [each for each in apart("P5", "P6") if each["id"] not in deleted]
+    desk.save_draft()
+    assert "type prelabels all" in desk.press("a", "prelabels")
+    assert desk.answered() == {"a"}
+    desk.press("a", "prelabels all")
+    assert desk.of("newP5")
+    assert desk.of("newP6")
+
+
+def test_a_command_on_the_second_video_sees_only_that_videos_regions(desk):
+    second = '<Video name="side" value="$video" frameRate="$fps"/><VideoRectangle name="more" toName="side"/></View>'
+    desk.config = with_assistance(desk.config.rpartition("</View>")[0] + second)
+    desk.task["predictions"] = [{"result": apart("P5")}]
+    box = desk.of("a") | {"from_name": "more", "to_name": "side"}
+
+    def typed(text):
+        command = box | {"from_name": "cmd_side", "type": "textarea", "value": {"text": [text]}}
+        return desk.predict({"result": [box, command]})[0]["result"]
+
+    assert [each["from_name"] for each in typed("split 31")] == ["more", "who_side"] * 2 + ["status"]
+    assert "no pre-labels" in typed("prelabels")[-1]["value"]["text"][0]
+
+
 @pytest.mark.parametrize(
     ("typed", "said"),
     [
@@ -228,7 +279,7 @@ def test_a_command_that_cannot_run_says_why_and_only_clears_its_field(desk, type
 def test_the_track_key_is_no_class(desk):
     desk.draw("c", key(1, (0, 0, 10, 20)), label="Track")
     desk.press("c", "trim 1 5")
-    assert desk.of("c")["value"]["labels"] == []
+    assert "labels" not in desk.of("c")["value"]
 
 
 @pytest.mark.parametrize("broken", [{"x": None}, {"frame": "soon"}, {"width": 1e300}])

@@ -1,5 +1,6 @@
 """Adding the assistance tags to other configs."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -25,6 +26,18 @@ def test_a_config_keeps_its_names_rate_and_comments():
     assert 'hotkey="shift+t"' in assisted
     assert (len(lacking(OWN)), lacking(assisted)) == (5, [])
     assert with_assistance(assisted) == assisted
+
+
+def test_each_video_gets_its_own_key_and_fields():
+    second = '<Video name="side" value="$side"/><VideoRectangle name="more" toName="side"/></View>'
+    assisted = with_assistance(OWN.replace("</View>", second))
+    views = read_roles(assisted).views
+    assert [(view.action, view.command, view.who, view.status, view.has_checks) for view in views] == [
+        ("pacer_action", "cmd", "who", "status", True),
+        ("action_side", "cmd_side", "who_side", "status", True),
+    ]
+    assert re.findall('hotkey="(.*?)"', assisted) == ["t", "shift+t", "alt+t"]
+    assert (lacking(assisted), assisted.count("<Style>"), assisted.count('name="status"')) == ([], 1, 1)
 
 
 def test_a_name_that_is_taken_stays_its_owners():

@@ -273,6 +273,28 @@ def test_the_recorded_requests(url, shared):
     assert answers["image_4clicks"] == [("box-R3SyYOrhpq", "box")]
 
 
+def test_only_rectangles_of_the_smart_tool_are_snapped_until_they_are_accepted(url):
+    desk = Desk(url, "street.jpg", config=shipped_config("image"), task=77)
+
+    def rough(region, name):
+        x, y, width, height = np.add(IN_PHOTO[name], (-15, -30, 25, 50)) / (8.1, 10.8, 8.1, 10.8)
+        value = {"x": x, "y": y, "width": width, "height": height, "rotation": 0, "rectanglelabels": ["Person"]}
+        return {"id": region, "from_name": "box", "to_name": "image", "type": "rectanglelabels", "value": value}
+
+    def suggested(*drawn):
+        return {each["id"]: each for each in desk.predict({"result": drawn})[0]["result"]}
+
+    first, plain, second = rough("first", "walker"), rough("plain", "jacket"), rough("second", "coat")
+    snapped = suggested(first)["first"]
+    both = suggested(first, plain, second)
+    assert (list(both), both["first"]) == (["first", "second"], snapped)
+    assert snapped["value"] != first["value"]
+    assert list(suggested(snapped, plain, both["second"], rough("third", "bus"))) == ["third"]
+
+    desk.task["id"] += 1  # As after a restart.
+    assert suggested(first, second) == {"first": first, "second": both["second"]}
+
+
 def test_sam_finds_a_clicked_object_on_an_image(url):
     """The real model, on the bollard before the bus."""
     desk = Desk(url, "street.jpg", config=shipped_config("image"))

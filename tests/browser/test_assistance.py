@@ -11,7 +11,7 @@ from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
 from ml_backend.workflows.setting_up.demo_clip import street_photo
 from tests.assist import swaying
-from tests.assist.pressing import box_on
+from tests.assist.pressing import box_on, key
 from tests.assist.swaying import centre, click_on, share_on, true_box
 from tests.browser.sliding import IN_PHOTO, in_pixels, overlap
 from tests.browser.test_prelabels import stock_template
@@ -197,7 +197,94 @@ def test_a_connected_stock_project_gets_all_the_assistance(settings, studio, edi
     assert len((tmp_path / "out" / "sway_IndividualBehavior.txt").read_text().strip().splitlines()) == 1, "a header"
 
 
-def test_clicks_and_a_rough_rectangle_on_an_image(settings, studio, editor, tmp_path):
+def test_a_press_does_only_what_was_just_asked(settings, studio, editor, tmp_path):
+    """No label matches a class of the detector, so there are no pre-labels in the way."""
+    config = shipped_config("behaviours").replace("Person", "Other").replace('"$fps"', '"25"')
+    project, task, _ = connected_task(settings, studio, config, swaying.write_clip(tmp_path / "sway.mp4"))
+    editor.open(project, task)
+    person, page = Annotator(editor), editor.page
+
+    def name(region):
+        return person.values("who")[region]["text"][0]
+
+    def press_on(region):
+        person.select(region)
+        return person.press()
+
+    # The class may come after the Track key, and further presses keep it.
+    box = true_box("jacket", 1)
+    editor.drag(box[:2], box[:2] + box[2:])
+    (jacket,) = editor.boxes()
+    assert press_on(jacket).startswith("Tracked P1.")
+    answered(editor, lambda: editor.choose_label("Other"))
+    for _ in range(2):
+        assert person.values("box")[jacket]["labels"] == ["Other"]
+        assert person.press().startswith("Nothing has changed in P1.")
+
+    # A box that was left stays, whether or not the selected track has changed.
+    left = person.draw(1, true_box("walker", 1))
+    assert press_on(jacket).startswith("Nothing has changed in P1.")
+    coat = person.draw(1, true_box("coat", 1))
+    assert press_on(coat).startswith("Tracked P2.")
+    assert len(person.sequence(left)) == 1
+    assert press_on(left).startswith("Tracked P3.")
+
+    # So does a track whose answer was undone.
+    page.keyboard.press("Control+z")
+    assert press_on(coat).startswith("Nothing has changed in P2.")
+    assert len(person.sequence(left)) == 1
+
+    # A command that never arrived is not run by a later press.
+    whole = person.sequence(jacket)
+    person.select(jacket)
+    page.route("**/interactive-annotating*", lambda route: route.fulfill(json={"errors": ["no backend"]}), times=1)
+    person.command("trim 4 60")
+    assert "Not run: trim 4 60 on P1." in press_on(coat)
+    assert (person.sequence(jacket), person.values("cmd")) == (whole, {})
+
+    # A split keeps a span's newest end, and the track's values.
+    person.select(jacket)
+    page.get_by_label("Ellipse").click()
+    person.command("does Walking 10 50")
+    (span,) = (region for region, value in person.values("span").items() if value["timelinelabels"] == ["Walking"])
+    eventually(lambda: span in str(studio.api("GET", f"/api/tasks/{task}/drafts")) or page.wait_for_timeout(200))
+    page.evaluate(f"id => {SELECTED}.regions.find(region => region.cleanId === id).setRange([10, 66])", span)
+    assert person.command("split 40").endswith("Spans that followed: 1.")
+    editor.screenshot(tmp_path / "split.png")
+    (tail,) = person.values("box").keys() - {jacket, coat, left}
+    walks = {name(each): value["ranges"] for each, value in person.values("span").items() if "Walking" in str(value)}
+    assert walks == {"P1": [{"start": 10, "end": 39}], name(tail): [{"start": 40, "end": 66}]}
+    assert [person.values("shape")[region]["choices"] for region in (jacket, tail)] == [["Ellipse"]] * 2
+
+    # An undone command stays undone.
+    page.keyboard.press("Control+z")
+    press_on(coat)
+    assert person.sequence(jacket) == whole
+
+    # Late pre-labels bring neither a target that has a box, tracked or not, nor one that was deleted.
+    late = [
+        {"id": f"late-{who}", "from_name": "box", "to_name": "video", "type": "videorectangle"}
+        | {"value": {"labels": ["Other"], "sequence": [key(at, true_box(who, picture_of(at))) for at in range(1, 76)]}}
+        for who in ("jacket", "walker", "ball")
+    ]
+    studio.api("POST", "/api/predictions/", json={"task": task, "result": late})
+    assert person.command("prelabels").startswith("Added 1 pre-labels.")
+    assert person.values("box").keys() == {jacket, coat, left, "late-ball"}
+
+    # Deleting a track is no press.
+    page.evaluate(f"{SELECTED}.regions.find(region => region.cleanId === 'late-ball').deleteRegion()")
+    page.wait_for_timeout(500)
+    page.wait_for_function("!window.Htx.awaitingSuggestions")
+    assert len(person.sequence(left)) == 1
+    assert "type prelabels all" in person.command("prelabels")
+
+    page.set_viewport_size({"width": 1366, "height": 768})
+    saved = editor.submit()["result"]
+    assert [each["value"]["labels"] for each in saved if each["from_name"] == "box"] == [["Other"]] * 3
+    assert {each["from_name"] for each in saved} == {"box", "who", "span", "shape", "status"}
+
+
+def test_clicks_and_rough_rectangles_on_an_image(settings, studio, editor, tmp_path):
     """No label matches a class of the detector, so there are no pre-labels in the way."""
     Image.fromarray(street_photo()).save(tmp_path / "street.jpg")
     config = shipped_config("image").replace("Person", "Thing")
@@ -218,29 +305,43 @@ def test_clicks_and_a_rough_rectangle_on_an_image(settings, studio, editor, tmp_
         editor.choose_label(label)
         answered(editor, lambda: page.mouse.click(*on_screen(x, y)))
 
+    def rectangle(start, end):
+        editor.choose_label("Thing")
+        choose("rectangle-tool")
+        page.mouse.move(*on_screen(*start))
+        page.mouse.down()
+        page.mouse.move(*on_screen(*end), steps=4)
+        answered(editor, page.mouse.up)
+
     def accept():
+        """The boxes that are new or changed."""
         page.locator(".lsf-auto-accept__action_type_accept").click()
-        value = editor.results()[-1]["value"]
-        return in_pixels([value[side] for side in ("x", "y", "width", "height")], (810, 1080))
+        new = [each for each in editor.results() if each["id"] not in accepted]
+        accepted.update(each["id"] for each in new)
+        return [in_pixels([each["value"][side] for side in ("x", "y", "width", "height")], (810, 1080)) for each in new]
 
+    accepted = set()
     choose("key-point-tool")
-    click("Click", *centre(IN_PHOTO["coat"]))
-    assert overlap(accept(), IN_PHOTO["coat"]) > 0.8
-    for x, y in ((430, 170), (480, 130), (540, 160), (470, 200)):
-        click("Extreme", x, y)
-    assert np.allclose(accept(), (430, 130, 110, 70), atol=3)
+    for name in ("coat", "jacket"):
+        click("Click", *centre(IN_PHOTO[name]))
+    coat, jacket = accept()
+    assert min(overlap(coat, IN_PHOTO["coat"]), overlap(jacket, IN_PHOTO["jacket"])) > 0.8
 
-    editor.choose_label("Thing")
-    choose("rectangle-tool")
-    page.mouse.move(*on_screen(650, 340))
-    page.mouse.down()
-    page.mouse.move(*on_screen(805, 910), steps=4)
-    answered(editor, page.mouse.up)
-    assert overlap(accept(), IN_PHOTO["walker"]) > 0.85
+    # The first point is a stray one. The rectangles are of another tool, whose requests leave the points out.
+    for x, y in ((700, 60), (430, 170), (480, 130), (540, 160), (470, 200)):
+        click("Extreme", x, y)
+    rectangle((650, 340), (805, 910))
+    rectangle((410, 650), (480, 780))
+    rectangle((100, 40), (250, 180))
+    editor.screenshot(tmp_path / "suggested.png")
+    boxes = accept()
+    assert len(boxes) == 4
+    assert any(np.allclose(box, (430, 130, 110, 70), atol=3) for box in boxes)
+    assert max(overlap(box, IN_PHOTO["walker"]) for box in boxes) > 0.85
     snapped = editor.results()
     page.keyboard.press("Control+z")
     assert editor.results() != snapped
     page.keyboard.press("Control+Shift+z")
     assert editor.results() == snapped
 
-    assert [each["value"]["rectanglelabels"] for each in editor.submit()["result"]] == [["Thing"]] * 3
+    assert [each["value"]["rectanglelabels"] for each in editor.submit()["result"]] == [["Thing"]] * 6

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from exporters.label_studio_answer import status_result
 from importers.label_studio_press import regions
@@ -10,10 +11,13 @@ from importers.sources import blaming
 from ml_backend.analysis.footage import Footage, NotAnalysedError
 from ml_backend.studio.client import Json
 from ml_backend.workflows.assisting.commands import run_command
+from ml_backend.workflows.assisting.history import Recall
 from ml_backend.workflows.assisting.library import Library, NotReadyError
-from ml_backend.workflows.assisting.press import Numbering, Press, Recall
+from ml_backend.workflows.assisting.press import Numbering, Press
 from ml_backend.workflows.assisting.seeing_commands import probe
-from ml_backend.workflows.assisting.track_key import track_changed
+from ml_backend.workflows.assisting.selection import commanded_region, is_only_touched, remember, selected_track
+from ml_backend.workflows.assisting.span_renaming import OvertakenError
+from ml_backend.workflows.assisting.track_key import track_selected
 from ml_backend.workflows.identifying.identities import Identities
 from ml_backend.workflows.prelabelling.delivery import Order
 from tracks.errors import PacerError, explain
@@ -21,11 +25,12 @@ from tracks.track import Span
 
 log = logging.getLogger(__name__)
 
+_MOST_NOTES = 3
 _Wish = Callable[[Footage, Span], None]
 
 
 class Assistant:
-    """Thread-safe. All that it needs to know of a track comes with the request."""
+    """Thread-safe. All that it needs to track comes with the request."""
 
     def __init__(self, library: Library, identities: Identities, hurry: _Wish, prepare: _Wish) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
@@ -37,20 +42,37 @@ class Assistant:
         try:
             with blaming("the request"):
                 given = regions(results, order.roles)
-                typed = [(region, text) for region in given.values() if (text := region.command)]
                 press = Press(order, task, given, self._library, self._identities, self._numbering, self._recall)
-                for region, _ in typed:
-                    press.put(region)
+                lines = self._respond(press)
         except PacerError as error:
             return status_result(order.roles, _sentence(error))
-        if typed:
-            lines = [self._try(press, partial(run_command, press, *each), f"Type {each[1][:30]}") for each in typed]
-        else:
-            lines = [self._try(press, partial(track_changed if order.roles.is_video else probe, press), "Press")]
+        except OvertakenError:
+            return status_result(order.roles, "Nothing was changed: a track was edited meanwhile. Type it again.")
         for footage, span in press.worked_on:
             self._prepare(footage, span)
         changed = [result for region in press.answer.values() for result in region]
         return changed + status_result(order.roles, " ".join([*lines, news]).strip())
+
+    def _respond(self, press: Press) -> list[str]:
+        """Fills the answer, and returns the parts of the status line."""
+        typed = [region for region in press.regions.values() if region.commands]
+        for region in typed:
+            press.put(region)
+        chosen = commanded_region(press) if typed else None
+        left_over = [each for each in typed if each is not chosen]
+        if chosen:
+            command = chosen.commands[-1]
+            line = self._try(press, partial(run_command, press, chosen, command), f"Type {command[:30]}")
+        elif not press.roles.is_video:
+            line = self._try(press, partial(probe, press), "Press")
+        else:
+            chosen = selected_track(press)
+            if chosen and (chosen.has_key_as_class or is_only_touched(press, chosen)):
+                press.put(chosen)
+            line = self._try(press, partial(track_selected, press, chosen), "Press")
+        remember(press, chosen, was_run=len(left_over) < len(typed))
+        notes = (f"Not run: {each.commands[-1][:30]} on {press.title(each)}. Type it again." for each in left_over)
+        return [line, *islice(notes, _MOST_NOTES)]
 
     def _try(self, press: Press, work: Callable[[], str], retry: str) -> str:
         """If the work fails, nothing of it stays in the answer."""
@@ -59,6 +81,8 @@ class Assistant:
             return self._done(press, work)
         except NotReadyError as early:
             line = f"Analysing, {min(early.share, 0.99):.0%}. {retry} again in a moment."
+        except OvertakenError:
+            raise
         except Exception as error:
             if not isinstance(error, PacerError | OSError):
                 log.exception("a press on task %d met a fault in Pacer", press.order.task)

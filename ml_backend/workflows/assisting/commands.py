@@ -11,6 +11,7 @@ from ml_backend.workflows.assisting import seeing_commands as seeing
 from ml_backend.workflows.assisting import span_commands as spans
 from ml_backend.workflows.assisting import track_key
 from ml_backend.workflows.assisting.held_command import held
+from ml_backend.workflows.assisting.late_prelabels import prelabels
 from ml_backend.workflows.assisting.press import Press
 from tracks.errors import PacerError
 
@@ -69,7 +70,7 @@ COMMANDS = (
     ),
     Command("occluded TEXT", "occluded 10 50", "marks this track as hidden on frames 10 to 50", spans.occluded),
     Command("exclude TEXT", "exclude 10 50", "keeps frames 10 to 50 out of training and scoring", spans.exclude),
-    Command("prelabels", "prelabels", "adds this class's pre-labels that came late", cutting.prelabels),
+    Command("prelabels [TEXT]", "prelabels", "adds this class's late pre-labels; with all, deleted ones", prelabels),
     Command("held [FRAME]", "held", "adds the tracks that the filter held back; held 120, those on that frame", held),
     Command("candidates", "candidates", "who this may be", seeing.candidates, on_images=True),
     Command("find [TEXT]", "find TEXT", "who has this in their name or number", seeing.find, on_images=True),

@@ -1,7 +1,6 @@
 """The commands that need no pictures. Frames are the editor's, from 0."""
 
 import secrets
-from collections.abc import Iterable
 
 from importers.label_studio_press import Region
 from ml_backend.assist.cutting import first_shared_frame, part, straightened, with_tail
@@ -35,7 +34,7 @@ def merge(press: Press, region: Region, who: str) -> str:
                 raise PacerError(f"this track and {name} both show on frame {frame + 1}: trim one of them, then merge")
     for piece in pieces:
         press.put(piece, name)
-    return f"Merged: this track is now part of {name}." + rename_spans(press, Renaming(region.who, name))
+    return f"Merged: this track is now part of {name}." + rename_spans(press, region, Renaming(region.who, name))
 
 
 def split(press: Press, region: Region, frame: int) -> str:
@@ -43,15 +42,17 @@ def split(press: Press, region: Region, frame: int) -> str:
     head, tail = part(draft, last=frame - 1), part(draft, first=frame)
     if not head.keys or not tail.keys or frame >= _frame_count(region):
         raise PacerError(f"frame {frame + 1} splits nothing: {_extent(region, draft)}")
-    # The tail is another target, so it takes only the class, the box, its shape and what was imported with it.
+    # The tail is another target, so it takes all but the name and the identity.
     new_id = secrets.token_hex(5)
     box = {key: each for key, each in (region.box or {}).items() if key != "parentID"} | {"id": new_id}
     box["meta"] = for_tail(box.get("meta"), region.id, new_id)
-    shape = [{**each, "id": new_id, "meta": {}} for each in region.results if each.get("from_name") == "shape"]
+    own = (*press.roles.box_tags, press.roles.who, press.roles.identity)
+    values = [{**each, "id": new_id, "meta": {}} for each in region.results if each.get("from_name") not in own]
     name = press.new_name(new_id)
     press.put_track(region, head, pending=press.untracked(region, head))
-    press.put_track(Region(new_id, [box, *shape], press.roles), tail, pending=press.untracked(region, tail), who=name)
-    return f"Split: from frame {frame + 1} on it is {name}." + rename_spans(press, _tail(press, region, name, frame))
+    press.put_track(Region(new_id, [box, *values], press.roles), tail, pending=press.untracked(region, tail), who=name)
+    spans = rename_spans(press, region, _tail(press, region, name, frame))
+    return f"Split: from frame {frame + 1} on it is {name}.{spans}"
 
 
 def swap(press: Press, region: Region, who: str, frame: int) -> str:
@@ -71,7 +72,7 @@ def swap(press: Press, region: Region, who: str, frame: int) -> str:
         press.put_track(head, draft, pending=pending)
         box = press.answer[head.id][0]
         box["meta"] = with_tail_readings(box["meta"], (tail.box or {}).get("meta"), tail.id, frame / press.order.rate)
-    spans = rename_spans(press, _tail(press, region, other.who, frame), _tail(press, other, region.who, frame))
+    spans = rename_spans(press, region, _tail(press, region, other.who, frame), _tail(press, other, region.who, frame))
     return f"Swapped with {other.who} from frame {frame + 1} on.{spans}"
 
 
@@ -82,28 +83,6 @@ def trim(press: Press, region: Region, first: int, last: int) -> str:
         raise PacerError(f"nothing would be left: {_extent(region, draft)}")
     press.put_track(region, kept, pending=press.untracked(region, kept))
     return f"Trimmed to frames {kept.keys[0].frame + 1} to {kept.keys[-1].frame + 1}."
-
-
-def prelabels(press: Press, region: Region) -> str:
-    if not (latest := next(filter(None, press.predictions), None)):
-        return "There are no pre-labels yet. Try again in a while."
-    added, advice = add_missing(press, region, latest.values(), "prelabels")
-    return (f"Added {added} pre-labels." if added else "No pre-label of this class is missing.") + advice
-
-
-def add_missing(press: Press, region: Region, proposed: Iterable[Region], command: str) -> tuple[int, str]:
-    """Only tracks of the region's class: the editor would give its class to any other. Returns how many were added,
-    and how to get the others."""
-    present = [each for regions in (press.regions, *press.drafts[:1]) for each in regions.values()]
-    ids, names = {each.id for each in present}, {target_key(each.who) for each in present if each.who}
-    missing = [each for each in proposed if each.sequence and each.id not in ids]
-    added = [each for each in missing if each.label == region.label]
-    for each in added:
-        who = press.new_name(each.id) if each.who and target_key(each.who) in names else each.who
-        press.put_track(each, press.draft(each), each.memory, who=who)
-    others = sorted({each.label or "no class" for each in missing if each.label != region.label})
-    advice = f" For the others, type {command} on a box of their class: {', '.join(others)}." if others else ""
-    return len(added), advice
 
 
 def _pieces(press: Press, region: Region, who: str) -> list[Region]:

@@ -11,7 +11,7 @@ from importers.label_studio import saved_annotation
 from importers.label_studio_press import Json, Region, regions
 from ml_backend.cache import digest, in_use
 from ml_backend.learning.unwanted.evidence import missing
-from ml_backend.workflows.assisting.cutting_commands import add_missing
+from ml_backend.workflows.assisting.late_prelabels import add_missing
 from ml_backend.workflows.assisting.library import Errand
 from ml_backend.workflows.assisting.press import Press
 from ml_backend.workflows.prelabelling.prelabeller import sparse_tolerance

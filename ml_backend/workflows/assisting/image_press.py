@@ -1,5 +1,6 @@
 """Smart clicks and rectangles on an image. The editor shows the answer as a suggestion, which may take its time."""
 
+from collections.abc import Mapping
 from contextlib import closing
 
 import numpy as np
@@ -10,11 +11,14 @@ from importers.label_studio_press import Region
 from ml_backend.assist.still import Still
 from ml_backend.models import segmenter
 from ml_backend.studio.client import Json
+from ml_backend.workflows.assisting.drafts import next_draft
+from ml_backend.workflows.assisting.extreme_points import fours
 from ml_backend.workflows.assisting.press import Press
 from tracks.annotation import Annotation
 from tracks.arrays import Floats
 from tracks.boxes import to_xywh, to_xyxy
 from tracks.errors import PacerError
+from tracks.keys import PROPOSED
 from tracks.rotation import upright
 from tracks.stills import read_picture
 from tracks.track import Keyframes, Track
@@ -26,25 +30,75 @@ _PLACE = ("x", "y", "width", "height", "rotation")
 
 
 def answer_image(press: Press) -> str:
-    """The newest region is the one just drawn."""
-    drawn = [region for region in press.regions.values() if region.box or is_point(region.results)]
+    """Suggest a box for everything that the smart tools have drawn and nobody has accepted yet, the newest last: an
+    answer replaces the suggestions on show, and accepting deletes all such points and rectangles."""
+    drawn = [region for region in press.regions.values() if _is_prompt(press, region)]
     if not drawn:
         return ""
-    region = drawn[-1]
-    if region.box:
-        # Deleting a smart rectangle sends the others.
-        saved = any(region.id in each for each in press.annotations + press.predictions)
-        return "" if saved or region.id.startswith("box-") else snap_rectangle(press, region)
-    still, size_wh = _still(press)
-    if (kind := _kind(region).casefold()) == "extreme":
-        points = [point_of(each.results, size_wh) for each in drawn if _kind(each) == _kind(region)]
-        if len(points) % 4:
-            return ""
-        xy = np.array(points[-4:])
-        return _suggest(press, region, np.concatenate([xy.min(axis=0), xy.max(axis=0)]), size_wh)
-    point_xy = point_of(region.results, size_wh)
-    xyxy = _segmented(press, point_xy) if kind == "sam" else still.click(point_xy)[0]
-    return _suggest(press, region, xyxy, size_wh)
+    # Rectangles of the plain tool come too. They never call, so only a press that had one as its newest tells them
+    # apart. Where no press is known, all are returned as they are.
+    before = press.history.suggested
+    prompts = _other_prompts(press, drawn[-1])
+    for region in drawn:
+        is_smart = not region.box or region is drawn[-1]
+        if is_smart or before is None or region.id in before:
+            prompts[region.id] = region, is_smart or bool(before and before[region.id][1])
+    press.history.suggested = prompts
+
+    extremes = [region for region, _ in prompts.values() if _kind(region).casefold() == "extreme"]
+    if extremes:
+        size_wh = _still(press)[1]
+        xy = np.array([point_of(each.results, size_wh) for each in extremes])
+        for start in fours(xy):
+            four = xy[start : start + 4]
+            _suggest(press, extremes[start + 3], np.concatenate([four.min(axis=0), four.max(axis=0)]), size_wh)
+    line = ""
+    for region, is_smart in prompts.values():
+        if not is_smart:
+            press.put(region)
+        elif region.box:
+            line = snap_rectangle(press, region)
+            press.answer[region.id][0]["origin"] = PROPOSED
+        elif _kind(region).casefold() != "extreme":
+            still, size_wh = _still(press)
+            point_xy = point_of(region.results, size_wh)
+            xyxy = _segmented(press, point_xy) if _kind(region).casefold() == "sam" else still.click(point_xy)[0]
+            _suggest(press, region, xyxy, size_wh)
+    return line
+
+
+def _is_prompt(press: Press, region: Region) -> bool:
+    """A point, or a rectangle that is neither saved nor an accepted suggestion."""
+    if not region.box:
+        return is_point(region.results)
+    saved = any(region.id in each for each in press.annotations + press.predictions)
+    suggested = region.is_proposal or region.is_touched or region.id.startswith("box-") or "score" in region.box
+    return not (saved or suggested)
+
+
+def _other_prompts(press: Press, newest: Region) -> dict[str, tuple[Region, bool]]:
+    """Those of other tools and labels that still wait. A request leaves them out, and accepting sends none."""
+
+    def tool(region: Region) -> tuple[bool, str | None]:
+        return (True, region.label) if region.box else (False, _kind(region))
+
+    def waits(name: str, view: Mapping[str, Region]) -> bool:
+        return name in view and _is_prompt(press, view[name])
+
+    def is_accepted(name: str, view: Mapping[str, Region]) -> bool:
+        return not waits(name, view) and (name in view or f"box-{name}" in view)
+
+    draft, before = next(iter(press.drafts), {}), press.history.suggested or {}
+    others = {name: each for name, each in before.items() if tool(each[0]) != tool(newest)}
+    others = {name: each for name, each in others.items() if not is_accepted(name, draft)}
+    # All are accepted or rejected at once, so one that still waits speaks for the others.
+    if not others or any(
+        smart and name != newest.id and waits(name, press.regions) for name, (_, smart) in before.items()
+    ):
+        return others
+    if (current := next_draft(press, newest)) is None:
+        return others
+    return {name: (current[name], smart) for name, (_, smart) in others.items() if waits(name, current)}
 
 
 def snap_rectangle(press: Press, region: Region, with_sam: bool = False) -> str:
@@ -63,12 +117,11 @@ def snap_rectangle(press: Press, region: Region, with_sam: bool = False) -> str:
     return ""
 
 
-def _suggest(press: Press, point: Region, xyxy: Floats, size_wh: tuple[int, int]) -> str:
+def _suggest(press: Press, point: Region, xyxy: Floats, size_wh: tuple[int, int]) -> None:
     """It gets the class that the point is named after, or the only one. Among several, Pacer does not guess."""
     labels = [label.value for label in press.roles.labels]
     label = _kind(point) if _kind(point) in labels else labels[0] if len(labels) == 1 else None
     press.answer[f"box-{point.id}"] = _results(press, f"box-{point.id}", xyxy, label, size_wh)
-    return ""
 
 
 def _results(press: Press, region_id: str, xyxy: Floats, label: str | None, size_wh: tuple[int, int]) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,10 +17,12 @@ from ml_backend.analysis.footage import Footage
 from ml_backend.assist.retracking import Draft
 from ml_backend.store.ledger import TaskKey
 from ml_backend.studio.client import Json
+from ml_backend.workflows.assisting.history import History, Recall
 from ml_backend.workflows.assisting.library import Library
 from ml_backend.workflows.identifying.identities import Identities
 from ml_backend.workflows.prelabelling.delivery import Order
-from tracks.keys import keyframes_of, stamps, to_digest
+from tracks.imports import highest_id
+from tracks.keys import PROPOSED, keyframes_of, stamps, to_digest
 from tracks.meta import Memory, remembering
 from tracks.names import target_name, target_number
 from tracks.sparklines import PREFIXES, sparklines
@@ -47,16 +49,6 @@ class Numbering:
             return spell(given[region_id])
 
 
-@dataclass(frozen=True)
-class Recall:
-    """What earlier presses showed. It only refines answers, so a restart may lose it."""
-
-    answered: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
-    """The states in which tracks came when they were tracked."""
-    small_classes: dict[tuple[int, str | None], bool] = field(default_factory=dict)
-    """By project and label."""
-
-
 @dataclass(eq=False)
 class Press:
     order: Order
@@ -77,6 +69,15 @@ class Press:
     @property
     def roles(self) -> Roles:
         return self.order.roles
+
+    @cached_property
+    def history(self) -> History:
+        return self.recall.history(self.order)
+
+    @cached_property
+    def from_editor(self) -> bool:
+        """The editor gives every result an origin. Programs that call /predict do not keep it up."""
+        return all("origin" in result for region in self.regions.values() for result in region.results)
 
     @cached_property
     def annotations(self) -> list[dict[str, Region]]:
@@ -100,6 +101,12 @@ class Press:
         frames = region.edits(each[region.id] for each in self._saved() if region.id in each)
         return None if frames is None else set(frames.tolist())
 
+    def awaits_tracking(self, region: Region) -> bool:
+        """Whether it is new, edited or unfinished. One that was submitted unfinished is a person's work."""
+        saved = (each[region.id].stamps for each in self.annotations if region.id in each)
+        unfinished = region.memory.unfinished and not any(np.array_equal(region.stamps, each) for each in saved)
+        return bool(unfinished) or self.edits(region) != set()
+
     def untracked(self, region: Region, draft: Draft) -> set[int]:
         """The frames that wait for the Track key in a draft of this track: its edits, or all if it is new."""
         edits = self.edits(region)
@@ -112,6 +119,13 @@ class Press:
     def new_name(self, region_id: str) -> str:
         return self.numbering.name(self.order, region_id, self._highest_number)
 
+    def title(self, region: Region) -> str:
+        """What the status line calls a track: the name that it has in the answer, or its class and start."""
+        if who := Region(region.id, list(self.answer.get(region.id, region.results)), self.roles).who:
+            return who
+        start = f" from frame {region.keys()[0].frame + 1}" if region.sequence else ""
+        return f"the {region.label or 'box'}{start}"
+
     def put(self, region: Region, who: str | None = None) -> None:
         """Return a region as it came, but for its command and perhaps its name."""
         results = echoed(region.results, self.roles)
@@ -121,6 +135,8 @@ class Press:
         elif who:
             memory = replace(region.memory, who=who)
             results[0]["meta"] = remembering(results[0].get("meta"), memory, region.id, region.label)
+        if region.sequence and region.is_touched:
+            results[0]["origin"] = PROPOSED  # So the next press on it shows: see `selection`.
         self.answer[region.id] = results
 
     def put_track(
@@ -145,7 +161,7 @@ class Press:
         )
         notes = [line for line in _lines(meta.get("text")) if not line.startswith(PREFIXES)]
         meta["text"] = notes + [f"{line}\n" for line in sparklines(keyframes_of(draft.keys), rate)]
-        box |= {"value": box["value"] | {"sequence": sequence_of(draft.keys, rate)}, "meta": meta}
+        box |= {"value": box["value"] | {"sequence": sequence_of(draft.keys, rate)}, "meta": meta, "origin": PROPOSED}
         self.answer[region.id] += check_result(region.id, self.roles, doubts)
 
     def advice(self, draft: Draft) -> str:
@@ -160,7 +176,7 @@ class Press:
     @cached_property
     def _highest_number(self) -> int:
         names = {name for region in self.known_regions() for name in re.split(r"[\s,;]+", region.who or "")}
-        return max((target_number(name) or 0 for name in names), default=0)
+        return max(highest_id(self.task), *(target_number(name) or 0 for name in names), 0)
 
 
 def _lines(text: Any) -> list[str]:

@@ -72,7 +72,7 @@ def probe(press: Press) -> str:
     if not (press.roles.identity and press.roles.status and drawn):
         return line
     try:
-        return candidates(press, next(iter(drawn.values())))
+        return candidates(press, list(drawn.values())[-1])
     except NotReadyError:
         return "Analysing. Select the box and type candidates in a moment."
     except PacerError as error:

@@ -6,7 +6,7 @@ from statistics import median
 
 from importers.label_studio_press import Region, stored
 from ml_backend.assist.retracking import CLICK_PIXELS, longer_side
-from ml_backend.studio.client import where
+from ml_backend.studio.filters import ANNOTATED
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.assisting.press import Press
 from tracks.meta import recorded_video
@@ -33,7 +33,7 @@ def is_saved_small(press: Press, label: str | None, size_wh: tuple[int, int]) ->
 
 
 def _sides_in_project(press: Press, label: str | None, size_wh: tuple[int, int]) -> list[float]:
-    tasks = press.library.delivery.studio.tasks(press.order.project, where("total_annotations", "greater", 0))
+    tasks = press.library.delivery.studio.tasks(press.order.project, ANNOTATED)
     sides = []
     try:
         for task in islice(tasks, _MOST_TASKS):

@@ -70,7 +70,7 @@ def _give(press: Press, region: Region, label: str, text: str) -> str:
 def _add(press: Press, behaviour: Behaviour) -> None:
     if behaviour.who and not press.roles.who:
         raise PacerError("spans need the name field `who` in the label config; pacer connect adds it")
-    region_id = secrets.token_hex(5)
+    region_id, press.history.has_spans = secrets.token_hex(5), True
     press.answer[region_id] = span_region(region_id, behaviour, press.roles)
 
 

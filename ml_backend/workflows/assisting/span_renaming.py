@@ -1,6 +1,7 @@
 """Spans refer to targets by name, so they follow when a command gives some of a track's frames another name.
 
-A request holds no spans. They are read from the editor's last saved state, if that can be told to be current.
+A request holds no spans, and an answer replaces those that it returns. So they are read from a draft that the editor
+saved after the command was typed.
 """
 
 import secrets
@@ -9,16 +10,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from exporters.label_studio_answer import echoed
 from importers.label_studio_press import Region
 from ml_backend.studio.client import Json
+from ml_backend.workflows.assisting.drafts import next_draft
 from ml_backend.workflows.assisting.press import Press
 from tracks.annotation import CHECK, is_label
 from tracks.names import join_names, split_names, target_key
 
 FOREVER = 10**9
+
+
+class OvertakenError(Exception):
+    """A track was edited while the command waited for a draft, and any answer would undo that."""
 
 
 class Renaming(NamedTuple):
@@ -29,12 +33,12 @@ class Renaming(NamedTuple):
     """The editor's frames from 0; `stop` is not included."""
 
 
-def rename_spans(press: Press, *given: Renaming) -> str:
-    """Puts the changed spans into the answer, and returns the end of the status line."""
+def rename_spans(press: Press, region: Region, *given: Renaming) -> str:
+    """For a command on `region`. Puts the changed spans into the answer, and returns the end of the status line."""
     renamings = [each for each in given if each.old and each.new]
     if not (renamings and press.roles.who and any(not is_label(one.value, CHECK) for one in press.roles.span_labels)):
         return ""
-    current = _current(press)
+    current = _current(press, region)
     changes = [(span, pieces) for span in (current or {}).values() if (pieces := _pieces(span, renamings))]
     if current is None or any(one.get("readonly") for span, _ in changes for one in span.results):
         advice = " and ".join(f"{each.old}'s to {each.new}" for each in renamings)
@@ -49,16 +53,26 @@ def rename_spans(press: Press, *given: Renaming) -> str:
     return f" Spans that followed: {len(changes)}." if changes else ""
 
 
-def _current(press: Press) -> Mapping[str, Region] | None:
-    """The user's draft or, with none, what the editor loaded; provided that only it has the tracks of the request."""
+def _current(press: Press, region: Region) -> Mapping[str, Region] | None:
+    """The editor's regions, or None if they cannot be told. A task with no sign of any span is not kept waiting, nor
+    is a program, whose saved state counts if it has the tracks of the request."""
 
-    def has(saved: Mapping[str, Region], track: Region) -> bool:
-        other = saved.get(track.id)
-        return other is not None and other.who == track.who and np.array_equal(other.stamps, track.stamps)
+    def has_tracks(saved: Mapping[str, Region]) -> bool:
+        return all(name in saved and saved[name].state == track.state for name, track in press.regions.items())
 
-    saved = press.drafts or [*press.annotations, *press.predictions]
-    fitting = [each for each in saved if all(has(each, track) for track in press.regions.values())]
-    return fitting[0] if len(fitting) == 1 else None
+    if not press.from_editor:
+        fitting = list(filter(has_tracks, press.drafts or [*press.annotations, *press.predictions]))
+        return fitting[0] if len(fitting) == 1 else None
+    if not (press.history.has_spans or any(map(_is_span, press.known_regions()))):
+        return {}
+    draft = next_draft(press, region)
+    if draft is not None and not has_tracks(draft):
+        raise OvertakenError
+    return draft
+
+
+def _is_span(region: Region) -> bool:
+    return any(not is_label(name, CHECK) for one in region.results for name in one["value"].get("timelinelabels") or ())
 
 
 def _pieces(span: Region, renamings: Sequence[Renaming]) -> dict[str, list[Json]]:

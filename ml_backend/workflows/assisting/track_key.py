@@ -1,10 +1,8 @@
-"""The Track key: find what the person changed, and track around it."""
+"""The Track key: track around what the person changed in the selected track."""
 
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from importers.label_studio_press import Region
 from ml_backend.analysis.footage import NotAnalysedError
@@ -15,6 +13,7 @@ from ml_backend.assist.retracking import Draft, clicks_among, refilled
 from ml_backend.assist.windows import Window
 from ml_backend.workflows.assisting.library import NotReadyError, clock_of
 from ml_backend.workflows.assisting.press import Press
+from ml_backend.workflows.assisting.selection import possible_tracks
 from ml_backend.workflows.assisting.small_targets import is_marked_small, is_saved_small
 from tracks.errors import PacerError
 from tracks.keys import Key, keyframes_of
@@ -24,8 +23,6 @@ _MOST_FRAMES = 3600
 """Between the keyframes that one press fills."""
 _BYTES_A_FRAME = 1_500_000
 """The analysis takes less, so a press's frames fit into the cache with room to spare."""
-_SECONDS = 0.7
-"""After this, a press starts on no further track."""
 _GROWING_SECONDS = 2.0
 _AHEAD = 450
 """Frames that are analysed next, beyond a track that has not ended."""
@@ -34,30 +31,18 @@ _LONG_TRACK = 900
 _MOST_CLICKS_KEPT = 200
 
 
-def track_changed(press: Press) -> str:
-    tracks = [region for region in press.regions.values() if region.sequence][::-1]
-    changed = [region for region in tracks if not region.is_locked and press.edits(region) != set()]
-    if not changed:
-        if growing := next((region for region in tracks if _was_left_unfinished(press, region)), None):
-            return track(press, growing)
-        if not tracks:
-            return "Select a box, then press the Track key."
-        return "Nothing has changed. Move the box where it is wrong and press again, or type help in its command field."
-    # A track that comes again as it was when answered has had that answer undone.
-    changed = [region for region in changed if _state(press, region) not in press.recall.answered] or changed
-    deadline, lines = time.monotonic() + _SECONDS, list[str]()
-    for region in changed:
-        if lines and time.monotonic() > deadline:
-            break
-        try:
-            lines.append(track(press, region))
-            press.recall.answered.append(_state(press, region))
-        except (NotAnalysedError, NotReadyError):
-            if not lines:
-                raise
-    if len(lines) < len(changed):
-        return f"Tracked {len(lines)} of {len(changed)} changed tracks: press again for the others."
-    return lines[0] if len(lines) == 1 else f"{lines[0]} Other changed tracks were tracked too."
+def track_selected(press: Press, region: Region | None) -> str:
+    """`region` is the selected track, if that is known."""
+    if not (possible := possible_tracks(press)):
+        return "Select a box, then press the Track key."
+    if region and press.awaits_tracking(region):
+        line = track(press, region)
+    else:
+        line = f"Nothing has changed{f' in {press.title(region)}' if region else ' since the last press'}."
+        line += " Move the box where it is wrong and press again, or type help in its command field."
+    if left := next((each for each in possible if each is not region and press.edits(each) != set()), None):
+        line += f" Not tracked: {press.title(left)}. If you meant that, type track in its command field."
+    return line
 
 
 def track(press: Press, region: Region) -> str:
@@ -118,7 +103,8 @@ def fill(
         memory = replace(memory, clicks=[[key.frame, *key.xywh, key.enabled] for key in kept], choice=guide.choice)
     press.put_track(region, draft, memory, later)
     press.worked_on += [(guide.footage, guide.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
-    notes = ["Tracked so far: press again to go on." if draft.unfinished or later else "Tracked.", press.advice(draft)]
+    more = " so far: press again to go on" if draft.unfinished or later else ""
+    notes = [f"Tracked {press.title(region)}{more}.", press.advice(draft)]
     notes += [f"From {gap.first + 1} to {gap.last + 1} is too far: add a keyframe between." for gap in too_long[:1]]
     return " ".join(notes).strip()
 
@@ -137,10 +123,12 @@ def _grown(press: Press, draft: Draft, guide: Guide) -> Draft:
         except NotAnalysedError:
             waiting = True
     ends = _ends(draft, guide)
-    beyond = (Span(max(end.reach.first, end.first - _AHEAD), min(end.reach.last, end.last + _AHEAD)) for end in ends)
+    reach = round(guide.footage.reach * guide.clock.rate / guide.clock.video.fps)
+    ahead = min(_AHEAD, reach)
+    beyond = (Span(max(end.reach.first, end.first - ahead), min(end.reach.last, end.last + ahead)) for end in ends)
     needed = list(map(guide.clock.span_to_decoded, beyond))
     press.needed += [(guide.footage, span) for span in needed]
-    if waiting and draft.keys[-1].frame - draft.keys[0].frame < _LONG_TRACK:
+    if waiting and draft.keys[-1].frame - draft.keys[0].frame < min(_LONG_TRACK, reach // 2):
         raise NotReadyError(guide.footage.share(needed[-1]))
     return replace(draft, unfinished=frozenset(-1 if end.on_to is None else 1 for end in ends))
 
@@ -153,16 +141,6 @@ def _ends(draft: Draft, guide: Guide) -> list[Window]:
         1: (last, Window(last.frame, last.frame, on_to=end)),
     }
     return [window for step, (key, window) in ends.items() if step in draft.unfinished and key.machine]
-
-
-def _state(press: Press, region: Region) -> int:
-    return hash((press.order.key, region.id, region.stamps.tobytes()))
-
-
-def _was_left_unfinished(press: Press, region: Region) -> bool:
-    """One that was submitted so is a person's work."""
-    saved = (each[region.id] for each in press.annotations if region.id in each)
-    return bool(region.memory.unfinished) and not any(np.array_equal(region.stamps, other.stamps) for other in saved)
 
 
 def _is_proposed(press: Press, region: Region) -> bool:
