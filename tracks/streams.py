@@ -78,8 +78,8 @@ def _film(path: Path, container: "InputContainer") -> "VideoStream":
     readable = [each for each in moving if each.codec_context]
     if len(readable) < 2:
         return (readable or moving)[0]
-    least = _FULL_LENGTH * max(map(_stated_seconds, readable))
-    full = [each for each in readable if _stated_seconds(each) >= least]
+    lengths = [_stated_seconds(container, each) for each in readable]
+    full = [each for each, length in zip(readable, lengths, strict=True) if length >= _FULL_LENGTH * max(lengths)]
     if container.format.name.startswith(BROWSER_CONTAINERS):
         played = [each for each in readable if each.codec_context.codec.canonical_name in _BROWSER_CODECS]
         if container.format.name.startswith("mov"):
@@ -95,7 +95,7 @@ def _film(path: Path, container: "InputContainer") -> "VideoStream":
     return max(full, key=lambda each: each.codec_context.width * each.codec_context.height)
 
 
-def _stated_seconds(stream: "VideoStream") -> float:
+def _stated_seconds(container: "InputContainer", stream: "VideoStream") -> float:
     """A still has none, however long it is shown. Matroska states a stream's length only in a tag."""
     if stream.frames == 1:
         return 0
@@ -103,7 +103,7 @@ def _stated_seconds(stream: "VideoStream") -> float:
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         return hours * 3600 + minutes * 60 + seconds
     if stream.duration is None or stream.time_base is None:
-        return (stream.container.duration or 0) / 1e6  # type: ignore[union-attr]
+        return (container.duration or 0) / 1e6
     return float(stream.duration * stream.time_base)
 
 

@@ -43,7 +43,7 @@ WATCH = """async ([content, steps, [width, height]]) => {
     }
     return {stated, duration: video.duration, size: [video.videoWidth, video.videoHeight], pictures};
 }"""
-DEFAULT = av.stream.Disposition.default.value
+DEFAULT, COVER = av.stream.Disposition.default.value, av.stream.Disposition.attached_pic.value
 
 
 def clip(name, count=COUNT, **options):
@@ -67,6 +67,7 @@ def joined(name, first, second):
 
 
 GROUPS = clip("groups.mp4", 36, options={"x264-params": "keyint=12:scenecut=0"})
+JPEG = clip("cover.mov", 1, size_wh=(384, 192), codec="mjpeg", options={"strict": "unofficial"})
 AS_THEY_ARE = {
     "h264": clip("a.mp4", fps=30000 / 1001),
     "vp8": clip("a.webm", codec="libvpx"),
@@ -89,6 +90,7 @@ AS_THEY_ARE = {
     "opus": clip("a.webm", codec="libvpx", sound=(0, 1)),
     "wide pixels": clip("a.mp4", 3, pixel_aspect="4/3"),
     "tall pixels, turned": clip("a.mp4", 3, pixel_aspect="3/4", rotation=90),
+    "cover art": copy("a.mp4", JPEG, clip("two.mp4"), dispositions=[COVER, DEFAULT]),
     "two films": copy("a.mp4", clip("one.mp4", size_wh=(96, 48)), clip("two.mp4")),
     "first film disabled": copy("a.mp4", clip("one.mp4", size_wh=(96, 48)), clip("two.mp4"), dispositions=[0, DEFAULT]),
     **{
