@@ -10,6 +10,7 @@ from functools import partial
 from filelock import Timeout
 
 from label_configs.roles import read_roles
+from ml_backend.models.device import device
 from ml_backend.server.analyst import Analyst
 from ml_backend.server.follower import Follower
 from ml_backend.server.reports import Reports
@@ -131,6 +132,7 @@ class Backend:
     def status(self, project: int | None) -> Json:
         status: Json = {
             "models": "ready" if self._loaded else "loading",
+            "device": {"text": str(device()), "fault": device().fault} if self._loaded else None,
             "label_studio_url": self.settings.label_studio_url,
             "has_api_key": self._delivery.has_api,
             "problem": self._reports.problem,

@@ -61,6 +61,7 @@ def test_a_sound_project_has_no_fault(settings, studio, connected):
     assert "fault" not in printed
     assert "1 of 1 tasks have pre-labels" in printed
     assert "gives Unicorn" in printed
+    assert "the models run on" in printed
     assert f"nothing was found: {task['id']}" in printed
     assert f"draft, not with pre-labels: {task['id']}" in printed
     assert studio.token not in printed

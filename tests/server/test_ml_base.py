@@ -1,13 +1,19 @@
-"""The model class, served by PyPI's label-studio-ml."""
+"""The model class, served by PyPI's label-studio-ml and by a stand-in for version 2."""
 
+import importlib
 import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from label_configs.roles import shipped_config
+from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
 from tests.assist.pressing import key
+from tests.server import label_studio_ml_2
 from tests.server.fakes import VERSION, frames_of
 
 SCRIPT = """
@@ -49,3 +55,37 @@ def test_the_package_serves_pacer(alone, clip, tmp_path):
     assert [(frames_of(each), each["model_version"]) for each in opened["results"]] == [(30, VERSION)]
     assert loaded["results"] == []
     assert pressed["results"][0]["result"][-1]["value"]["text"][0].startswith(("Analysing", "Tracked"))
+
+
+@pytest.fixture
+def version_2(alone, start, monkeypatch):
+    """A client of the stand-in, and the backend behind it."""
+    monkeypatch.setitem(sys.modules, "label_studio_ml.model", label_studio_ml_2)
+    ml_base = importlib.import_module("ml_backend.server.ml_base")
+    backend = start(replace(alone, basic_auth=("user", "secret"))).backend
+    monkeypatch.setattr(ml_base, "_backend", lambda: backend)
+    return label_studio_ml_2.init_app(ml_base.PacerModel).test_client(), backend
+
+
+def test_version_2_finds_the_projects_learnt_models(version_2, alone, clip):
+    clip()
+    client, config = version_2[0], shipped_config("video")
+    Shelf(alone, ProjectKey(1, 1700000000)).offer(Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source")
+    for project, version in (("1.1700000000", "pacer-filter1"), ("1.1800000000", VERSION)):
+        assert client.post("/setup", json={"project": project, "schema": config}).json["model_version"] == version
+    task = {"id": 1, "data": {"video": "/data/local-files/?d=clip.mp4", "fps": 30}}
+    asked = {"tasks": [task], "project": "1.1700000000", "label_config": config, "params": {"context": None}}
+    assert client.post("/predict", json=asked).json["results"][0]["model_version"] == "pacer-filter1"
+
+
+def test_version_2_passes_on_submitted_work_and_start_training(version_2, monkeypatch):
+    (client, backend), trained, sifted = version_2, [], []
+    monkeypatch.setattr(backend.trainer, "asked", trained.append)
+    monkeypatch.setattr(backend.sifter, "look", sifted.append)
+
+    def send(action, auth=None):
+        body = {"action": action, "project": {"id": 7, "label_config": shipped_config("video")}}
+        return client.post("/webhook", json=body, auth=auth).status_code
+
+    assert (send("ANNOTATION_CREATED"), send("START_TRAINING"), sifted, trained) == (201, 401, [7], [])
+    assert (send("START_TRAINING", ("user", "secret")), trained) == (201, [7])

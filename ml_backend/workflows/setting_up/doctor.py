@@ -10,6 +10,7 @@ from pathlib import Path
 
 from label_configs.assistance import lacking
 from label_configs.roles import Roles, read_roles
+from ml_backend.models.device import device
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT, Learnt, ProjectKey
 from ml_backend.studio.client import Json, Studio
@@ -145,6 +146,8 @@ def _backend(
         yield Finding(Level.FAULT, f"no Pacer answers at {url}: start `pacer serve`, or set PACER_URL to its address")
     else:
         yield Finding(Level.OK, f"Pacer answers at {url}; its models are {status['models']}")
+        if used := status.get("device"):
+            yield Finding(Level.NOTE if used["fault"] else Level.OK, used["text"])
         if problem := status["problem"] or status["waiting"]:
             yield Finding(Level.FAULT, f"the backend reports: {problem}")
         if not status["has_api_key"]:
@@ -168,6 +171,8 @@ def _backend(
             raise
         return
     yield Finding(Level.OK, f"{settings.detector} and {settings.embedder} load")
+    if status is None:
+        yield Finding(Level.NOTE if device().fault else Level.OK, str(device()))
     if roles:
         yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles, learnt))
 
