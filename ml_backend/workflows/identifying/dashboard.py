@@ -9,7 +9,8 @@ from exporters.cards import clock_text, strip, timeline
 from ml_backend.identity.naming import Source
 from ml_backend.identity.places import Place
 from ml_backend.store.people import Seen
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import where
 from ml_backend.workflows.identifying.companions import companion, listed, renew
 from ml_backend.workflows.identifying.identities import Identities, Project
 from ml_backend.workflows.identifying.people import People

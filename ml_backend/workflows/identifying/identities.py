@@ -13,7 +13,8 @@ from ml_backend.identity.cameras import camera_in_name
 from ml_backend.identity.naming import Names, Source, fingerprint
 from ml_backend.settings import Settings
 from ml_backend.store.people import Clip, PeopleStore
-from ml_backend.studio.client import Studio, where
+from ml_backend.studio.client import Studio
+from ml_backend.studio.filters import where
 from ml_backend.studio.session import StudioError
 from ml_backend.workflows.identifying.people import People, Register
 from ml_backend.workflows.identifying.recognition import Recogniser

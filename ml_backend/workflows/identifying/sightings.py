@@ -22,7 +22,8 @@ from ml_backend.identity.succession import succeed
 from ml_backend.identity.trails import OVERLAP, Trail
 from ml_backend.settings import Settings
 from ml_backend.store.people import Answer, Clip, Notes, PeopleStore, Seen
-from ml_backend.studio.client import Json, Studio, where
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.filters import where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from ml_backend.workflows.setting_up.projects import is_pacers
