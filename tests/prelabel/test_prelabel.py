@@ -200,7 +200,9 @@ def test_track_shows_progress_and_writes_a_task_per_video(weights, street, tmp_p
     mov = shutil.copy(street, tmp_path / "phone.mov")
     (broken := tmp_path / "broken.mp4").write_text("no video")
     options = "-o", tmp_path / "t.json", "--labels", "Bus, Crater"
-    done = pacer("track", broken, street, mov, *options, environment=weights)
+    settings = weights | {"LOCAL_FILES_DOCUMENT_ROOT": str(tmp_path)}
+    done = pacer("track", broken, street, mov, *options, environment=settings)
+    assert "phone.mov will not play: Label Studio serves nothing that lies in" in done.stderr
     assert done.returncode == 1 and "broken.mp4 cannot be read as a video" in done.stderr
     assert done.stderr.count("may not play") == 1 and "phone.mov may not play in a browser" in done.stderr
     assert "100%" in done.stderr and "no class for Crater" in done.stderr

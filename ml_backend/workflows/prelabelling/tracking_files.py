@@ -12,6 +12,8 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.analysis.scan import Progress
 from ml_backend.settings import Settings
 from ml_backend.store.shelf import NOTHING_LEARNT
+from ml_backend.studio.local_files import obstacle
+from ml_backend.studio.media import local_name
 from ml_backend.workflows.exchanging.formats import check_tasks_file
 from ml_backend.workflows.learning.versions import UNSUITED, Owner
 from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, sparse_tolerance
@@ -76,6 +78,8 @@ def track_files(
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
             outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
+            if (file := local_name(address)) and (cause := obstacle(settings.local_files_root, file)):
+                outcome.notes.append(f"{path.name} will not play: {cause}")
             if held:
                 outcome.notes.append(f"{path.name}: the filter held back {len(held)} of its tracks")
             yield made.task
