@@ -73,7 +73,7 @@ def overlapping(trails: Sequence[Trail], earlier: Mapping[str, Trail]) -> list[l
     ends = np.array([one.frames[[0, -1]] if len(one.frames) else (0, -1) for one in trails]).reshape(-1, 2)
     shared: list[dict[str, int]] = [{} for _ in trails]
     for key, old in earlier.items():
-        (near,) = np.nonzero((ends[:, 0] <= old.frames[-1]) & (ends[:, 1] >= old.frames[0]))
+        near = np.flatnonzero((ends[:, 0] <= old.frames[-1]) & (ends[:, 1] >= old.frames[0])).tolist()
         fits = np.array([old.iou(trails[place]) for place in near]).reshape(len(near), len(old.frames))
         hits = fits >= np.maximum(fits.max(axis=0, initial=0) - OVERLAP.slack, OVERLAP.least_iou)
         for place, count in zip(near, hits.sum(axis=1).tolist(), strict=True):
