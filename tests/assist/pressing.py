@@ -1,7 +1,7 @@
 """An editor without a browser: it holds regions, sends the editor's own requests and applies answers as that does."""
 
 import json
-from uuid import uuid4
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import requests
@@ -110,8 +110,9 @@ class Desk:
     def shown(self, region):
         return [frame for frame in range(1, self.frames + 1) if self.box(region, frame) is not None]
 
-    def save_draft(self):
-        self.task["drafts"] = [{"result": json.loads(json.dumps(self.results)), "updated_at": str(uuid4())}]
+    def save_draft(self, seconds_ago=60):
+        saved = (datetime.now(UTC) - timedelta(seconds=seconds_ago)).isoformat()
+        self.task["drafts"] = [{"result": json.loads(json.dumps(self.results)), "updated_at": saved}]
 
     def _result(self, region, tag, kind, value):
         return {"id": region, "from_name": tag, "to_name": "video", "type": kind, "value": value}

@@ -10,7 +10,7 @@ from importers.label_studio_press import regions
 from label_configs.roles import shipped_config
 from ml_backend.server.serving import listening
 from ml_backend.settings import Settings
-from ml_backend.workflows.assisting import span_renaming, track_key
+from ml_backend.workflows.assisting import selection, span_renaming, track_key
 from ml_backend.workflows.assisting.extreme_points import fours
 from tests.assist.pressing import Desk, EditorDesk, key
 from tests.server.fakes import FakePrelabeller
@@ -155,6 +155,16 @@ def test_an_old_command_that_no_draft_has_yet_gives_way_to_a_press(desk):
     desk.type("a", "trim 4 20")
     assert desk.press("b").startswith("Nothing has changed in P2.")
     assert desk.shown("a")[0] == 1
+
+
+@pytest.mark.parametrize("drawn", [False, True])
+def test_a_draft_that_is_saved_with_the_request_does_not_make_its_command_old(desk, monkeypatch, drawn):
+    monkeypatch.setattr(selection, "_ON_ITS_WAY_SECONDS", 600)
+    desk.type("a", "trim 4 20")
+    if drawn:
+        desk.draw("c", key(1, (70, 0, 10, 20)))
+    desk.save_draft(seconds_ago=0)
+    assert desk.press("c" if drawn else "a").startswith("Tracked P3." if drawn else "Trimmed")
 
 
 def test_an_undone_command_runs_when_typed_again(desk):

@@ -22,6 +22,7 @@ def prelabels(press: Press, region: Region, which: str = "") -> str:
     if not (latest := next(filter(None, press.predictions), None)):
         return "There are no pre-labels yet. Try again in a while."
     ids, deleted = {*press.regions, *(name for draft in press.drafts[:1] for name in draft)}, list[Region]()
+    ids |= press.history.answered if press.from_editor else set()
     for prediction in () if which else press.predictions:
         tracks = [each for each in prediction.values() if each.sequence]
         arrived = {each.label for each in tracks if each.id in ids or check_id(each.id) in ids}

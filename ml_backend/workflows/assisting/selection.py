@@ -6,10 +6,15 @@ is `prediction` is not the selected one. Among the others, the one that changed 
 press and from the saved draft, which is up to five seconds old.
 """
 
+import time
 from collections.abc import Hashable
+from datetime import datetime
 
 from importers.label_studio_press import Region, regions
 from ml_backend.workflows.assisting.press import Press
+
+_ON_ITS_WAY_SECONDS = 2.0
+"""How long a busy Label Studio takes to pass a request on."""
 
 
 def possible_tracks(press: Press) -> list[Region]:
@@ -38,10 +43,12 @@ def commanded_region(press: Press) -> Region | None:
     """The one whose command was typed just now. A command that got no answer stays in its field and comes with every
     later press. It is old if a draft has it, or if the Track key was pressed on another track."""
 
+    overtaken = _is_draft_newer(press)
+
     def is_old(region: Region) -> bool:
         saved = (each[region.id].commands for each in (*press.drafts, *press.annotations) if region.id in each)
         typed_again = press.history.cleared & {_command(region), (*_command(region), _draft_times(press))}
-        return region.commands in saved and not typed_again
+        return region.commands in saved and not typed_again and not overtaken
 
     typed = [each for each in press.regions.values() if each.commands and not is_old(each)]
     pressed = (each for each in press.regions.values() if each.sequence and _was_pressed(press, each))
@@ -75,6 +82,19 @@ def remember(press: Press, chosen: Region | None, was_run: bool) -> None:
             history.cleared.add(
                 _command(region) if was_run and region is chosen else (*_command(region), _draft_times(press))
             )
+
+
+def _is_draft_newer(press: Press) -> bool:
+    """Whether the draft was saved while the request was on its way, and so has even a new command. It is then only just
+    written, and no fresh edit explains the request as a press of the Track key."""
+    times = [
+        datetime.fromisoformat(each["updated_at"]) for each in press.task.get("drafts") or () if "updated_at" in each
+    ]
+    if not any(abs(time.time() - each.timestamp()) < _ON_ITS_WAY_SECONDS for each in times):
+        return False
+    return not any(
+        _mark(each) not in press.history.seen and press.awaits_tracking(each) for each in possible_tracks(press)
+    )
 
 
 def _is_notable(press: Press, track: Region) -> bool:
