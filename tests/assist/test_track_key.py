@@ -269,7 +269,7 @@ def test_the_recorded_requests(url, shared):
     ]
     assert [tag for _, tag in answers["video_command"]] == ["box", "ident", "attr", "status"]
     assert answers["image_rectangle"] == [("K4dby_FEri", "box")]
-    assert answers["image_click"] == [("box-ufI3grDTtM", "box")]
+    assert answers["image_click"] == [("box-j5fHumUHiV", "box"), ("box-ufI3grDTtM", "box")]
     assert answers["image_4clicks"] == [("box-R3SyYOrhpq", "box")]
 
 

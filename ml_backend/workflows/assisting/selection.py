@@ -73,7 +73,7 @@ def remember(press: Press, chosen: Region | None, was_run: bool) -> None:
     history.seen.update(map(_mark, notable + returned))
     history.seen -= {(each.state, True) for each in returned if each.is_proposal}
     history.answered.update(each.id for each in returned if each.is_proposal)
-    history.last_track = chosen and chosen.id
+    history.last_track = chosen.id if chosen else None
     if chosen and chosen.id in answered and answered[chosen.id].state != chosen.state:
         history.replaced.add(chosen.state)
     for region in given.values():
