@@ -102,7 +102,7 @@ def measure(clips, work, server):
     delivery = Delivery(settings, prelabeller)
     listed = sum(1 for _ in delivery.pending(project, delivery.recipe(project)[0], "pacer-next"))
     meter.report("The server's scan, with all to do")
-    counts = Counter(task["total_predictions"] for task in studio.tasks(project, full=False))
+    counts = Counter(task["total_predictions"] for task in studio.tasks(project, include="id,total_predictions"))
     assert counts == {1: len(clips)} and listed == len(list(work.glob("mot/*/gt/gt.txt"))) == len(clips)
     database = megabytes(work / "studio/label_studio.sqlite3") - database
     kept = (path for path in settings.home.glob("cache/files-*/*") if path.suffix != ".mp4")

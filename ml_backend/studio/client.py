@@ -15,7 +15,7 @@ from ml_backend.studio.session import Session, StudioError
 
 Json = dict[str, Any]
 
-_BRIEF = "id,data,created_at,annotators,total_annotations,cancelled_annotations,total_predictions"
+_BRIEF = "id,data,created_at,annotators"
 _IMPORT_TASKS = 500
 _IMPORT_BYTES = 20_000_000
 """Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
@@ -71,7 +71,7 @@ class Studio:
     ) -> Iterator[Json]:
         """By rising id, a page of `size` at a time, with media addresses as they are stored.
 
-        Full tasks have `annotations` and `predictions`; the others only their data and counts, or the fields
+        Full tasks have `annotations` and `predictions`; the others only their data and `annotators`, or the fields
         that `include` lists.
         """
         full = full and not include
