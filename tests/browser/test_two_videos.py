@@ -1,6 +1,5 @@
 """A task with two videos, from pre-labels to the export, in the real editor and with real weights."""
 
-
 import numpy as np
 import pytest
 
