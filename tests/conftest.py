@@ -12,6 +12,8 @@ from tests.studio import Studio, installed_studio
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DATABASE = "label_studio.sqlite3"
+COSTLY_FIXTURES = {"empty_studio_data", "browser", "shared"}
+"""Label Studio, Chromium, and real footage and weights. A test that needs one, by way of any fixture, is `slow`."""
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -27,8 +29,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--renew-golden", action="store_true", help="rewrite the golden files whose output has changed")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs CUDA; the only kind of test that may skip in CI")
+    config.addinivalue_line("markers", "slow: left out of `make test-fast`")
+
+
+def pytest_itemcollected(item):
+    if COSTLY_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)
