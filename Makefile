@@ -1,5 +1,6 @@
 # make run [VIDEO=clip.mp4]   set up, then start Label Studio and Pacer with a pre-labelled project
 # make test                   set up, then lint, types and tests
+# make test-fast              the quick tests, which need no Label Studio, browser or weights
 # make setup                  only set up
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
@@ -7,7 +8,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 VENV = $(or $(PYTHON),$(error Pacer needs Python 3.11 or newer: install it, or name it with PYTHON=)) -m venv
 BIN = .venv/bin
 
-.PHONY: run test lint setup
+.PHONY: run test test-fast lint setup
 
 # VIDEO is one path, which may hold spaces, or else several paths or a pattern.
 run: setup
@@ -15,6 +16,9 @@ run: setup
 
 test: setup lint
 	$(BIN)/pytest
+
+test-fast: .venv/installed
+	$(BIN)/pytest -m 'not slow'
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -20,6 +20,8 @@ from tests.server.fakes import FakePrelabeller
 from tracks.track import Span
 from tracks.video import probe
 
+pytestmark = pytest.mark.slow
+
 BOX = (30, 30, 30, 40)
 FRAME_COUNT = 1500
 

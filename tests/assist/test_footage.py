@@ -9,6 +9,8 @@ from tests.clips import numbered_clip, read_number
 from tracks.errors import PacerError
 from tracks.track import Span
 
+pytestmark = pytest.mark.slow
+
 ALL = Span(0, 99)
 
 

@@ -17,6 +17,8 @@ from tests.command import PACER, eventually, only, pacer
 from tests.studio import Studio
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def demo(settings, log, *arguments):

@@ -17,6 +17,8 @@ from ml_backend.workflows.setting_up.projects import backend_status, connect
 from tests.clips import numbered_clip
 from tests.command import eventually, pacer
 
+pytestmark = pytest.mark.slow
+
 CONFIG = shipped_config("video")
 
 

@@ -18,6 +18,8 @@ from ml_backend.workflows.setting_up import installing
 from tests.command import only
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]
 

@@ -14,6 +14,8 @@ from tests.server.work import counts
 from tracks.faults import VideoError
 from tracks.video import probe
 
+pytestmark = pytest.mark.slow
+
 
 def film(path, seconds=4, sound=0, codec="mpeg4", cover=False, options=None):
     """With this many seconds of pictures and of sound."""

@@ -13,6 +13,8 @@ from tests.command import eventually
 from tests.server.fakes import VERSION
 from tests.server.work import DRAWN, counts, peoples_work
 
+pytestmark = pytest.mark.slow
+
 CONFIG = shipped_config("video")
 
 

@@ -17,6 +17,8 @@ from tests.server.fakes import FakePrelabeller, frames_of
 from tests.server.work import counts
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 
 def overwrite(path):
     """Its size and its header stay."""

@@ -25,6 +25,8 @@ from tests.server.fakes import FakePrelabeller
 from tests.server.work import counts
 from tracks.faults import DiskFullError
 
+pytestmark = pytest.mark.slow
+
 FULL = "the disk is full: make room for"
 
 

@@ -15,6 +15,8 @@ from tests.faults.programs import Program
 from tests.faults.proxy import DROP, HALF
 from tests.server.work import add_peoples_work, counts, peoples_work
 
+pytestmark = pytest.mark.slow
+
 DYING = """
 import os, signal
 from tracks import pictures

@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
+import pytest
 
 from tests.assist.pressing import Desk, key
 from tests.clips import write_video
 from tests.command import eventually
+
+pytestmark = pytest.mark.slow
 
 FRAMES, SIDE = 21, 100
 """A pixel is a percent."""

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,8 @@ from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.track import Keyframes, Track
 from tracks.video import Video
+
+pytestmark = pytest.mark.slow
 
 RATES = st.sampled_from([7, 23.976, 25, 30000 / 1001, 30, 59.94, 120])
 PLACES, SIDES = st.integers(-500, 20_000).map(lambda n: n / 10), st.integers(0, 5000).map(lambda n: n / 10)

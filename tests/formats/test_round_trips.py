@@ -20,6 +20,8 @@ from tests.formats.samples import assert_same_matrices, write_matrices
 from tracks.errors import PacerError
 from tracks.rotation import turned
 
+pytestmark = pytest.mark.slow
+
 frames, ids = st.integers(1, 12), st.integers(1, 4)
 places, sides = st.floats(-50, 700), st.floats(1, 300)
 boxes = st.tuples(places, places, sides, sides)

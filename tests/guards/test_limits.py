@@ -23,6 +23,8 @@ from tracks.errors import PacerError
 from tracks.stills import read_picture
 from tracks.video import Video, probe
 
+pytestmark = pytest.mark.slow
+
 VIDEO = '<Video name="v" value="$v"/><VideoRectangle name="b" toName="v"/>'
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 CONFIGS = {

@@ -20,6 +20,8 @@ from tests.tracking.walkers import walker
 from tracks.boxes import centres
 from tracks.track import Keyframes
 
+pytestmark = pytest.mark.slow
+
 ROLES = read_roles(choose_config("video", ["Person", "Car"], ()))
 ALL = np.arange(600)
 

@@ -23,6 +23,7 @@ def live(shelf):
     return {model.name: model.path.read_bytes() for model in shelf.live().models}
 
 
+@pytest.mark.slow
 def test_only_a_better_model_goes_live_and_each_rollback_undoes_one(tmp_path):
     shelf = Shelf(Settings(tmp_path), "street")
     assert shelf.live() == NOTHING_LEARNT

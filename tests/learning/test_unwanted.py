@@ -19,6 +19,8 @@ from tracks.annotation import Annotation, Behaviour
 from tracks.track import Keyframes, Span, Track
 from tracks.video import Video, probe
 
+pytestmark = pytest.mark.slow
+
 VIDEO = Video.steady((1000, 1000), 10, 100)
 HERE, THERE = np.eye(len(ANY_VIEW))[:2]
 

@@ -8,6 +8,8 @@ from ml_backend.models import device as devices
 from ml_backend.models.network import Graph, TorchNetwork
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 PICTURES = np.full((1, 4, 4, 3), 255, dtype=np.uint8)
 
 

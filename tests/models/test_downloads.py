@@ -14,6 +14,8 @@ from ml_backend.models.weights import Weights
 from ml_backend.settings import Settings
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 with zipfile.ZipFile(_file := io.BytesIO(), "w") as _archive:
     _archive.writestr("weights", bytes(50_000))
 CONTENT = _file.getvalue()

@@ -15,6 +15,8 @@ from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from tracks.errors import PacerError
 
+pytestmark = pytest.mark.slow
+
 PICTURE = np.zeros((90, 160, 3), dtype=np.uint8)
 
 

@@ -185,6 +185,7 @@ def test_weights_load_from_a_path_with_an_apostrophe(weights, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("content", [None, "not weights"])
+@pytest.mark.slow
 def test_unusable_weights_stop_track_with_one_line(street, tmp_path, content):
     if content:
         (tmp_path / "w.pt").write_text(content)

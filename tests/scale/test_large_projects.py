@@ -34,6 +34,8 @@ from tracks.errors import PacerError
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pages(
     studio, beside, tmp_path, monkeypatch

@@ -16,6 +16,8 @@ from tests.assist.pressing import key
 from tests.server import label_studio_ml_2
 from tests.server.fakes import VERSION, frames_of
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import json, sys
 from label_studio_ml.api import init_app

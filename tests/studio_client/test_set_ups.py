@@ -70,6 +70,7 @@ def test_an_import_that_is_left_to_workers_is_awaited(serving):
         ({}, "note", "unknown version"),
     ],
 )
+@pytest.mark.slow
 def test_doctor_says_whether_the_release_works(serving, about, level, words):
     settings = serving(lambda path, _: about if path == "/api/version/" else {"results": [], "next": None})
     finding = next(each for each in doctor.examine(settings, None) if "accepts the token" not in each.text)

@@ -15,6 +15,8 @@ from tests.clips import numbered_clip, write_video
 from tests.server.fakes import FakePrelabeller
 from tracks.track import Span
 
+pytestmark = pytest.mark.slow
+
 FRAME_COUNT = 1200
 
 

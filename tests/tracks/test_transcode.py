@@ -37,6 +37,7 @@ def test_a_playable_video_is_not_converted(tmp_path, name, codec):
         ("wide pixels.mov", {"pixel_aspect": "4/3"}),
     ],
 )
+@pytest.mark.slow
 def test_conversion_keeps_frames_times_and_display(tmp_path, name, options):
     path = numbered_clip(tmp_path / name, 40, **options)
     original = path.read_bytes()
