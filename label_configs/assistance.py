@@ -23,8 +23,9 @@ _MODIFIERS = ("", "shift+", "alt+", "alt+shift+")
 
 def lacking(config: str) -> list[str]:
     """The assistance that this config has no tags for, on any of its videos or images, in words."""
+    views = read_roles(config).views  # First, as it names what is wrong with a config.
     root = _root(config)
-    return list(dict.fromkeys(_NOUNS[name] for view in read_roles(config).views for name in _missing(root, view)))
+    return list(dict.fromkeys(_NOUNS[name] for view in views for name in _missing(root, view)))
 
 
 def with_assistance(config: str) -> str:
