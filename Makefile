@@ -38,7 +38,7 @@ setup: .venv/installed .venv-label-studio/installed
 		label-studio-tools==0.0.4 redis==8.2.1 rq==3.1.0 colorama==0.4.6 appdirs==1.4.4 attrs==26.2.0 lxml==6.2.1
 	touch $@
 
-.venv-label-studio/installed: ml_backend/workflows/setting_up/constraints-label-studio.txt
+.venv-label-studio/installed: ml_backend/setup/constraints-label-studio.txt
 	test -x $(@D)/bin/pip || $(VENV) $(@D)
 	$(@D)/bin/python -m pip install --constraint $< label-studio
 	touch $@

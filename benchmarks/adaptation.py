@@ -20,15 +20,15 @@ import numpy as np
 from benchmarks.footage import HARD, degrade
 from benchmarks.prelabels import PACER, empty_cache
 from benchmarks.scoring import score
-from exporters.charts import miss_rates
+from exporters.report.charts import miss_rates
 from exporters.staging import write_file
-from importers import mot
+from importers.mot import reader as mot
 from importers.sources import Hints
 from ml_backend.learning.scene.truth import Truth, curve
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT, Shelf
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
+from ml_backend.models.store import NOTHING_LEARNT, ModelStore
+from ml_backend.prelabel.files import roles_for_files
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
 
 
 def timed(*arguments):
@@ -64,7 +64,7 @@ def measure(settings, prelabeller, sequence, work):
     tracking, before = timed("track", video, "-o", tasks), hota()
     adapting = timed("adapt", video, "--name", name, "--unproved")
     timed("track", video, "-o", tasks, "--learnt", name)
-    return curves(prelabeller, sequence, Shelf(settings, name).live()), (before, hota()), adapting / tracking
+    return curves(prelabeller, sequence, ModelStore(settings, name).live()), (before, hota()), adapting / tracking
 
 
 def main():

@@ -31,10 +31,10 @@ from benchmarks.assistance_annotator import (
     sequences,
     worst,
 )
-from exporters.label_studio import results
+from exporters.label_studio.results import results
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.settings import Settings
-from ml_backend.workflows.setting_up.processes import free_port, service
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.processes import free_port, service
 from tracks.annotation import Annotation
 from tracks.boxes import centres, sizes, to_xywh
 from tracks.pictures import decode

@@ -31,10 +31,10 @@ from benchmarks.commands_inputs import TITLE, Inputs, pacer
 from benchmarks.load import label_studio
 from label_configs.roles import shipped_config
 from ml_backend.cli import app
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import choose_config
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import choose_config
 from tests.command import PACER, eventually
 
 SIZED = "--size 1920x1080 --fps 30"

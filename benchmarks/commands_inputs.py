@@ -12,9 +12,9 @@ from PIL import Image
 from benchmarks.assistance_annotator import sequences
 from benchmarks.formats import write_truth
 from label_configs.roles import shipped_config
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import Kind, Shelf, Trial
-from ml_backend.workflows.setting_up.projects import create_project
+from ml_backend.models.store import Kind, ModelStore, Trial
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import create_project
 from tests.clips import write_video
 from tests.command import PACER
 from tracks.pictures import decode
@@ -141,7 +141,7 @@ class Inputs:
     @cached_property
     def learnt(self):
         """The name of a shelf with ten versions."""
-        shelf = Shelf(Settings.from_environment(), name := f"x{self.scale}")
+        shelf = ModelStore(Settings.from_environment(), name := f"x{self.scale}")
         for number in range(10 * self.scale):
             shelf.offer(Kind.FILTER, bytes(number), Trial("share", "nothing", 0, 1, True), str(number))
         return name

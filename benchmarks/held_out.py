@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.scoring import score
-from ml_backend.analysis.scan import Scanner
 from ml_backend.models.detections import Query
-from ml_backend.settings import Settings
-from ml_backend.tracking import linking, tracker
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.vision.scan import Scanner
+from ml_backend.vision.tracking import linking, tracker
 from tracks.video import probe
 
 GRID = {

@@ -22,11 +22,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.identity_race import races
-from importers.results import Options, read_results
+from importers.race.results import Options, read_results
 from ml_backend.identity.appearance import Gallery, View
-from ml_backend.settings import Settings
-from ml_backend.workflows.identifying.recognition import Recogniser
-from tracks.roster import bib_key
+from ml_backend.identity.recognition import Recogniser
+from ml_backend.runtime.settings import Settings
+from tracks.race import bib_key
 from tracks.stills import read_picture
 
 PEOPLE = 400

@@ -26,9 +26,9 @@ from benchmarks.assistance import backend, empty_home, serving
 from benchmarks.assistance_annotator import sequences
 from benchmarks.load_annotator import Worker, agreement
 from label_configs.roles import shipped_config
-from ml_backend.settings import Settings
-from ml_backend.workflows.setting_up.local_studio import local_studio
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.local_studio import local_studio
+from ml_backend.setup.processes import free_port
 from tests.studio import Studio
 
 ANNOTATORS, BACKLOG, PERIODS = 10, 4, 5

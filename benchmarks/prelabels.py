@@ -21,9 +21,9 @@ import numpy as np
 from benchmarks.footage import VARIANTS, derive, looped
 from benchmarks.peer import Peer
 from benchmarks.scoring import score
-from ml_backend.cache import Cache
-from ml_backend.settings import Settings
-from ml_backend.workflows.prelabelling.tracking_files import track_files
+from ml_backend.prelabel.files import track_files
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.settings import Settings
 from tracks.video import probe
 
 METRICS = Path(__file__).with_name("prelabel-metrics.json")

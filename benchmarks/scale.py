@@ -22,12 +22,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks.footage import looped
-from ml_backend.settings import Settings
+from ml_backend.prelabel.delivery import Delivery
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.local_studio import local_studio
+from ml_backend.setup.processes import free_port
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.prelabelling.delivery import Delivery
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.local_studio import local_studio
-from ml_backend.workflows.setting_up.processes import free_port
 from tests.clips import write_video
 from tests.command import PACER
 from tracks.pictures import decode

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from importers import mot
+from importers.mot import reader as mot
 from importers.sources import Hints
-from ml_backend.workflows.exchanging import evaluation
+from ml_backend.exchange import evaluation
 
 
 class Score(NamedTuple):

@@ -20,9 +20,9 @@ import numpy as np
 from benchmarks.assistance import AIM, CLICK_EVERY, backend
 from benchmarks.assistance_annotator import Annotator, Sequence, Target
 from label_configs.roles import shipped_config
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import connect, create_project
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.projects import connect, create_project
 from tests.assist.pressing import box_on
 from tests.command import PACER, eventually
 from tracks.boxes import iou, to_xyxy

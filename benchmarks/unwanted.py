@@ -17,19 +17,19 @@ import numpy as np
 from typer.testing import CliRunner
 
 from benchmarks import unwanted_footage as footage
-from importers.label_studio import annotation
+from importers.label_studio.results import annotation
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
 from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.filtering import ASKED, UNASKED
 from ml_backend.learning.unwanted.fitting import Examples, learn
 from ml_backend.learning.unwanted.traits import traits_of
 from ml_backend.learning.views import view_of
-from ml_backend.settings import Settings
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import create_project
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.learning.filtering import ASKED, UNASKED
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.projects import create_project
 from tracks.boxes import to_xyxy
 from tracks.names import check_id
 from tracks.video import probe

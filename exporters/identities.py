@@ -12,7 +12,7 @@ from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.mot import IDENTITIES
 from tracks.names import target_key, target_name
-from tracks.roster import identity_key, is_placeholder
+from tracks.race import identity_key, is_placeholder
 from tracks.track import Track
 
 

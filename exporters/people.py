@@ -15,7 +15,7 @@ from tracks.arrays import Ints
 from tracks.boxes import areas, intersections, to_xyxy
 from tracks.errors import naming
 from tracks.names import folder_names, target_name
-from tracks.roster import identity_key
+from tracks.race import identity_key
 from tracks.rows import Rows, by_frame, target_ids
 
 CROPS_A_SECOND = 2.0

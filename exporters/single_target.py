@@ -11,9 +11,9 @@ from exporters.pictures import Pictures
 from exporters.tables import write_numbers
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
+from tracks.boxes import turned, upright
 from tracks.errors import PacerError, naming
 from tracks.limits import MAX_BOXES
-from tracks.rotation import turned, upright
 from tracks.rows import Rows, target_ids
 from tracks.single_target import Layout
 from tracks.track import Track

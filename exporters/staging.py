@@ -8,8 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from exporters.signatures import check_replaceable, in_the_way, output_in, seal
-from tracks.errors import PacerError
-from tracks.faults import writing_to
+from tracks.errors import PacerError, writing_to
 
 
 @contextmanager

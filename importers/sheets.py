@@ -16,7 +16,7 @@ from importers.files import count_lines, read_bytes
 from tracks.errors import PacerError
 from tracks.formulas import unguarded
 from tracks.limits import MAX_FILE_BYTES
-from tracks.roster import plain
+from tracks.race import plain
 
 MAX_BYTES = 100 << 20
 MAX_CELLS = 20_000_000

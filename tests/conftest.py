@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ml_backend.workflows.setting_up.local_studio import LOGIN_FILE, local_studio, read_login
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.setup.local_studio import LOGIN_FILE, local_studio, read_login
+from ml_backend.setup.processes import free_port
 from tests.editor import Editor
 from tests.studio import Studio, installed_studio
 
@@ -56,7 +56,7 @@ def pytest_runtest_makereport(item, call):
 def small_machine():
     """On a larger one, pre-labelling would go to worker processes, which know nothing of a test's stand-in models."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ml_backend.workflows.prelabelling.crew.CORES", 2)
+        patch.setattr("ml_backend.prelabel.pool.CORES", 2)
         yield
 
 

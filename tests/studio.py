@@ -6,7 +6,7 @@ from pathlib import Path
 
 import requests
 
-from ml_backend.workflows.setting_up.local_studio import find_program
+from ml_backend.setup.local_studio import find_program
 
 
 def installed_studio():

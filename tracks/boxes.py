@@ -39,3 +39,17 @@ def iou(a_xyxy: Floats, b_xyxy: Floats) -> Floats:
     """Intersection over union. For all pairs, pass `a[:, None]` and `b[None]`."""
     shared = intersections(a_xyxy, b_xyxy)
     return shared / np.maximum(areas(a_xyxy) + areas(b_xyxy) - shared, 1e-9)
+
+
+def turned(offset_xy: Floats, degrees: Floats) -> Floats:
+    """Offsets in the picture, turned clockwise."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    x, y = offset_xy[..., 0], offset_xy[..., 1]
+    return np.stack([x * cos - y * sin, x * sin + y * cos], axis=-1)
+
+
+def upright(xywh: Floats, degrees: Floats) -> Floats:
+    """The smallest upright xywh boxes around boxes that are turned clockwise about (x, y)."""
+    across, down = turned(xywh[..., 2:] * (1, 0), degrees), turned(xywh[..., 2:] * (0, 1), degrees)
+    corner = xywh[..., :2] + np.minimum(across, 0) + np.minimum(down, 0)
+    return np.concatenate([corner, np.abs(across) + np.abs(down)], axis=-1)

@@ -11,10 +11,10 @@ import numpy as np
 
 from tracks.annotation import EXCLUDED, OCCLUDED, Annotation, is_label, is_target
 from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import upright
 from tracks.errors import PacerError
 from tracks.limits import check_boxes
 from tracks.names import target_key
-from tracks.rotation import upright
 from tracks.track import Reading, Track
 
 _NAMED_AT_MOST = 10

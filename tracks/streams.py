@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from tracks.errors import PacerError
-from tracks.faults import NO_ROOM, VideoError, file_name
+import numpy as np
+
+from tracks.arrays import Picture
+from tracks.errors import NO_ROOM, PacerError, VideoError, file_name
 from tracks.limits import MAX_PIXELS, check_pixels
 
 if TYPE_CHECKING:
@@ -135,3 +137,31 @@ class Timeline:
             self._latest = packet.pts if self._latest is None else max(self._latest, packet.pts)
         if packet.dts is not None:
             packet.dts += self._shift
+
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+
+class Orientation(NamedTuple):
+    turns: int = 0
+    """Quarter turns anticlockwise."""
+    mirrored: bool = False
+    """Left for right, after turning."""
+
+    @classmethod
+    def of(cls, frame: "VideoFrame") -> Self:
+        """The matrix takes the stored point (x, y) to (ax + cy, bx + dy). A negative determinant mirrors."""
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return cls()
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        mirrored = a * d < b * c
+        return cls(round(np.arctan2(-b, -a if mirrored else a) / (np.pi / 2)) % 4, mirrored)
+
+    def sides(self, size_wh: tuple[int, int]) -> tuple[int, int]:
+        """The displayed size for a stored one, and the reverse."""
+        return size_wh[::-1] if self.turns % 2 else size_wh
+
+    def displayed(self, stored: Picture) -> Picture:
+        turned = np.rot90(stored, self.turns)
+        return np.ascontiguousarray(turned[:, ::-1] if self.mirrored else turned)

@@ -12,7 +12,7 @@ from tracks.arrays import Floats, Ints
 from tracks.boxes import centres
 from tracks.comparison import SAME_TARGET, Boxes, Comparison, best_pairs
 from tracks.names import target_key
-from tracks.roster import identity_key, is_placeholder
+from tracks.race import identity_key, is_placeholder
 from tracks.track import Span
 
 TIGHT = 0.8

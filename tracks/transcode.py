@@ -9,9 +9,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from tracks.errors import PacerError
-from tracks.orientation import Orientation
 from tracks.pictures import decode
-from tracks.streams import open_video
+from tracks.streams import Orientation, open_video
 from tracks.video import Video, probe
 
 _PLAYABLE = {

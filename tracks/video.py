@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tracks.arrays import Floats, Ints
-from tracks.faults import VideoError, file_name
+from tracks.errors import VideoError, file_name
 from tracks.limits import check_length, check_pixels
-from tracks.orientation import Orientation
-from tracks.streams import BROWSER_CONTAINERS, Timeline, open_video
+from tracks.streams import BROWSER_CONTAINERS, Orientation, Timeline, open_video
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream

@@ -1,1 +1,1 @@
-"""One track and a person's hints in, a better track out."""
+"""A press or a command in, an answer for the editor out."""

@@ -6,14 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ml_backend.analysis.footage import Footage
-from ml_backend.assist.hints import Hints
-from ml_backend.assist.solver import snap, solve
+from ml_backend.vision.dense.footage import Footage
+from ml_backend.vision.following.hints import Hints
+from ml_backend.vision.following.solver import snap, solve
 from tracks.arrays import Floats, Ints
-from tracks.boxes import centres, sizes, to_xywh, to_xyxy
+from tracks.boxes import centres, sizes, to_xywh, to_xyxy, turned, upright
 from tracks.clock import Clock
 from tracks.keys import Key, keyframes_of
-from tracks.rotation import turned, upright
 from tracks.thinning import Tolerance, thin
 from tracks.track import Keyframes, Span
 
@@ -33,7 +32,7 @@ class Followed:
 
 
 @dataclass(frozen=True, eq=False)
-class Guide:
+class TrackSolver:
     """Its methods raise `NotAnalysedError`."""
 
     footage: Footage

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ml_backend.assist.guide import Guide
+from ml_backend.assist.guide import TrackSolver
 from ml_backend.assist.windows import Window
-from ml_backend.tracking.doubt import peaks
+from ml_backend.vision.doubt import peaks
 from tracks.keys import Key
 
 CLICK_PIXELS = 12
@@ -22,7 +22,7 @@ _MOST_DOUBTS = 60
 
 
 @dataclass(frozen=True)
-class Draft:
+class EditorTrack:
     """A track in the editor."""
 
     keys: Sequence[Key]
@@ -51,8 +51,8 @@ def clicks_among(keys: Sequence[Key], fresh: Collection[int], size_wh: tuple[int
 
 
 def refilled(
-    draft: Draft, window: Window, guide: Guide, clicks: Collection[int] = (), anchors: Collection[int] = ()
-) -> Draft:
+    draft: EditorTrack, window: Window, guide: TrackSolver, clicks: Collection[int] = (), anchors: Collection[int] = ()
+) -> EditorTrack:
     """With the window tracked anew. `clicks` give way to boxes; machine keyframes at the `anchors` stay."""
     reach, ends = window.reach, (window.first, window.last)
     stays = [

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml_backend.assist.guide import Guide
+from ml_backend.assist.guide import TrackSolver
 from tracks.boxes import iou, to_xyxy
 from tracks.keys import Key
 from tracks.track import Keyframes, Span
@@ -51,7 +51,7 @@ def whole(keys: Sequence[Key], frame_count: int) -> list[Window]:
     return windows
 
 
-def around(keys: Sequence[Key], edits: Collection[int], guide: Guide, proposal: Keyframes | None) -> list[Window]:
+def around(keys: Sequence[Key], edits: Collection[int], guide: TrackSolver, proposal: Keyframes | None) -> list[Window]:
     """In order and apart. `proposal` is a pre-label as it was before these edits, and None for a person's own track."""
     windows: list[Window] = []
     stretches, edited, end = runs(keys), sorted(edits), guide.clock.frame_count - 1
@@ -114,7 +114,7 @@ class _Side:
     step: int
     limit: int
     """The farthest frame to which the run may grow."""
-    guide: Guide
+    guide: TrackSolver
     proposal: Keyframes | None
 
     def bound(self, frame: int) -> tuple[int, int | None]:

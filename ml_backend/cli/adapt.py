@@ -34,13 +34,13 @@ def run(
     ] = False,
 ) -> None:
     """Adapt the detector to a project or to video files. It goes live where labels show better tracks."""
-    from exporters.charts import miss_rates
+    from exporters.report.charts import miss_rates
     from exporters.staging import write_file
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.learning import adapting_footage as footage
-    from ml_backend.workflows.learning.adapting import adapt
-    from ml_backend.workflows.learning.versions import verdict
-    from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+    from ml_backend.learning.scene import footage
+    from ml_backend.learning.scene.adapting import adapt
+    from ml_backend.learning.versions import verdict
+    from ml_backend.prelabel.prelabeller import Prelabeller
+    from ml_backend.runtime.settings import Settings
 
     is_project = len(places) == 1 and places[0].isdecimal()
     if is_project and (name or labels):

@@ -16,8 +16,8 @@ def run(
     columns: Columns = None,
 ) -> None:
     """Print the bib numbers in photos."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.identifying.photos import read_bibs
+    from ml_backend.identity.photos import read_bibs
+    from ml_backend.runtime.settings import Settings
 
     bibs = [runner.bib for runner in read_runners([roster], columns, timed=False) if runner.bib] if roster else []
     if roster and not bibs:

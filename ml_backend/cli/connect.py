@@ -16,9 +16,9 @@ BackendUrl = Annotated[
 
 def run(project: Project, backend: BackendUrl = None) -> None:
     """Connect a running `pacer serve` to a project, which it then pre-labels, and add the assistance tags."""
-    from ml_backend.settings import Settings
+    from ml_backend.runtime.settings import Settings
+    from ml_backend.setup.projects import backend_url, connect_with_assistance, server_notes
     from ml_backend.studio.client import Studio
-    from ml_backend.workflows.setting_up.projects import backend_url, connect_with_assistance, server_notes
 
     settings = Settings.from_environment()
     studio, url = Studio(settings), backend_url(settings, backend)

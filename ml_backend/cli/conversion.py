@@ -12,8 +12,8 @@ from tracks.errors import PacerError, one_line
 
 if TYPE_CHECKING:
     from importers.sources import Hints
-    from ml_backend.workflows.exchanging.formats import Converted
-    from ml_backend.workflows.exchanging.reading import Origin
+    from ml_backend.exchange.formats import Converted
+    from ml_backend.exchange.reading import Origin
 
 SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or project:ID."
 Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
@@ -52,7 +52,7 @@ def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = N
 
 
 def parse_origin(source: str | None, project: int | None) -> "Origin":
-    from ml_backend.workflows.exchanging.reading import PROJECT, Origin
+    from ml_backend.exchange.reading import PROJECT, Origin
 
     if (source is None) == (project is None):
         raise PacerError("give either a file of annotations or --project ID")

@@ -25,10 +25,10 @@ def run(
     """Make a project with a config, the backend, tasks and pre-labels."""
     from tqdm import tqdm
 
-    from ml_backend.settings import Settings
+    from ml_backend.prelabel.backlog import connect_and_prelabel
+    from ml_backend.runtime.settings import Settings
+    from ml_backend.setup.projects import backend_url, choose_config, create_project
     from ml_backend.studio.client import Studio
-    from ml_backend.workflows.prelabelling.backlog import connect_and_prelabel
-    from ml_backend.workflows.setting_up.projects import backend_url, choose_config, create_project
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)

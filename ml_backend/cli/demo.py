@@ -12,8 +12,8 @@ from ml_backend.cli.prelabel import with_progress
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
-    from ml_backend.workflows.prelabelling.backlog import Outcome, Show
-    from ml_backend.workflows.setting_up.demo import Demo
+    from ml_backend.prelabel.backlog import Outcome, Show
+    from ml_backend.setup.demo import Demo
 
 
 def run(
@@ -24,8 +24,8 @@ def run(
     backend_port: Annotated[int, typer.Option(min=0, max=65535, help="Pacer's port, if it is free.")] = 9090,
 ) -> None:
     """Start Label Studio and Pacer on this machine, with a pre-labelled project. Ctrl+C stops both."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.setting_up.demo import running_demo
+    from ml_backend.runtime.settings import Settings
+    from ml_backend.setup.demo import running_demo
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         # Under nohup, SIGHUP stays ignored.
@@ -45,7 +45,7 @@ def _prelabel(demo: "Demo") -> None:
     """The address comes with the first task's pre-labels, so that nobody is sent to an empty editor."""
     from tqdm import tqdm
 
-    from ml_backend.workflows.prelabelling.backlog import follow
+    from ml_backend.prelabel.backlog import follow
 
     unsaid = [_invitation(demo)]
 

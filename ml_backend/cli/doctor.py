@@ -7,8 +7,8 @@ import typer
 
 def run(project: Annotated[int | None, typer.Argument(help="The project's number, as in its address.")] = None) -> None:
     """Find out why no pre-labels are showing. Exits with 1 if it finds a fault."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.setting_up.doctor import Level, examine
+    from ml_backend.runtime.settings import Settings
+    from ml_backend.setup.doctor import Level, examine
 
     faults = 0
     for finding in examine(Settings.from_environment(), project):

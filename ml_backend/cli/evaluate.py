@@ -26,13 +26,13 @@ def run(
     size: Size = None,
 ) -> None:
     """Score one source of annotations against another."""
-    from exporters import charts
-    from exporters.figures import figure_rows, sequence_rows
+    from exporters.report import charts
+    from exporters.report.figures import figure_rows, sequence_rows
     from exporters.staging import write_file
-    from importers.label_studio_tasks import Choice
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.exchanging.evaluation import Side, evaluate
-    from ml_backend.workflows.exchanging.reading import Origin
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.evaluation import Side, evaluate
+    from ml_backend.exchange.reading import Origin
+    from ml_backend.runtime.settings import Settings
 
     if predictions and annotator:
         raise PacerError("give --predictions or --annotator, not both")

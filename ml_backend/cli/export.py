@@ -48,11 +48,11 @@ def run(
 ) -> None:
     """Write submitted annotations as another tool's files."""
     from exporters.mot import Kind
-    from importers.label_studio_tasks import Choice
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.exchanging.exporting import export_tasks
-    from ml_backend.workflows.exchanging.reading import PROJECT, TASKS, Origin
-    from ml_backend.workflows.exchanging.writers import Export
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.exporting import export_tasks
+    from ml_backend.exchange.reading import PROJECT, TASKS, Origin
+    from ml_backend.exchange.writers import Export
+    from ml_backend.runtime.settings import Settings
 
     if results and detections:
         raise PacerError("give --results or --detections, not both")

@@ -16,8 +16,8 @@ def run(
     ] = None,
 ) -> None:
     """Learn from the tracks that annotators kept and deleted, and stop proposing the unwanted kind."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.learning.filtering import filter_project, held_back
+    from ml_backend.learning.unwanted.filtering import filter_project, held_back
+    from ml_backend.runtime.settings import Settings
 
     settings = Settings.from_environment()
     if held:

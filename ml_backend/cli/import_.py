@@ -23,8 +23,8 @@ def run(
     ] = None,
 ) -> None:
     """Turn another tool's files into Label Studio annotations."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.exchanging.importing import import_to_file, import_to_project
+    from ml_backend.exchange.importing import import_to_file, import_to_project
+    from ml_backend.runtime.settings import Settings
 
     settings, hints = Settings.from_environment(), parse_hints(videos, size, fps)
     if output is not None and project is None:

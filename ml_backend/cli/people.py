@@ -11,15 +11,15 @@ from ml_backend.cli.results_table import Columns, Distances, Splits, Times, pair
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
-    from ml_backend.workflows.identifying import identities as flow
-    from ml_backend.workflows.identifying.people import People
+    from ml_backend.identity import identities as flow
+    from ml_backend.identity.people import People
 
 Person = Annotated[str, typer.Argument(help="A bib, a name, or a placeholder such as L3R12.")]
 
 
 def _open(number: int) -> "tuple[flow.Identities, flow.Project]":
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.identifying.identities import Identities
+    from ml_backend.identity.identities import Identities
+    from ml_backend.runtime.settings import Settings
 
     identities = Identities(Settings.from_environment())
     return identities, identities.project(number)
@@ -63,7 +63,7 @@ def roster(
     times: Times = None,
 ) -> None:
     """Tell a project who may appear. The tables replace its earlier ones."""
-    from ml_backend.workflows.identifying.enrolling import add_photos, set_roster
+    from ml_backend.identity.enrolling import add_photos, set_roster
 
     if not results and (starts or not photos):
         raise PacerError("--start needs the results table" if starts else "give a results table, --photos DIR, or both")
@@ -81,7 +81,7 @@ def cameras(
     table: Annotated[Path | None, typer.Argument(help="Columns: video, camera, km, offset, recorded.")] = None,
 ) -> None:
     """Print when and where each video was filmed. A table gives or corrects that."""
-    from ml_backend.workflows.identifying.enrolling import CAMERA_COLUMNS, camera_notes, camera_rows, set_cameras
+    from ml_backend.identity.enrolling import CAMERA_COLUMNS, camera_notes, camera_rows, set_cameras
 
     opened = _open(project)
     if table:
@@ -96,7 +96,7 @@ def share(
     others: Annotated[list[int] | None, typer.Option("--from", metavar="ID", help="Without it, sharing ends.")] = None,
 ) -> None:
     """Let a project search the galleries of other projects."""
-    from ml_backend.workflows.identifying import enrolling
+    from ml_backend.identity import enrolling
 
     opened = _open(project)
     enrolling.share(*opened, others or ())
@@ -108,7 +108,7 @@ def review(
     everything: Annotated[bool, typer.Option("--all", help="Also ask where Pacer is sure.")] = False,
 ) -> None:
     """Make or renew a project that asks who each doubtful track is."""
-    from ml_backend.workflows.identifying.review import make_review
+    from ml_backend.identity.review import make_review
 
     identities, opened = _open(project)
     number, count = make_review(identities, opened, everything)
@@ -118,7 +118,7 @@ def review(
 
 def dashboard(project: Project) -> None:
     """Make or renew a project with a row for each person: photos, time at each camera, and timeline."""
-    from ml_backend.workflows.identifying.dashboard import make_dashboard
+    from ml_backend.identity.dashboard import make_dashboard
 
     identities, opened = _open(project)
     number, count = make_dashboard(identities, opened)
@@ -128,7 +128,7 @@ def dashboard(project: Project) -> None:
 
 def appearances(project: Project, person: Person) -> None:
     """Print every appearance of a person, and who named it."""
-    from ml_backend.workflows.identifying import dashboard
+    from ml_backend.identity import dashboard
 
     people = _update(*_open(project))
     rows = []
@@ -140,7 +140,7 @@ def appearances(project: Project, person: Person) -> None:
 
 def forget(project: Project, person: Person) -> None:
     """Remove a person from the roster, gallery, review, dashboard and predictions, for good."""
-    from ml_backend.workflows.identifying import forgetting
+    from ml_backend.identity import forgetting
 
     done = forgetting.forget(*_open(project), person)
     typer.echo(f"Forgot {done.title}. Appearances: {done.appearances:,}.")

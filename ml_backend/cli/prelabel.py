@@ -10,7 +10,7 @@ from ml_backend.cli.progress import bars
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
-    from ml_backend.workflows.prelabelling.backlog import Outcome, Show
+    from ml_backend.prelabel.backlog import Outcome, Show
 
 Project = Annotated[int, typer.Argument(min=1, help="The number in the project's address.")]
 
@@ -22,8 +22,8 @@ def run(
     ] = None,
 ) -> None:
     """Pre-label a project's untouched tasks, on all cores of this machine or on a cluster, with progress."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.prelabelling.backlog import prelabel_project
+    from ml_backend.prelabel.backlog import prelabel_project
+    from ml_backend.runtime.settings import Settings
 
     with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show, ray=ray))
 

@@ -38,10 +38,10 @@ def run(
     """Make a video that shows targets, groups and behaviours."""
     from tqdm import tqdm
 
-    from exporters.overlay import Links
-    from importers.label_studio_tasks import Choice
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.exchanging.rendering import Rendering, render
+    from exporters.report.overlay import Links
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.reporting import Rendering, render
+    from ml_backend.runtime.settings import Settings
 
     if (style := links.lower().replace("center", "centre")) not in tuple(Links):
         raise PacerError(f"--links is centre or pairs, not {links!r}")

@@ -28,9 +28,9 @@ def run(
     annotator: Annotator = None,
 ) -> None:
     """Make one HTML page of a project's tracks, behaviours, metrics and problems."""
-    from importers.label_studio_tasks import Choice
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.exchanging.reporting import write_report
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.reporting import write_report
+    from ml_backend.runtime.settings import Settings
 
     origin, hints = parse_origin(source, project), parse_hints(videos, size)
     report(write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output))

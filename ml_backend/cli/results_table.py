@@ -9,7 +9,7 @@ import typer
 from ml_backend.cli.conversion import print_notes
 
 if TYPE_CHECKING:
-    from tracks.roster import Runner
+    from tracks.race import Runner
 
 Columns = Annotated[
     list[str] | None,
@@ -37,9 +37,9 @@ def read_runners(
     times: Times = None,
     timed: bool = True,
 ) -> "list[Runner]":
-    from importers.results import Options, read_results
-    from importers.splits import Layout
-    from importers.times import kilometres
+    from importers.race.results import Options, read_results
+    from importers.race.splits import Layout
+    from importers.race.times import kilometres
 
     split_km, finish_km = ({name: kilometres(km) for name, km in pairs(given).items()} for given in (splits, ends))
     roles = {role.lower(): name for role, name in pairs(columns).items()}

@@ -15,9 +15,9 @@ def run(
     kind: Annotated[_Kind | None, typer.Option(case_sensitive=False, help="The last one of this kind.")] = None,
 ) -> None:
     """Go back to the models from before the last one was adopted. Untouched tasks get their earlier pre-labels."""
-    from ml_backend.settings import Settings
-    from ml_backend.store.shelf import Kind
-    from ml_backend.workflows.learning.versions import Owner
+    from ml_backend.learning.versions import Owner
+    from ml_backend.models.store import Kind
+    from ml_backend.runtime.settings import Settings
 
     owner = Owner.of(Settings.from_environment(), name)
     withdrawn = owner.shelf.roll_back(Kind(kind) if kind else None)

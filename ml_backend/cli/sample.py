@@ -14,8 +14,7 @@ def run(
     count: Annotated[int, typer.Option(metavar="N", help="How many rows to choose.")] = 6,
 ) -> None:
     """Print the rows to label first: those whose scores are distributed most like the whole table's."""
-    from ml_backend.learning.sampling import ALPHA
-    from ml_backend.workflows.learning.sampling import sample
+    from ml_backend.learning.sampling import ALPHA, sample
 
     chosen = sample(scores, count)
     print_notes(chosen.notes)

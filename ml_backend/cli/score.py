@@ -22,8 +22,8 @@ def run(
     """Score each camera on lighting, resolution, angle, occlusion and crowding, for `pacer sample`."""
     from tqdm import tqdm
 
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.learning import scoring
+    from ml_backend.learning import scoring
+    from ml_backend.runtime.settings import Settings
 
     if bool(videos) == (project is not None):
         raise PacerError("give either videos or --project ID")

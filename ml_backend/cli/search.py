@@ -14,7 +14,7 @@ def run(
     top: Annotated[int, typer.Option(min=1, help="Identities for each probe.")] = 20,
 ) -> None:
     """Print who each probe looks like. `_c3` in a file's name means camera 3."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.identifying.photos import search
+    from ml_backend.identity.photos import search
+    from ml_backend.runtime.settings import Settings
 
     print_csv(("probe", "rank", "identity", "score"), search(Settings.from_environment(), probes, gallery, top))

@@ -16,8 +16,8 @@ def run(
     ] = False,
 ) -> None:
     """Run the backend for Label Studio."""
+    from ml_backend.runtime.settings import Settings
     from ml_backend.server.serving import serve
-    from ml_backend.settings import Settings
 
     # Only Pacer's own notes: the HTTP client's would show signed media URLs.
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")

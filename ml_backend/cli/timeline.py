@@ -18,7 +18,7 @@ def run(
     times: Times = None,
 ) -> None:
     """Print each runner's time at one kilometre. It is empty for a runner who was not timed that far."""
-    from importers.times import kilometres
+    from importers.race.times import kilometres
 
     place, runners = kilometres(km), read_runners([results], columns, splits, distances, times)
     seconds = [runner.seconds_at(place) for runner in runners]

@@ -28,9 +28,9 @@ def run(
     ] = None,
 ) -> None:
     """Pre-label videos without Label Studio."""
-    from ml_backend.settings import Settings
-    from ml_backend.workflows.learning.versions import Owner
-    from ml_backend.workflows.prelabelling.tracking_files import track_files
+    from ml_backend.learning.versions import Owner
+    from ml_backend.prelabel.files import track_files
+    from ml_backend.runtime.settings import Settings
 
     settings = Settings.from_environment()
     owner = Owner.of(settings, learnt) if learnt else None

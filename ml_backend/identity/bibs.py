@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracks.arrays import Floats, Picture
-from tracks.roster import bib_key
+from tracks.race import bib_key
 
 if TYPE_CHECKING:
     from ml_backend.models.text import TextReader

@@ -10,7 +10,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from ml_backend.identity.places import metres
-from tracks.cameras import CameraRow, Recording
+from tracks.race import CameraRow, Recording
 
 _SAME_SPOT = 60
 """Metres between a phone's GPS fixes at one place."""

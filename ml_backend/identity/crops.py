@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracks.arrays import Floats
-from tracks.boxes import areas, intersections, to_xyxy
+from tracks.boxes import areas, intersections, to_xyxy, upright
 from tracks.names import target_key
-from tracks.rotation import upright
 from tracks.track import Track
 from tracks.video import Video
 

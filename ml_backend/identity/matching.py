@@ -12,7 +12,7 @@ from ml_backend.identity.bibs import BibIndex, Votes
 from ml_backend.identity.places import Place, clashes
 from ml_backend.identity.timeline import Anchor, Forecast, Timeline
 from tracks.arrays import Floats
-from tracks.roster import Runner, is_placeholder
+from tracks.race import Runner, is_placeholder
 
 SURE = 0.95
 TOP = 20

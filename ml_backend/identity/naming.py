@@ -7,9 +7,9 @@ from enum import StrEnum
 from itertools import permutations
 from typing import NamedTuple
 
-from ml_backend.cache import digest
-from ml_backend.store.people import Answer, Clip, Notes, Seen
-from tracks.roster import Runner, identity_key, is_placeholder, plain
+from ml_backend.identity.store import Answer, Notes, Seen, VideoRecord
+from ml_backend.runtime.cache import digest
+from tracks.race import Runner, identity_key, is_placeholder, plain
 
 
 class Source(StrEnum):
@@ -41,7 +41,7 @@ def is_forgotten(text: str, fingerprints: Collection[str]) -> bool:
     return not is_placeholder(text) and any(fingerprint(one) in fingerprints for one in (text, any_order(text)))
 
 
-def typed(clip: Clip, region: str, text: str) -> bool:
+def typed(clip: VideoRecord, region: str, text: str) -> bool:
     """Whether a person wrote this name, and not Pacer."""
     return fingerprint(text) not in clip.filled.get(region, ())
 
@@ -64,7 +64,7 @@ class Statement(NamedTuple):
 class Names:
     """Of one project. What a person typed wins over an answer in the review, and that over what Pacer filled in."""
 
-    def __init__(self, clips: Iterable[Clip], runners: Sequence[Runner], notes: Notes) -> None:
+    def __init__(self, clips: Iterable[VideoRecord], runners: Sequence[Runner], notes: Notes) -> None:
         self.runners = {runner.identity: runner for runner in runners}
         self.of: dict[str, Name] = {}
         """By the target's key. One that nobody submitted or answered has no name here."""
@@ -110,7 +110,7 @@ class Names:
         written = text.upper() if is_placeholder(text) else " ".join(text.split())
         return known or self._spellings.setdefault(identity_key(text), written)
 
-    def _statement(self, clip: Clip, target: Seen) -> Statement | None:
+    def _statement(self, clip: VideoRecord, target: Seen) -> Statement | None:
         own = [Statement(Name(self._spelt(text), Source.PERSON), True) for text in _typed_texts(clip, target)[:1]]
         if own and own[0].name.identity not in self._unlisted:
             return own[0]
@@ -125,7 +125,7 @@ class Names:
             self.doubts[target.key] = Doubt(f"The roster has no one runner {names[0]}.", names)
         return _unsaid(clip, target)
 
-    def _answers_for(self, clip: Clip, target: Seen) -> list[Answer]:
+    def _answers_for(self, clip: VideoRecord, target: Seen) -> list[Answer]:
         """Its own, else those for the former targets that it follows, of which a later one overrules an earlier."""
         if target.key in self._answers:
             return [self._answers[target.key]]
@@ -184,11 +184,11 @@ class Names:
                     yield target, other
 
 
-def _typed_texts(clip: Clip, target: Seen) -> list[str]:
+def _typed_texts(clip: VideoRecord, target: Seen) -> list[str]:
     return [text for region, text in target.texts.items() if clip.submitted and typed(clip, region, text)]
 
 
-def _unsaid(clip: Clip, target: Seen) -> Statement | None:
+def _unsaid(clip: VideoRecord, target: Seen) -> Statement | None:
     """The name of a target of which no person said anything that counts."""
     if not clip.submitted:
         return None
@@ -221,7 +221,7 @@ def _spellings(runners: Sequence[Runner]) -> dict[str, str]:
     return unique | {identity_key(runner.identity): runner.identity for runner in runners}
 
 
-def give_placeholders(clips: Sequence[Clip], cameras: Mapping[int, int]) -> list[Clip]:
+def give_placeholders(clips: Sequence[VideoRecord], cameras: Mapping[int, int]) -> list[VideoRecord]:
     """Name each target LiRj: the j-th seen by camera i. `cameras` has each task's i. Returns the clips that changed.
 
     A placeholder that was submitted stays, even if the camera gets another number.

@@ -7,15 +7,15 @@ every later target on that trail, however often the tracks are renewed, cut, joi
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from ml_backend.identity.store import Seen, VideoRecord
 from ml_backend.identity.trails import Trail, overlapping
-from ml_backend.store.people import Clip, Seen
 
 _SAME_STAY = 0.8
 """IoU in time, from which a track may be a target whose trail was never stored."""
 
 
 def succeed(
-    clip: Clip,
+    clip: VideoRecord,
     stored: Mapping[str, Trail],
     found: Sequence[tuple[Seen, Trail]],
     same_regions: bool,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracks.arrays import Floats
-from tracks.roster import Runner
+from tracks.race import Runner
 
 _UNEVEN = 0.012
 """How far from even speed a runner usually is halfway between two splits, as a share of the time between them."""

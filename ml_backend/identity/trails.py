@@ -10,8 +10,7 @@ from typing import Self
 import numpy as np
 
 from tracks.arrays import Floats, Ints
-from tracks.boxes import iou, to_xyxy
-from tracks.rotation import upright
+from tracks.boxes import iou, to_xyxy, upright
 from tracks.track import Track
 from tracks.video import Video
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ml_backend.analysis.camera import CameraWatcher
+from ml_backend.vision.camera import CameraMotion
 from tracks.arrays import Floats, Picture
 from tracks.boxes import areas, centres, intersections, sizes
 
@@ -133,7 +133,7 @@ def _moves(pictures: Sequence[Picture], xyxy: Sequence[Floats], seconds: float) 
     before, after = (_whole(boxes, (height, width)) for boxes in xyxy)
     if not (seconds > 0 and len(before) and len(after)):
         return np.empty((0, 2))
-    watcher = CameraWatcher((width, height))
+    watcher = CameraMotion((width, height))
     watcher.step(pictures[0], xyxy[0])
     if (step := watcher.step(pictures[1], xyxy[1])) is None:
         return np.empty((0, 2))

@@ -1,10 +1,14 @@
 """Choosing the few scores that are distributed most like all, by the two-sample Kolmogorov-Smirnov statistic."""
 
 import math
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from importers.scores import SCORE, read_scores
 from tracks.arrays import Floats, Ints
+from tracks.errors import PacerError
 
 ALPHA = 0.01
 _COEFFICIENT = 1.63
@@ -31,3 +35,28 @@ def statistic(some: Floats, everything: Floats) -> float:
 def critical_value(one_count: int, other_count: int) -> float:
     """Above this statistic, two independent samples of these sizes differ at the level ALPHA."""
     return _COEFFICIENT * math.sqrt((one_count + other_count) / (one_count * other_count))
+
+
+@dataclass(frozen=True)
+class Sample:
+    header: list[str]
+    rows: list[list[str]]
+    """In the table's order."""
+    total: int
+    statistic: float
+    critical: float
+    notes: list[str]
+
+
+def sample(path: Path, count: int) -> Sample:
+    table = read_scores(path)
+    total = len(table.values)
+    if not 1 <= count <= total:
+        raise PacerError(f"--count must be from 1 to {total:,}, the number of rows in {path.name}")
+    chosen = choose(table.values, count)
+    header, rows = table.sheet.header, list(map(table.row, chosen))
+    if SCORE not in table.columns:
+        header = [*header, SCORE]
+        rows = [[*row, f"{score:g}"] for row, score in zip(rows, table.values[chosen], strict=True)]
+    distance = statistic(table.values[chosen], table.values)
+    return Sample(header, rows, total, distance, critical_value(total, count), table.notes)

@@ -81,3 +81,17 @@ def suppress(candidates: Detections, overlap: float) -> Detections:
     return replace(
         merged, descriptors=np.column_stack([shares @ candidates.descriptors, *agreement]).astype(np.float16)
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    xyxy: Floats
+    """(N, 4), pixels."""
+    logits: Floats
+    """(N,) of the likeliest class."""
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(self.xyxy[rows], self.logits[rows])

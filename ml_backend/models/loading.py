@@ -7,13 +7,11 @@ from pathlib import Path
 
 from ml_backend.models.detections import Detector
 from ml_backend.models.device import device
-from ml_backend.models.download import DownloadError
 from ml_backend.models.embedder import HUB_CROP_WH, OSNET_CROP_WH, Embedder
 from ml_backend.models.network import Graph, load_network
-from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, Weights
+from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, DownloadError, Weights
 from ml_backend.models.yolo import YoloDetector
-from tracks.errors import PacerError
-from tracks.faults import DiskFullError
+from tracks.errors import DiskFullError, PacerError
 
 
 def load_detector(weights: Weights, cache: Path, int8: bool = True) -> Detector:

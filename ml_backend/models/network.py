@@ -17,8 +17,7 @@ from filelock import FileLock
 
 from ml_backend.models.device import MixedPrecision, device
 from tracks.arrays import Floats, Picture
-from tracks.errors import PacerError
-from tracks.faults import DiskFullError, writing_to
+from tracks.errors import DiskFullError, PacerError, writing_to
 
 _FORMAT = 1
 """Part of each converted model's folder name. Raise it when the graphs change."""

@@ -2,13 +2,16 @@
 
 import hashlib
 import re
+import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ml_backend.checksums import checksum, file_checksum
-from ml_backend.models.download import DownloadError, download
-from tracks.errors import PacerError
+import httpx
+
+from ml_backend.runtime.cache import checksum, file_checksum
+from tracks.errors import PacerError, writing_to
 
 HUB_DETECTOR = "facebook/detr-resnet-50"
 HUB_EMBEDDER = "facebook/dinov2-small"
@@ -113,3 +116,34 @@ def installed(name: str, configured: Weights) -> Weights:
             f'model_path="{name}" in the label config is not installed: put that file in {configured.folder}'
         )
     return Weights(str(path), configured.folder)
+
+
+STALL_SECONDS = 30.0
+
+
+class DownloadError(PacerError):
+    pass
+
+
+def download(url: str, path: Path, is_whole: Callable[[Path], bool]) -> None:
+    """httpx checks the length where the server states one. `is_whole` also catches a cut without one, and an error
+    page that comes with status 200."""
+    with writing_to(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".download-", dir=path.parent) as folder:
+            partial = Path(folder, path.name)
+            try:
+                with (
+                    httpx.stream("GET", url, follow_redirects=True, timeout=STALL_SECONDS) as response,
+                    partial.open("wb") as file,
+                ):
+                    if not response.is_success:
+                        raise DownloadError(f"the server answers with status {response.status_code}")
+                    file.writelines(response.iter_bytes())
+            except httpx.TimeoutException as error:
+                raise DownloadError(f"the server sent nothing for {STALL_SECONDS:g} seconds") from error
+            except httpx.HTTPError as error:
+                raise DownloadError(str(error) or type(error).__name__) from error
+            if not is_whole(partial):
+                raise DownloadError("the server sent only a part of the file, or something else")
+            partial.replace(path)

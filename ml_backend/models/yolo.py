@@ -6,8 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ml_backend.models.cells import Cells
-from ml_backend.models.detections import Detections, Query, suppress
+from ml_backend.models.detections import Cells, Detections, Query, suppress
 from ml_backend.models.network import Network
 from tracks.arrays import Floats, Ints, Picture
 

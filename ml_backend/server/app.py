@@ -10,9 +10,9 @@ from flask import Flask, Response, abort, jsonify, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import HTTPException, Unauthorized
 
+from ml_backend.models.store import ProjectKey
+from ml_backend.runtime.settings import Settings, is_loopback
 from ml_backend.server.backend import Backend
-from ml_backend.settings import Settings, is_loopback
-from ml_backend.store.shelf import ProjectKey
 from ml_backend.studio.client import Json
 from ml_backend.studio.login import backend_login
 

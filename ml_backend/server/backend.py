@@ -10,28 +10,27 @@ from functools import partial
 from filelock import Timeout
 
 from label_configs.roles import read_roles
+from ml_backend.assist.assistant import Assistant
+from ml_backend.assist.library import Library
+from ml_backend.assist.prefetch import Prefetcher
+from ml_backend.identity.background import Follower
+from ml_backend.identity.identities import Identities
+from ml_backend.learning.training.background import Trainer
+from ml_backend.learning.unwanted.background import Sifter
 from ml_backend.models.device import device
-from ml_backend.server.analyst import Analyst
-from ml_backend.server.follower import Follower
-from ml_backend.server.reports import Reports
-from ml_backend.server.scheduler import Abandoned, Job, Rank, Scheduler
-from ml_backend.server.sifter import Sifter
-from ml_backend.server.trainer import Trainer
-from ml_backend.server.watcher import Watcher
-from ml_backend.settings import Settings
-from ml_backend.store.crashes import Crashes
-from ml_backend.store.ledger import TaskKey
-from ml_backend.store.shelf import ProjectKey, Shelf
+from ml_backend.models.store import ModelStore, ProjectKey
+from ml_backend.prelabel.delivery import Delivery, Posted, TaskRef
+from ml_backend.prelabel.notices import post_notice
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.reports import Reports
+from ml_backend.prelabel.watcher import Watcher
+from ml_backend.runtime.crashes import Crashes
+from ml_backend.runtime.executor import Abandoned, Job, Rank, Scheduler
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import TaskKey
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
-from ml_backend.workflows.assisting.assistant import Assistant
-from ml_backend.workflows.assisting.library import Library
-from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.delivery import Delivery, Order, Posted
-from ml_backend.workflows.prelabelling.notices import post_notice
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from tracks.errors import PacerError, explain
-from tracks.faults import DiskFullError, VideoError
+from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ class Backend:
         self.trainer = Trainer(settings, self.hint)
         self.sifter = Sifter(settings, self._delivery, self._scheduler, self.hint)
         library = Library(settings, self._delivery)
-        self._analyst = Analyst(library, self._scheduler, self._reports)
+        self._analyst = Prefetcher(library, self._scheduler, self._reports)
         self._assistant = Assistant(library, self.identities, self._analyst.hurry, self._analyst.prepare)
 
     def load(self) -> None:
@@ -84,7 +83,9 @@ class Backend:
         """The model version. Any config is accepted: a new project is connected before it has its own."""
         project = key.id
         try:
-            version = self._delivery.prelabeller.version(roles := read_roles(config), Shelf(self.settings, key).live())
+            version = self._delivery.prelabeller.version(
+                roles := read_roles(config), ModelStore(self.settings, key).live()
+            )
             if not self._watcher.is_looking_at(project):
                 self._analyst.look_ahead(project, roles)
         except PacerError as error:
@@ -117,11 +118,11 @@ class Backend:
         try:
             roles = read_roles(config)
             if pressed:
-                return self._press(Order.of(project, tasks[0], roles, ""), tasks[0], pressed)
-            learnt = Shelf(self.settings, key).live()
+                return self._press(TaskRef.of(project, tasks[0], roles, ""), tasks[0], pressed)
+            learnt = ModelStore(self.settings, key).live()
             version = self._delivery.prelabeller.version(roles, learnt)
             return self._prelabels(
-                [Order.of(project, task, roles, version, learnt) for task in tasks], gone, from_studio
+                [TaskRef.of(project, task, roles, version, learnt) for task in tasks], gone, from_studio
             )
         except (PacerError, OSError) as error:
             self._reports.project_problem(project, explain(error))
@@ -149,7 +150,7 @@ class Backend:
             }
         return status
 
-    def _prelabels(self, orders: Sequence[Order], gone: Callable[[], bool], from_studio: bool) -> Json:
+    def _prelabels(self, orders: Sequence[TaskRef], gone: Callable[[], bool], from_studio: bool) -> Json:
         # Without a key, Pacer cannot ask whether an earlier reply was stored.
         asked_at = time.time() - (_STORING_SECONDS if from_studio and not self._delivery.has_api else 0)
         with ExitStack() as stack:
@@ -167,7 +168,7 @@ class Backend:
         errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
         return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
 
-    def _press(self, order: Order, task: Json, results: list[Json]) -> Json:
+    def _press(self, order: TaskRef, task: Json, results: list[Json]) -> Json:
         view = order.pressed(results)
         # An image's answer may wait a minute for SAM, which is too long to hold up other work.
         with self._analyst.giving_way() if view.roles.is_video else ExitStack():
@@ -176,7 +177,7 @@ class Backend:
         # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 
-    def _tidings(self, order: Order, task: Json) -> str:
+    def _tidings(self, order: TaskRef, task: Json) -> str:
         """For someone who opened the task without pre-labels. The editor shows a message only after a press."""
         if order.key not in self._early:
             return ""
@@ -190,7 +191,7 @@ class Backend:
         return "" if share is None else f"Pre-labels are on their way ({min(share, 0.99):.0%})."
 
     def _open(
-        self, order: Order, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
+        self, order: TaskRef, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
     ) -> tuple[Json | None, str | None]:
         """Someone's editor waits. The writer lock is held throughout, so that only the reply can store."""
         with ExitStack() as stack:
@@ -218,7 +219,9 @@ class Backend:
                     self._early.pop(old, None)
             return None, job.failure
 
-    def _batch(self, orders: Sequence[Order], asked_at: float, deadline: float) -> list[tuple[Json | None, str | None]]:
+    def _batch(
+        self, orders: Sequence[TaskRef], asked_at: float, deadline: float
+    ) -> list[tuple[Json | None, str | None]]:
         """Retrieve Predictions. They go through the API; without a key, the reply takes what is ready in time."""
         jobs = [self._scheduler.add(order, trusted=True) for order in orders]
         if self._delivery.has_api:

@@ -7,10 +7,10 @@ from typing import Any
 from flask import has_request_context, request
 from label_studio_ml.model import LabelStudioMLBase
 
+from ml_backend.models.store import ProjectKey
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.app import project_key, take_event
 from ml_backend.server.backend import Backend
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import ProjectKey
 from ml_backend.studio.client import Json
 
 

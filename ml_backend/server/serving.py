@@ -10,10 +10,10 @@ from dataclasses import replace
 from waitress import wasyncore
 from waitress.server import create_server
 
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings, is_loopback
 from ml_backend.server.app import MOST_REQUEST_BYTES, create_app
 from ml_backend.server.backend import MOST_WAITING, Backend
-from ml_backend.settings import Settings, is_loopback
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,7 @@ from itertools import count
 from typing import IO, Any
 from urllib.parse import quote, urlsplit
 
-from ml_backend.settings import Settings
-from ml_backend.studio.filters import ANNOTATED
-from ml_backend.studio.filters import where as where
+from ml_backend.runtime.settings import Settings
 from ml_backend.studio.session import Session, StudioError
 
 Json = dict[str, Any]
@@ -226,3 +224,14 @@ def _batches(texts: Iterable[str]) -> Iterator[Sequence[str]]:
         size += len(text)
     if batch:
         yield batch
+
+
+def where(field: str, operator: str, value: Any, kind: str = "Number") -> dict[str, Any]:
+    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
+
+
+ANNOTATED = where("annotations_ids", "empty", False)
+"""Submitted or skipped."""
+UNANNOTATED = where("annotations_ids", "empty", True)
+UNTOUCHED = (UNANNOTATED, where("draft_exists", "equal", False, "Boolean"))
+UNPREDICTED = where("predictions_model_versions", "empty", True, "List")

@@ -6,7 +6,7 @@ webhook's headers. So every connection gets a login, also where the operator has
 
 import hmac
 
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
 
 _DERIVED_USER = "pacer-auto-"

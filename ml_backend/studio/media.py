@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import httpx
 
-from ml_backend.cache import Cache, digest
-from ml_backend.settings import Settings
+from ml_backend.runtime.cache import Cache, digest
+from ml_backend.runtime.settings import Settings
 from ml_backend.studio.session import Session, StudioUnavailable, http_client
 from tracks.errors import PacerError
 from tracks.names import stored_path

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import httpx
 
-from ml_backend.settings import Settings, is_loopback
+from ml_backend.runtime.settings import Settings, is_loopback
 from tracks.errors import OutageError, PacerError
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class WriteFailed(StudioUnavailable):
     """A write that was not repeated. It may have been stored all the same."""
 
 
-def insisting(work: Callable[P, T]) -> Callable[P, T]:
+def with_retries(work: Callable[P, T]) -> Callable[P, T]:
     """Start a function again when a write fails. It must look at Label Studio before it writes."""
 
     @wraps(work)

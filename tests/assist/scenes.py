@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from ml_backend.analysis.footage import Footage
-from ml_backend.assist.hints import Hints
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.vision.dense.footage import Footage
+from ml_backend.vision.following.hints import Hints
 from tests.clips import write_video
 from tracks.boxes import around, to_xywh
 from tracks.track import Keyframes, Span

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from label_configs.roles import shipped_config
-from ml_backend.analysis.footage import Footage
+from ml_backend.assist import track_key
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.setup.projects import connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.assisting import track_key
-from ml_backend.workflows.setting_up.projects import connect
+from ml_backend.vision.dense.footage import Footage
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip, write_video
 from tests.command import eventually

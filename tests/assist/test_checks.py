@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ml_backend.tracking.doubt import weak_evidence, with_checks
-from tracks.sparklines import sparklines
+from exporters.label_studio.sparklines import sparklines
+from ml_backend.vision.doubt import weak_evidence, with_checks
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 

@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from exporters.label_studio import results
-from exporters.label_studio_spans import all_spans
-from importers.label_studio import annotation
-from importers.label_studio_press import regions
+from exporters.label_studio.results import all_spans, results
+from importers.label_studio.press import regions
+from importers.label_studio.results import annotation
 from label_configs.assistance import with_assistance
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
 from tests.assist.pressing import Desk, key
 from tests.server.fakes import FakePrelabeller
 from tracks.annotation import Annotation

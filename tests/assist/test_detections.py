@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from benchmarks.assistance_annotator import sequences
-from ml_backend.analysis.footage import Footage
-from ml_backend.assist.chain import best_chain
-from ml_backend.assist.smoothing import Spread, bend
-from ml_backend.assist.solver import snap, solve
-from ml_backend.settings import Settings
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.vision.dense.footage import Footage
+from ml_backend.vision.following.chain import best_chain
+from ml_backend.vision.following.smoothing import Spread, bend
+from ml_backend.vision.following.solver import snap, solve
 from tests.assist.scenes import analysed, hints
 from tracks.boxes import around, centres, iou, sizes
 

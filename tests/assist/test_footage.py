@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from ml_backend.analysis.footage import NotAnalysedError
+from ml_backend.vision.dense.footage import NotAnalysedError
 from tests.assist.scenes import SPARSE_DETECTOR, analysed, film, opened, weaving
 from tests.clips import numbered_clip, read_number
 from tracks.errors import PacerError

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from importers.label_studio_press import regions
+from importers.label_studio.press import regions
 from label_configs.roles import shipped_config
+from ml_backend.assist import selection, span_renaming, track_key
+from ml_backend.assist.image_press import fours
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
-from ml_backend.workflows.assisting import selection, span_renaming, track_key
-from ml_backend.workflows.assisting.extreme_points import fours
 from tests.assist.pressing import Desk, EditorDesk, key
 from tests.server.fakes import FakePrelabeller
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ml_backend.analysis.footage import NotAnalysedError
-from ml_backend.assist import solver
-from ml_backend.assist.solver import snap, solve
-from ml_backend.assist.still import Still
+from ml_backend.vision.dense.footage import NotAnalysedError
+from ml_backend.vision.following import solver
+from ml_backend.vision.following.clicks import Still
+from ml_backend.vision.following.solver import snap, solve
 from tests.assist.scenes import SPARSE_DETECTOR, analysed, film, hints, opened, weaving
 from tracks.boxes import around, centres, iou, sizes
 from tracks.track import Span

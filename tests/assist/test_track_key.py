@@ -11,12 +11,12 @@ import pytest
 import requests
 from PIL import Image
 
-from importers.label_studio import annotation
+from importers.label_studio.results import annotation
 from label_configs.roles import shipped_config
 from ml_backend.models import segmenter
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
-from ml_backend.workflows.setting_up.demo_clip import street_photo
+from ml_backend.setup.demo import street_photo
 from tests.assist import swaying
 from tests.assist.pressing import Desk, key
 from tests.assist.swaying import FRAME_COUNT, centre, click_on, share_on, true_box

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ml_backend.workflows.setting_up.demo_clip import street_photo
+from ml_backend.setup.demo import street_photo
 from tests.clips import numbered_picture, read_number, write_video
 
 FRAME_COUNT = 60

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
-from ml_backend.workflows.setting_up.demo_clip import street_photo
+from ml_backend.setup.demo import street_photo
 from tests.assist import swaying
 from tests.assist.pressing import box_on, key
 from tests.assist.swaying import centre, click_on, share_on, true_box

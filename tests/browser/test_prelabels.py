@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from label_configs.roles import shipped_config
-from ml_backend.workflows.setting_up.demo_clip import street_photo
-from ml_backend.workflows.setting_up.processes import free_port, service
+from ml_backend.setup.demo import street_photo
+from ml_backend.setup.processes import free_port, service
 from tests.browser import sliding
 from tests.browser.sliding import FRAME_COUNT, IN_PHOTO, PEOPLE, STEP, in_pixels, overlap, true_box
 from tests.command import PACER, eventually, only, pacer

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from label_configs.roles import shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
 from ml_backend.studio.client import Studio
 from tests.assist import swaying
 from tests.browser import sliding

@@ -10,8 +10,8 @@ import psutil
 import pytest
 import requests
 
-from ml_backend.workflows.setting_up.local_studio import local_studio, read_login
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.setup.local_studio import local_studio, read_login
+from ml_backend.setup.processes import free_port
 from tests.clips import numbered_clip
 from tests.command import PACER, eventually, only, pacer
 from tests.studio import Studio

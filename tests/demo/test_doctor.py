@@ -7,13 +7,13 @@ from flask import Flask, request
 from werkzeug.serving import make_server
 
 from label_configs.roles import shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.setup import doctor
+from ml_backend.setup.local_studio import find_program, local_studio
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import backend_status, connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up import doctor
-from ml_backend.workflows.setting_up.local_studio import find_program, local_studio
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import backend_status, connect
 from tests.clips import numbered_clip
 from tests.command import eventually, pacer
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from ml_backend.settings import Settings
-from ml_backend.workflows.setting_up import installing
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup import installing
 from tests.command import only
 from tracks.errors import PacerError
 

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from ml_backend.server import watcher
+from ml_backend.prelabel import watcher
+from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.studio import session
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from tests.command import eventually
 from tests.faults.proxy import Proxy
 from tests.server.conftest import alone, beside, clip, project, start  # noqa: F401

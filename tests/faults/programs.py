@@ -4,10 +4,10 @@ import subprocess
 import threading
 from contextlib import contextmanager
 
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import backend_status, connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import backend_status, connect
 from tests.command import PACER, eventually, only
 
 

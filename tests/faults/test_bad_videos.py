@@ -4,14 +4,14 @@ import av
 import numpy as np
 import pytest
 
-from ml_backend.server import reports
-from ml_backend.workflows.prelabelling.notices import NOTICE
-from ml_backend.workflows.setting_up import doctor
+from ml_backend.prelabel import reports
+from ml_backend.prelabel.notices import NOTICE
+from ml_backend.setup import doctor
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_picture
 from tests.command import eventually
 from tests.server.work import counts
-from tracks.faults import VideoError
+from tracks.errors import VideoError
 from tracks.video import probe
 
 pytestmark = pytest.mark.slow

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from label_configs.roles import shipped_config
-from ml_backend.server import reports, scheduler, watcher
-from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
-from ml_backend.workflows.setting_up import doctor
+from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
+from ml_backend.prelabel import reports, watcher
+from ml_backend.runtime import executor as scheduler
+from ml_backend.setup import doctor
 from tests.assist.pressing import Desk, key
 from tests.command import eventually
 from tests.server.fakes import VERSION
@@ -56,7 +57,7 @@ def test_the_server_stops_work_on_a_deleted_task(studio, beside, start, project,
 def test_the_server_follows_models_that_another_process_changes(studio, beside, start, project, clip, monkeypatch):
     monkeypatch.setattr(watcher, "SHELF_SECONDS", 0.1)
     studio.upload(project, clip("slow.mp4"), fps=30), studio.upload(project, clip(), fps=30)
-    server, shelf = start(beside), Shelf(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
+    server, shelf = start(beside), ModelStore(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
     server.connect(project)
     eventually(lambda: server.fake.steps)
     shelf.offer(Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source")

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import pytest
 
-from ml_backend.cache import Cache
-from ml_backend.store.people import Notes, PeopleStore
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
+from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.runtime.cache import Cache
 from tests.assist.pressing import Desk, key
 from tests.faults.small_model import SmallModel
 from tests.server.fakes import FakePrelabeller, frames_of
@@ -110,9 +110,8 @@ def test_the_cache_spares_what_another_process_uses(alone):
                 file.write(bytes(10))
 
     write("busy")
-    script = (
-        f"import pathlib, ml_backend.cache as c\nwith c.in_use(pathlib.Path({str(cache.find('busy'))!r})): input('.')"
-    )
+    busy = str(cache.find("busy"))
+    script = f"import pathlib, ml_backend.runtime.cache as c\nwith c.in_use(pathlib.Path({busy!r})): input('.')"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.read(1)
         write("a", "b", "c")

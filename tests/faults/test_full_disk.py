@@ -10,20 +10,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ml_backend.cache import Cache
-from ml_backend.server import reports
-from ml_backend.store.ledger import Ledger
-from ml_backend.store.people import Notes, PeopleStore
-from ml_backend.store.shelf import Kind, Shelf, Trial
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.setting_up import doctor
+from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.models.store import Kind, ModelStore, Trial
+from ml_backend.prelabel import reports
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.state import Ledger
+from ml_backend.setup import doctor
 from tests.assist.pressing import Desk, key
 from tests.command import PACER, eventually, pacer
 from tests.faults.small_model import SmallModel
 from tests.formats import samples
 from tests.server.fakes import FakePrelabeller
 from tests.server.work import counts
-from tracks.faults import DiskFullError
+from tracks.errors import DiskFullError
 
 pytestmark = pytest.mark.slow
 
@@ -58,8 +58,8 @@ STORES = {
         lambda settings: PeopleStore.of(settings, 1, "").notes().review,
     ),
     "shelf": (
-        lambda settings, _: Shelf(settings, "a").offer(Kind.SCENE, bytes(999), Trial("F1", "", 0, 1, True), ""),
-        lambda settings: int(Shelf(settings, "a").live().scene.name[-1]),
+        lambda settings, _: ModelStore(settings, "a").offer(Kind.SCENE, bytes(999), Trial("F1", "", 0, 1, True), ""),
+        lambda settings: int(ModelStore(settings, "a").live().scene.name[-1]),
     ),
 }
 

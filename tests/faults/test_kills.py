@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ml_backend.store.crashes import MOST_DEATHS, Crashes
+from ml_backend.runtime.crashes import MOST_DEATHS, Crashes
 from tests.command import eventually, has_ended
 from tests.faults.programs import Program
 from tests.faults.proxy import DROP, HALF
@@ -101,8 +101,8 @@ def test_a_command_that_is_told_to_stop_blames_no_video(studio, proxy, program, 
 def test_an_orderly_exit_in_mid_video_is_no_death(alone):
     script = f"""
 import pathlib, threading, time
-from ml_backend.settings import Settings
-from ml_backend.store.crashes import Crashes
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.crashes import Crashes
 
 def work():
     with Crashes(Settings(pathlib.Path({str(alone.home)!r}))).watching("video"):
@@ -121,12 +121,12 @@ for _ in range({MOST_DEATHS}):
 
 STARTS = {
     "a server of the demo": """
-from ml_backend.workflows.setting_up.processes import service
+from ml_backend.setup.processes import service
 started = service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path("log"))
 child = started.__enter__().process
 """,
     "learning for the server": """
-from ml_backend.server.child import start_child
+from ml_backend.runtime.worker_process import start_child
 child = start_child(time.sleep, 60)
 """,
 }

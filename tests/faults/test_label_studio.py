@@ -6,11 +6,11 @@ from email.utils import formatdate
 
 import pytest
 
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.setup import doctor
 from ml_backend.studio import session
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.setting_up import doctor
 from tests.command import eventually
 from tests.faults.proxy import DROP, HALF
 from tests.server.fakes import FakePrelabeller, frames_of

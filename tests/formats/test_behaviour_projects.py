@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.setup.projects import choose_config, connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.projects import choose_config, connect
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
 from tests.formats.samples import assert_same_matrices, write_matrices

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporters.label_studio import results
-from importers.label_studio import annotation
+from exporters.label_studio.results import results
+from importers.label_studio.results import annotation
 from label_configs.roles import read_roles, shipped_config
 from tests.formats.samples import assert_same_rows, load, rows, save
 from tracks.annotation import Annotation

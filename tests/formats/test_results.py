@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from exporters.label_studio import results, task
+from exporters.label_studio.results import results, task
 from label_configs.roles import read_roles, shipped_config
 from tracks.annotation import Annotation
 from tracks.track import Keyframes, Track

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from importers.label_studio_tasks import Choice
+from importers.label_studio.tasks import Choice
 from importers.sources import Hints
-from ml_backend.settings import Settings
-from ml_backend.workflows.exchanging.exporting import export_tasks
-from ml_backend.workflows.exchanging.importing import import_to_file
-from ml_backend.workflows.exchanging.reading import Origin
-from ml_backend.workflows.exchanging.writers import Export
+from ml_backend.exchange.exporting import export_tasks
+from ml_backend.exchange.importing import import_to_file
+from ml_backend.exchange.reading import Origin
+from ml_backend.exchange.writers import Export
+from ml_backend.runtime.settings import Settings
 from tests.formats.samples import assert_same_matrices, write_matrices
+from tracks.boxes import turned
 from tracks.errors import PacerError
-from tracks.rotation import turned
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from label_configs.roles import read_roles
-from ml_backend.workflows.setting_up.projects import choose_config
+from ml_backend.setup.projects import choose_config
 from tests.formats.samples import (
     assert_same_matrices,
     assert_same_rows,

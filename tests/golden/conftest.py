@@ -5,8 +5,8 @@ from itertools import count
 import pytest
 
 from label_configs.roles import shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
 from tests.assist.pressing import Desk
 from tests.formats.conftest import pacer  # noqa: F401
 from tests.golden import street

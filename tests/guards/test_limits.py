@@ -14,7 +14,7 @@ from PIL import Image
 from label_configs.assistance import with_assistance
 from label_configs.roles import MAX_CONFIG_BYTES, read_roles, shipped_config
 from ml_backend.server.app import MOST_REQUEST_BYTES
-from ml_backend.workflows.setting_up.projects import choose_config
+from ml_backend.setup.projects import choose_config
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
 from tests.identity.test_results import workbook
@@ -69,8 +69,8 @@ def test_deeply_nested_json_is_a_bad_request(start, alone, route):
 
 @pytest.mark.parametrize(("tracks", "frames"), [(4, [1]), (1, range(1, 12)), (1, [1, 900_000_000])])
 def test_a_press_past_a_limit_changes_nothing(start, alone, clip, monkeypatch, tracks, frames):
-    monkeypatch.setattr("importers.label_studio_press.MAX_PRESS_REGIONS", 3)
-    monkeypatch.setattr("importers.label_studio_press.MAX_PRESS_KEYFRAMES", 10)
+    monkeypatch.setattr("importers.label_studio.press.MAX_PRESS_REGIONS", 3)
+    monkeypatch.setattr("importers.label_studio.press.MAX_PRESS_KEYFRAMES", 10)
     desk = Desk(start(alone).url, clip().name)
     for number in range(tracks):
         desk.draw(f"r{number}", *(key(frame, (10, 10, 20, 20)) for frame in frames))

@@ -10,10 +10,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from ml_backend.store.people import Notes, PeopleStore
-from ml_backend.store.shelf import Shelf
+from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.models.store import ModelStore
+from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.studio.media import check_url
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.clips import numbered_clip
 from tests.formats.samples import load, save, still, task
 from tracks.errors import PacerError
@@ -88,8 +88,8 @@ def test_other_users_can_read_nothing_in_the_home(start, alone, clip, made_by_op
         alone.home.mkdir(0o755)
     assert start(alone).predict(clip().name)["results"]
     PeopleStore.of(alone, 1, "today").save(Notes())
-    Shelf(alone, "scene").folder.mkdir(parents=True)
-    (Shelf(alone, "scene").folder / "1.pt").touch()
+    ModelStore(alone, "scene").folder.mkdir(parents=True)
+    (ModelStore(alone, "scene").folder / "1.pt").touch()
 
     def is_shut(path):
         return any(not place.stat().st_mode & 0o077 for place in path.parents if place.is_relative_to(alone.home))

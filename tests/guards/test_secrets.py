@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from label_configs.roles import shipped_config
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.local_studio import local_studio
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.local_studio import local_studio
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import connect
 from tracks.errors import PacerError
 
 LOGIN = ("pacer", "hush-password")

@@ -13,10 +13,10 @@ from defusedxml.ElementTree import fromstring
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporters.cards import card, strip, timeline
+from exporters.label_studio.cards import card, strip, timeline
 from exporters.tables import csv_text
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.workflows.setting_up.projects import choose_config
+from ml_backend.setup.projects import choose_config
 from tests.clips import numbered_clip
 from tests.formats.samples import save, span, still, task, work
 from tracks.errors import PacerError

@@ -3,12 +3,12 @@ from datetime import UTC, datetime
 import av
 import pytest
 
-from importers.cameras import read_cameras, read_recording
-from importers.times import moment
+from importers.race.cameras import read_cameras, read_recording
+from importers.race.times import moment
 from ml_backend.identity.cameras import arrange
 from tests.clips import numbered_clip
-from tracks.cameras import CameraRow, Recording
 from tracks.errors import PacerError
+from tracks.race import CameraRow, Recording
 from tracks.transcode import playable
 from tracks.video import probe
 

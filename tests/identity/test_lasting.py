@@ -12,16 +12,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from exporters.label_studio import task
-from exporters.suggestions import Proposal, with_proposals
+from exporters.label_studio.results import task
+from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.identity.identities import Identities
+from ml_backend.identity.review import ask_again
 from ml_backend.models.weights import HUB_EMBEDDER
-from ml_backend.settings import Settings
-from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.identifying.review import ask_again
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.prelabelling.superseding import overwrite
-from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, media_data
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.superseding import overwrite
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import VERSION_PREFIX, media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.errors import PacerError

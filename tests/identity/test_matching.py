@@ -9,7 +9,7 @@ from ml_backend.identity.matching import Known, Matcher, Sighting
 from ml_backend.identity.places import Place
 from ml_backend.identity.timeline import Anchor, Timeline
 from ml_backend.models.text import spellings
-from tracks.roster import Runner
+from tracks.race import Runner
 
 LOOKS = unit(np.random.default_rng(0).normal(size=(200, 128)))
 GUN = 1.7e9

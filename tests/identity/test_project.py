@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 import pytest
 
-from exporters.label_studio import task
-from exporters.suggestions import Proposal, with_proposals
+from exporters.label_studio.results import task
+from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.cache import Cache
+from ml_backend.assist.asking import Question, candidates, find
 from ml_backend.identity import appearance
-from ml_backend.settings import Settings
-from ml_backend.store.people import PeopleStore
-from ml_backend.workflows.assisting.asking import Question, candidates, find
-from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.prelabelling.superseding import overwrite
-from ml_backend.workflows.setting_up.projects import VERSION_PREFIX, media_data
+from ml_backend.identity.identities import Identities
+from ml_backend.identity.store import PeopleStore
+from ml_backend.prelabel.superseding import overwrite
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import VERSION_PREFIX, media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.boxes import areas, to_xywh

@@ -2,8 +2,8 @@ import zipfile
 
 import pytest
 
-from importers.results import Options, read_results
-from importers.times import distance, duration
+from importers.race.results import Options, read_results
+from importers.race.times import distance, duration
 from tracks.errors import PacerError
 
 CLEAN = "Bib,Name,5K,10K,Half\n7,Ada,0:25:00,0:51:00,1:50:00\nF12,Bo,0:30:00,1:02:30,2:15:00\n"

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from exporters.label_studio import task
-from exporters.suggestions import Proposal, with_proposals
+from exporters.label_studio.results import task
+from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.settings import Settings
-from ml_backend.workflows.identifying.identities import Identities
-from ml_backend.workflows.setting_up.projects import VERSION_PREFIX
+from ml_backend.identity.identities import Identities
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import VERSION_PREFIX
 from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
 from tracks.track import Keyframes, Track

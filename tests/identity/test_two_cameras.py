@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from label_configs.roles import shipped_config
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.setup.projects import connect, create_project
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.projects import connect, create_project
 from tests.clips import write_video
 from tests.command import eventually
 from tests.editor import SELECTED

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exporters.label_studio import results
+from exporters.label_studio.results import results
 from label_configs.classes import match_classes
 from label_configs.roles import read_roles
 from tracks.annotation import Annotation

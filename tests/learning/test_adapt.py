@@ -11,10 +11,10 @@ import pytest
 from benchmarks.adaptation import curves
 from benchmarks.footage import degrade
 from label_configs.roles import shipped_config
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import Shelf
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.prelabelling.tracking_files import roles_for_files
+from ml_backend.models.store import ModelStore
+from ml_backend.prelabel.files import roles_for_files
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
 from tests.clips import write_video
 from tests.command import pacer
 
@@ -31,7 +31,7 @@ def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
     assert re.search(r"Before: [\d.]+%.*After: [\d.]+%", legend)
 
     settings = Settings.from_environment(own_home)
-    prelabeller, learnt = Prelabeller(settings), Shelf(settings, "night").live()
+    prelabeller, learnt = Prelabeller(settings), ModelStore(settings, "night").live()
     assert all(each.log_average < 0.7 for each in curves(prelabeller, dark, learnt).values())
 
     pacer(own_home, "track", dark / "video.mp4", "-o", tmp_path / "tasks.json", "--learnt", "night")

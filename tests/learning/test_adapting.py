@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from label_configs.roles import read_roles
+from ml_backend.learning.scene import adapting
+from ml_backend.learning.scene.adapting import Clip, Lesson, adapt
 from ml_backend.learning.scene.trial import Tallies
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import Shelf
-from ml_backend.workflows.learning import adapting
-from ml_backend.workflows.learning.adapting import Clip, Lesson, adapt
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.projects import choose_config
+from ml_backend.models.store import ModelStore
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import choose_config
 from tests.learning.cameras import camera
 from tests.learning.test_scene import WALKERS, street, truth_of
 from tests.tracking.walkers import walker
@@ -48,7 +48,7 @@ def videos(tmp_path_factory):
 @pytest.fixture
 def adapted(tmp_path, videos):
     def run(seen, work=None, others=(), **options):
-        models, shelf = Staged(Settings(tmp_path), seen), Shelf(Settings(tmp_path), "street")
+        models, shelf = Staged(Settings(tmp_path), seen), ModelStore(Settings(tmp_path), "street")
         lesson = Lesson(shelf, ROLES, [Clip("here", videos["here"], work), *others], **options)
         trial = adapt(models, lesson, lambda name: None).version.trial
         changed = [

@@ -9,16 +9,16 @@ import requests
 
 from label_configs.classes import match_classes
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.server import sifter
+from ml_backend.identity.store import Clip, PeopleStore, Seen
+from ml_backend.learning.unwanted import background as sifter
+from ml_backend.learning.unwanted.examples import drop_examples
+from ml_backend.learning.unwanted.filtering import UNASKED, Bar, filter_project, held_back
+from ml_backend.learning.versions import Owner
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import Ledger
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
-from ml_backend.store.ledger import Ledger
-from ml_backend.store.people import Clip, PeopleStore, Seen
-from ml_backend.workflows.learning.filter_examples import drop_examples
-from ml_backend.workflows.learning.filtering import UNASKED, Bar, filter_project, held_back
-from ml_backend.workflows.learning.versions import Owner
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
 from tests.command import eventually

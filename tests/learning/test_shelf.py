@@ -6,11 +6,11 @@ import pytest
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.versions import Owner
 from ml_backend.learning.views import ANY_VIEW, pack_views, view_of
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import NOTHING_LEARNT, Kind, ProjectKey, Scope, Shelf, Trial
-from ml_backend.workflows.learning.versions import Owner
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
+from ml_backend.models.store import NOTHING_LEARNT, Kind, ModelStore, ProjectKey, Scope, Trial
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
 from tests.command import pacer
 from tests.learning.cameras import camera
 from tracks.errors import PacerError
@@ -25,7 +25,7 @@ def live(shelf):
 
 @pytest.mark.slow
 def test_only_a_better_model_goes_live_and_each_rollback_undoes_one(tmp_path):
-    shelf = Shelf(Settings(tmp_path), "street")
+    shelf = ModelStore(Settings(tmp_path), "street")
     assert shelf.live() == NOTHING_LEARNT
     shelf.offer(Kind.DETECTOR, b"a", BETTER, "")
     shelf.offer(Kind.FILTER, b"b", BETTER, "")
@@ -97,16 +97,16 @@ def test_a_model_of_a_later_format_is_refused(tmp_path, monkeypatch):
 def test_a_detector_trained_on_a_known_class_serves_it_only_in_its_own_views(tmp_path, monkeypatch):
     monkeypatch.setattr(Prelabeller, "detector", lambda *_: SimpleNamespace(size=640, names=("person",)))
     monkeypatch.setattr(Prelabeller, "embedder", lambda _: None)
-    monkeypatch.setattr("ml_backend.analysis.scan.Scanner.scan", lambda scanner, *_: scanner.query.untrained)
-    monkeypatch.setattr("ml_backend.workflows.prelabelling.prelabeller.kept_analysis", lambda *given: given[-1]())
+    monkeypatch.setattr("ml_backend.vision.scan.Scanner.scan", lambda scanner, *_: scanner.query.untrained)
+    monkeypatch.setattr("ml_backend.prelabel.prelabeller.kept_analysis", lambda *given: given[-1]())
     here, again, there = (camera(tmp_path / f"{n}.mp4", seed, 4 + n) for n, seed in enumerate((0, 0, 1)))
-    shelf, models = Shelf(Settings(tmp_path), "street"), Prelabeller(Settings(tmp_path))
+    shelf, models = ModelStore(Settings(tmp_path), "street"), Prelabeller(Settings(tmp_path))
     shelf.offer(Kind.DETECTOR, b"a", BETTER, "", Scope((0,), pack_views([view_of(here, probe(here))])))
     assert [models.analyse(path, ROLES, None, shelf.live()) for path in (again, there)] == [(), (0,)]
 
 
 def test_versions_that_were_stored_without_a_scope_serve_everywhere(tmp_path):
-    (shelf := Shelf(Settings(tmp_path), "street")).offer(Kind.DETECTOR, b"a", BETTER, "")
+    (shelf := ModelStore(Settings(tmp_path), "street")).offer(Kind.DETECTOR, b"a", BETTER, "")
     (version,) = json.loads((index := shelf.folder / "versions.json").read_text())
     del version["scope"]
     index.write_text(json.dumps([version]))
@@ -115,12 +115,12 @@ def test_versions_that_were_stored_without_a_scope_serve_everywhere(tmp_path):
 
 def test_a_new_project_with_an_old_id_inherits_nothing(tmp_path):
     old, new = (ProjectKey.of({"id": 1, "created_at": f"2027-01-0{day}T10:00:00.5Z"}) for day in (1, 2))
-    Shelf(Settings(tmp_path), old).offer(Kind.FILTER, b"a", BETTER, "")
-    assert Shelf(Settings(tmp_path), old).live().filter
-    assert Shelf(Settings(tmp_path), new).live() == NOTHING_LEARNT
+    ModelStore(Settings(tmp_path), old).offer(Kind.FILTER, b"a", BETTER, "")
+    assert ModelStore(Settings(tmp_path), old).live().filter
+    assert ModelStore(Settings(tmp_path), new).live() == NOTHING_LEARNT
 
 
 @pytest.mark.parametrize("name", ["", "../x", "a/b", "a b", "x" * 61])
 def test_a_name_is_no_path(tmp_path, name):
     with pytest.raises(PacerError, match="cannot name models"):
-        Shelf(Settings(tmp_path), name)
+        ModelStore(Settings(tmp_path), name)

@@ -8,10 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from ml_backend.models import download, weights
+from ml_backend.models import weights
+from ml_backend.models import weights as download
 from ml_backend.models.loading import load_detector, load_embedder
 from ml_backend.models.weights import Weights
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
 pytestmark = pytest.mark.slow

@@ -13,13 +13,13 @@ import pytest
 
 from benchmarks.prelabels import METRICS, pacer_figures
 from label_configs.roles import read_roles
-from ml_backend.cache import Cache
 from ml_backend.models.detections import Query
 from ml_backend.models.network import TorchNetwork, has_cuda
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
-from ml_backend.settings import Settings
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller, with_reachable_models
+from ml_backend.prelabel.prelabeller import Prelabeller, with_reachable_models
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.settings import Settings
 from tests.clips import write_video
 from tracks.boxes import iou
 from tracks.errors import PacerError

@@ -6,10 +6,10 @@ import pytest
 from benchmarks.sampling import DEGRADED
 from label_configs.roles import shipped_config
 from ml_backend.learning.conditions import Glimpse, combined, grades
-from ml_backend.workflows.setting_up.demo_clip import street_photo
+from ml_backend.setup.demo import street_photo
 from tests.clips import numbered_clip, read_number
 from tracks.errors import PacerError
-from tracks.glimpses import glimpses, skim
+from tracks.pictures import glimpses, skim
 
 NOBODY = np.empty((0, 4))
 

@@ -12,14 +12,14 @@ import pytest
 from filelock import FileLock
 
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
 from ml_backend.models.weights import Weights
-from ml_backend.settings import Settings
-from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
-from ml_backend.workflows.prelabelling import crew
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.notices import NOTICE
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.prelabel import pool as crew
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.notices import NOTICE
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.processes import free_port
 from tests.clips import write_video
 from tests.command import eventually, pacer
 from tests.scale.nodes import RAY, Node
@@ -111,7 +111,9 @@ def test_a_cluster_gives_the_same_tracks_and_a_killed_node_loses_and_doubles_not
     doomed = add()
     for path in clips:
         studio.upload(project, path)
-    shelf = Shelf(Settings.from_environment(environment), ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
+    shelf = ModelStore(
+        Settings.from_environment(environment), ProjectKey.of(studio.api("GET", f"/api/projects/{project}"))
+    )
     shelf.offer(Kind.DETECTOR, Path(environment["PACER_DETECTOR"]).read_bytes(), Trial("mAP", "", 0, 1, True), "")
     with ThreadPoolExecutor(1) as pool:
         # Workers wait for these while they load their models, so each stays on its first video until the kill.

@@ -9,23 +9,23 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from exporters.label_studio import task as task_of
-from importers.label_studio_tasks import Choice
+from exporters.label_studio.results import task as task_of
+from importers.label_studio.tasks import Choice
 from importers.sources import Hints
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.settings import Settings
-from ml_backend.store.ledger import Ledger
+from ml_backend.exchange import reading
+from ml_backend.exchange.exporting import export_tasks
+from ml_backend.exchange.writers import Export
+from ml_backend.prelabel import backlog
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.cluster import checked_address
+from ml_backend.prelabel.node import NodeWorker
+from ml_backend.prelabel.pool import Seat, seats, without_secrets
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import Ledger
+from ml_backend.setup import projects
+from ml_backend.setup.processes import free_port
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.exchanging import reading
-from ml_backend.workflows.exchanging.exporting import export_tasks
-from ml_backend.workflows.exchanging.writers import Export
-from ml_backend.workflows.prelabelling import backlog
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.cluster import checked_address
-from ml_backend.workflows.prelabelling.crew import Seat, seats, without_secrets
-from ml_backend.workflows.prelabelling.node import NodeWorker
-from ml_backend.workflows.setting_up import projects
-from ml_backend.workflows.setting_up.processes import free_port
 from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller, frames_of
@@ -145,6 +145,6 @@ def test_a_missing_cluster_and_a_missing_ray_are_named(beside, monkeypatch):
     with pytest.raises(PacerError, match="no Ray cluster answers"):
         prelabel_project(beside, 1, print, ray=f"127.0.0.1:{free_port()}")
     monkeypatch.setitem(sys.modules, "ray", None)
-    monkeypatch.delitem(sys.modules, "ml_backend.workflows.prelabelling.cluster")
+    monkeypatch.delitem(sys.modules, "ml_backend.prelabel.cluster")
     with pytest.raises(PacerError, match="needs Ray: install"):
         prelabel_project(beside, 1, print, ray="auto")

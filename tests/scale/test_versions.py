@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from ml_backend.server.watcher import Watcher
-from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
-from ml_backend.workflows.prelabelling import superseding
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.delivery import Delivery, Posted
+from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
+from ml_backend.prelabel import superseding
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.delivery import Delivery, Posted
+from ml_backend.prelabel.watcher import Watcher
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller
 
@@ -30,7 +30,7 @@ def versioned(monkeypatch):
 
 @pytest.fixture
 def shelf(studio, beside, project):
-    return Shelf(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
+    return ModelStore(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_adopting_and_rolling_back_leave_one_prediction_and_open_editors_can_sub
     studio.api("POST", f"/api/tasks/{submitted}/annotations", json={"result": []})
     (opened,) = studio.api("GET", f"/api/tasks/{plain}")["predictions"]
 
-    for change, version in ((adopt, SECOND), (Shelf.roll_back, FIRST)):
+    for change, version in ((adopt, SECOND), (ModelStore.roll_back, FIRST)):
         change(shelf)
         assert prelabel().done == 2
         stored = [versions(task["predictions"]) for task in studio.tasks(project)]
@@ -79,7 +79,7 @@ def test_a_label_stream_that_comes_first_gets_the_new_version_and_the_old_one_go
     assert versions(studio.api("GET", f"/api/projects/{project}/next/")["predictions"]) == [SECOND]
     eventually(lambda: not server.state(project)["running"])
 
-    monkeypatch.setattr("ml_backend.workflows.prelabelling.delivery.STORING_SECONDS", 0)
+    monkeypatch.setattr("ml_backend.prelabel.delivery.STORING_SECONDS", 0)
     shelf.roll_back()
     prelabel()
     assert versions(studio.tasks(project)[0]["predictions"]) == [superseding.RETIRED, FIRST]

@@ -5,12 +5,12 @@ import pytest
 import requests
 
 from label_configs.roles import shipped_config
-from ml_backend.server import scheduler
+from ml_backend.runtime import executor as scheduler
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import connect
 from ml_backend.studio.client import Studio
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import connect
 from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
+from ml_backend.prelabel import backlog
+from ml_backend.setup.processes import free_port
+from ml_backend.setup.projects import choose_config, connection_fault
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.prelabelling import backlog
-from ml_backend.workflows.setting_up.processes import free_port
-from ml_backend.workflows.setting_up.projects import choose_config, connection_fault
 from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller, frames_of

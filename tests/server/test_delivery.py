@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 
+from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.studio.media import Media
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller
 from tests.server.work import DRAWN, counts

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from label_configs.roles import shipped_config
-from ml_backend.store.shelf import Kind, ProjectKey, Shelf, Trial
+from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
 from tests.assist.pressing import key
 from tests.server import label_studio_ml_2
 from tests.server.fakes import VERSION, frames_of
@@ -72,7 +72,9 @@ def version_2(alone, start, monkeypatch):
 def test_version_2_finds_the_projects_learnt_models(version_2, alone, clip):
     clip()
     client, config = version_2[0], shipped_config("video")
-    Shelf(alone, ProjectKey(1, 1700000000)).offer(Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source")
+    ModelStore(alone, ProjectKey(1, 1700000000)).offer(
+        Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source"
+    )
     for project, version in (("1.1700000000", "pacer-filter1"), ("1.1800000000", VERSION)):
         assert client.post("/setup", json={"project": project, "schema": config}).json["model_version"] == version
     task = {"id": 1, "data": {"video": "/data/local-files/?d=clip.mp4", "fps": 30}}

@@ -6,12 +6,11 @@ from dataclasses import replace
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.server import reports, watcher
-from ml_backend.server.watcher import Watcher
-from ml_backend.workflows.prelabelling import delivery
-from ml_backend.workflows.prelabelling.backlog import prelabel_project
-from ml_backend.workflows.prelabelling.delivery import Delivery
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.prelabel import delivery, reports, watcher
+from ml_backend.prelabel.backlog import prelabel_project
+from ml_backend.prelabel.delivery import Delivery
+from ml_backend.prelabel.watcher import Watcher
+from ml_backend.setup.processes import free_port
 from tests.command import eventually
 from tests.server.fakes import VERSION, FakePrelabeller, frames_of
 from tests.server.work import DRAWN, counts

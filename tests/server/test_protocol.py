@@ -9,11 +9,11 @@ import pytest
 import requests
 
 from label_configs.roles import shipped_config
+from ml_backend.prelabel import delivery
+from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.server.backend import MOST_WAITING
 from ml_backend.server.serving import listening, serve
-from ml_backend.workflows.prelabelling import delivery
-from ml_backend.workflows.prelabelling.prelabeller import Prelabeller
-from ml_backend.workflows.setting_up.processes import free_port
+from ml_backend.setup.processes import free_port
 from tests.command import eventually
 from tests.server.fakes import VERSION, frames_of
 from tracks.errors import PacerError

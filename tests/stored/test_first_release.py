@@ -14,18 +14,17 @@ import pytest
 from PIL import Image
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.cache import digest
-from ml_backend.server.reports import Reports
-from ml_backend.settings import Settings
-from ml_backend.store.ledger import Ledger
-from ml_backend.store.people import Answer, Clip, Notes, PeopleStore, Roster, Seen, photo_owner
-from ml_backend.store.shelf import ProjectKey, Shelf
-from ml_backend.workflows.prelabelling.delivery import Order
-from ml_backend.workflows.training.status import Outcome, Status, read_status
+from ml_backend.identity.store import Answer, Notes, PeopleStore, Roster, Seen, VideoRecord, photo_owner
+from ml_backend.learning.training.status import Outcome, Status, read_status
+from ml_backend.models.store import ModelStore, ProjectKey
+from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.prelabel.reports import Reports
+from ml_backend.runtime.cache import digest
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import Ledger
 from tests.formats.samples import assert_same_rows, rows
 from tests.golden.street import percent
-from tracks.cameras import CameraRow, Recording
-from tracks.roster import Runner
+from tracks.race import CameraRow, Recording, Runner
 
 STORED = Path(__file__).with_name("0.1.0")
 PROJECT = {"id": 7, "created_at": "2027-01-01T10:00:00Z"}
@@ -58,7 +57,9 @@ def test_the_gallery(people):
         Seen("41/2", ["p2"], "P2", True, ((0, 2),), 1, "boxes2", {}, forgotten=True),
     ]
     read = {"targets": targets, "serial": 4, "filled": {"p1": ["name1"]}, "written": "written"}
-    assert people.clips() == {41: Clip(41, "stamp", "/data/upload/7/street.mp4", recording, 5, 6, "pacer-1", **read)}
+    assert people.clips() == {
+        41: VideoRecord(41, "stamp", "/data/upload/7/street.mp4", recording, 5, 6, "pacer-1", **read)
+    }
     jpegs = people.pictures("41/1") + people.pictures(photo_owner("Bo"))
     colours = [Image.open(io.BytesIO(jpeg)).getpixel((4, 8)) for jpeg in jpegs]
     np.testing.assert_allclose(colours, [(255, 0, 0), (128, 0, 0), (0, 0, 255)], atol=4)
@@ -76,7 +77,7 @@ def test_the_versions_of_learnt_models(settings, pacer):
         "filter5 live",
     ]
     assert lines[-1].endswith("F1 0.5 before, 0.75 after, on 2 videos")
-    assert Shelf(settings, ProjectKey.of(PROJECT)).live().filter.is_intact
+    assert ModelStore(settings, ProjectKey.of(PROJECT)).live().filter.is_intact
 
 
 def test_the_filter_and_the_scene_model_do_what_they_did(settings, pacer, stand_ins, media):
@@ -91,7 +92,7 @@ def test_the_filter_and_the_scene_model_do_what_they_did(settings, pacer, stand_
 
 def test_the_state_of_the_server(settings):
     task = {"id": 42, "data": {"video": "/data/upload/7/42.mp4", "fps": 30}}
-    opened = Order.of(7, task, read_roles(shipped_config("video")), "pacer-1")
+    opened = TaskRef.of(7, task, read_roles(shipped_config("video")), "pacer-1")
     assert (Ledger(settings).projects(), Ledger(settings).owed(7)) == ([7], [opened.key])
     (reports := Reports(settings)).project_ready(7, "pacer-1", ())
     assert reports.of(7)["failures"] == {43: "43.mp4 is no video"}

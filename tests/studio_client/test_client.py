@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import create_project
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
-from ml_backend.workflows.setting_up.projects import create_project
 from tests.clips import numbered_clip
 from tracks.errors import PacerError
 

@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 
-from ml_backend.cache import Cache, in_use
-from ml_backend.settings import Settings
+from ml_backend.runtime.cache import Cache, in_use
+from ml_backend.runtime.settings import Settings
 from ml_backend.studio.media import Media, check_url
 from ml_backend.studio.session import Session
 from tracks.errors import PacerError

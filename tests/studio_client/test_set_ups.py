@@ -6,10 +6,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup import doctor
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioError
-from ml_backend.workflows.setting_up import doctor
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
 

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from ml_backend.analysis.camera import CameraWatcher
-from ml_backend.analysis.crops import CropChooser
 from ml_backend.models.detections import Detections
+from ml_backend.vision.camera import CameraMotion
+from ml_backend.vision.scan import CropSampler
 
 NOBODY = np.empty((0, 4))
 
@@ -15,7 +15,7 @@ def scenery(seed, tint=(1, 1, 1)):
 
 
 def steps(*pictures):
-    watcher = CameraWatcher((640, 360))
+    watcher = CameraMotion((640, 360))
     return [watcher.step(np.ascontiguousarray(picture[:, :640]), NOBODY) for picture in pictures][1:]
 
 
@@ -36,7 +36,7 @@ def test_a_bare_wall_is_no_cut():
 
 def test_a_crowd_shares_a_fixed_budget_of_crops():
     xyxy = np.array([[20.0 * index, 0, 20 * index + 15, 40] for index in range(100)])
-    crowd, chooser = Detections(xyxy, np.full(100, 0.8), np.zeros(100, int)), CropChooser()
+    crowd, chooser = Detections(xyxy, np.full(100, 0.8), np.zeros(100, int)), CropSampler()
     chosen = np.array([chooser.choose(crowd, 1 / 6) for _ in range(60)])
     assert chosen.sum() <= 315
     assert chosen.any(axis=0).all()

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml_backend.tracking.chains import pairs_within
-from ml_backend.tracking.tracker import find_tracks
+from ml_backend.vision.tracking.tracker import find_tracks
+from ml_backend.vision.tracking.tracklets import pairs_within
 from tests.tracking.walkers import FPS, SIZE, analyse, walker
 from tracks.boxes import centres, to_xyxy
 

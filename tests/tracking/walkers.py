@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ml_backend.analysis.result import Analysis
 from ml_backend.models.detections import Detections
+from ml_backend.vision.analysis import Analysis
 from tracks.boxes import around
 from tracks.video import Video
 

@@ -4,11 +4,10 @@ import os
 
 import pytest
 
-from ml_backend.analysis.footage import Footage
-from ml_backend.cache import Cache
-from ml_backend.checksums import file_checksum, file_stamp
+from ml_backend.runtime.cache import Cache, file_checksum, file_stamp
+from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.settings import Settings
+from ml_backend.vision.dense.footage import Footage
 from tests.assist.pressing import Desk, key
 from tests.assist.scenes import analysed, opened, texture
 from tests.clips import numbered_clip, write_video
@@ -45,7 +44,7 @@ def test_using_a_download_does_not_make_it_new(tmp_path):
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """An open box in a long video. The cache holds as many of its small frames as 0.2 GB would of full-sized ones."""
-    monkeypatch.setattr("ml_backend.analysis.footage._BYTES_A_FRAME", 12_000)
+    monkeypatch.setattr("ml_backend.vision.dense.footage._BYTES_A_FRAME", 12_000)
     write_video(tmp_path / "long.mp4", [texture((64, 48), 0, 255, 0)] * FRAME_COUNT)
     settings = Settings(tmp_path / "home", local_files_root=tmp_path, cache_bytes=4_000_000)
     with listening(settings, "127.0.0.1", 0, False, FakePrelabeller()) as backend:

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from exporters.label_studio import task
-from importers.label_studio_tasks import read
+from exporters.label_studio.results import task
+from importers.label_studio.tasks import read
 from importers.sources import Hints
 from label_configs.roles import read_roles, shipped_config
 from tests.clips import numbered_clip, read_number

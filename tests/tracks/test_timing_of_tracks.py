@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ml_backend.analysis import footage as footage_module
-from ml_backend.assist.solver import solve
-from ml_backend.models.cells import Cells
+from ml_backend.models.detections import Cells
+from ml_backend.vision.dense import footage as footage_module
+from ml_backend.vision.following.solver import solve
 from tests.assist.scenes import SIZE_WH, analysed, hints, opened, texture
 from tests.clips import write_video
 from tracks.boxes import centres

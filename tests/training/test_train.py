@@ -11,12 +11,12 @@ import requests
 from PIL import Image
 
 from label_configs.roles import shipped_config
+from ml_backend.learning.training.status import read_status
 from ml_backend.models.graphs import yolo
 from ml_backend.models.network import TorchNetwork
-from ml_backend.settings import Settings
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.processes import free_port, service
 from ml_backend.studio.login import login_fields
-from ml_backend.workflows.setting_up.processes import free_port, service
-from ml_backend.workflows.training.status import read_status
 from tests.assist.pressing import box_on, key
 from tests.clips import write_video
 from tests.command import PACER, eventually, has_ended, only, pacer

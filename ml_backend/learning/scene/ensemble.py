@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from ml_backend.analysis.result import Analysis
 from ml_backend.learning.scene.evidence import Evidence
 from ml_backend.learning.stored import packed, unpacked
 from ml_backend.learning.views import ANY_VIEW, similar_footage
+from ml_backend.vision.analysis import Analysis
 from tracks.arrays import Floats, Ints
 from tracks.boxes import sizes
 

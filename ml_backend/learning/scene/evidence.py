@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
-from ml_backend.analysis.result import Analysis
-from ml_backend.tracking.chains import pairs_within
-from ml_backend.tracking.scene import Scene
+from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.tracking.scene import Scene
+from ml_backend.vision.tracking.tracklets import pairs_within
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import areas, centres, intersections, iou, sizes
 

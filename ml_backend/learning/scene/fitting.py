@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from ml_backend.analysis.result import Analysis
 from ml_backend.learning.scene.ensemble import Ensemble
 from ml_backend.learning.scene.evidence import Evidence
 from ml_backend.learning.scene.truth import Truth, Verdicts
-from ml_backend.tracking.tracker import find_tracks
+from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.tracking.tracker import find_tracks
 from tracks.annotation import IGNORE, Annotation
 from tracks.arrays import Bools, Floats
 from tracks.boxes import sizes

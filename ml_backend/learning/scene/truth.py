@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ml_backend.analysis.result import Analysis
+from ml_backend.vision.analysis import Analysis
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import to_xyxy

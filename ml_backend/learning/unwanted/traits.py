@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ml_backend.analysis.result import Analysis
 from ml_backend.learning.views import ANY_VIEW
+from ml_backend.vision.analysis import Analysis
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import centres, iou, sizes, to_xyxy
 from tracks.track import Track

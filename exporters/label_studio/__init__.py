@@ -1,0 +1,1 @@
+"""Label Studio's JSON: tasks, predictions and answers for the editor."""

@@ -1,0 +1,1 @@
+"""Pages, charts and videos for people to look at."""

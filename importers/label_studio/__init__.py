@@ -1,0 +1,1 @@
+"""Label Studio's JSON: exports, tasks and the editor's requests."""

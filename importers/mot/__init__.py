@@ -1,0 +1,1 @@
+"""MOTChallenge files, and tables like them."""

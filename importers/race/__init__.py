@@ -1,0 +1,1 @@
+"""A race's results tables, start lists and camera tables."""

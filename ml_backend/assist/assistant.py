@@ -1,0 +1,105 @@
+"""Answering the editor's interactive calls."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+from exporters.label_studio.answer import status_result
+from importers.label_studio.press import regions
+from importers.sources import blaming
+from ml_backend.assist.commands import run_command
+from ml_backend.assist.history import Recall
+from ml_backend.assist.library import Library, NotReadyError
+from ml_backend.assist.press import Numbering, Press
+from ml_backend.assist.seeing_commands import probe
+from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
+from ml_backend.assist.span_renaming import OvertakenError
+from ml_backend.assist.track_key import track_selected
+from ml_backend.identity.identities import Identities
+from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.studio.client import Json
+from ml_backend.vision.dense.footage import Footage, NotAnalysedError
+from tracks.errors import PacerError, explain
+from tracks.track import Span
+
+log = logging.getLogger(__name__)
+
+_MOST_NOTES = 3
+_Wish = Callable[[Footage, Span], None]
+
+
+class Assistant:
+    """Thread-safe. All that it needs to track comes with the request."""
+
+    def __init__(self, library: Library, identities: Identities, hurry: _Wish, prepare: _Wish) -> None:
+        """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
+        self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
+        self._numbering, self._recall = Numbering(), Recall()
+
+    def answer(self, order: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
+        """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
+        try:
+            with blaming("the request"):
+                given = regions(results, order.roles)
+                press = Press(order, task, given, self._library, self._identities, self._numbering, self._recall)
+                lines = self._respond(press)
+        except PacerError as error:
+            return status_result(order.roles, _sentence(error))
+        except OvertakenError:
+            return status_result(order.roles, "Nothing was changed: a track was edited meanwhile. Type it again.")
+        for footage, span in press.worked_on:
+            self._prepare(footage, span)
+        changed = [result for region in press.answer.values() for result in region]
+        return changed + status_result(order.roles, " ".join([*lines, news]).strip())
+
+    def _respond(self, press: Press) -> list[str]:
+        """Fills the answer, and returns the parts of the status line."""
+        typed = [region for region in press.regions.values() if region.commands]
+        for region in typed:
+            press.put(region)
+        chosen = commanded_region(press) if typed else None
+        left_over = [each for each in typed if each is not chosen]
+        if chosen:
+            command = chosen.commands[-1]
+            line = self._try(press, partial(run_command, press, chosen, command), f"Type {command[:30]}")
+        elif not press.roles.is_video:
+            line = self._try(press, partial(probe, press), "Press")
+        else:
+            chosen = selected_track(press)
+            if chosen and (chosen.has_key_as_class or is_only_touched(press, chosen)):
+                press.put(chosen)
+            line = self._try(press, partial(track_selected, press, chosen), "Press")
+        remember(press, chosen, was_run=len(left_over) < len(typed))
+        notes = (f"Not run: {each.commands[-1][:30]} on {press.title(each)}. Type it again." for each in left_over)
+        return [line, *islice(notes, _MOST_NOTES)]
+
+    def _try(self, press: Press, work: Callable[[], str], retry: str) -> str:
+        """If the work fails, nothing of it stays in the answer."""
+        before = dict(press.answer)
+        try:
+            return self._done(press, work)
+        except NotReadyError as early:
+            line = f"Analysing, {min(early.share, 0.99):.0%}. {retry} again in a moment."
+        except OvertakenError:
+            raise
+        except Exception as error:
+            if not isinstance(error, PacerError | OSError):
+                log.exception("a press on task %d met a fault in Pacer", press.order.task)
+            line = _sentence(error)
+        press.answer = before
+        return line
+
+    def _done(self, press: Press, work: Callable[[], str]) -> str:
+        try:
+            return work()
+        except NotAnalysedError as early:
+            press.needed.append((self._library.footage(press.order), early.span))
+            raise NotReadyError(early.share) from None
+        finally:
+            while press.needed:
+                self._hurry(*press.needed.pop())
+
+
+def _sentence(error: Exception) -> str:
+    return f"Nothing was changed: {explain(error).rstrip('.')}."

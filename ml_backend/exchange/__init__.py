@@ -1,0 +1,1 @@
+"""Import, export, evaluation, rendering and reports."""

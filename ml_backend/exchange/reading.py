@@ -1,0 +1,229 @@
+"""Reading any source: a project, a file of tasks, or another tool's files, whose format is told from their looks."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from exporters.pictures import Pictures
+from importers import single_target, visdrone, vitbat
+from importers.files import Files, open_files
+from importers.label_studio import tasks as label_studio_tasks
+from importers.label_studio.keyframes import packed
+from importers.label_studio.results import Json
+from importers.label_studio.tasks import Choice, Finder, Task, named_tasks, no_work, read_any, read_tasks, tasks_in
+from importers.mot import reader as mot
+from importers.sources import Hints, Read, Source, blaming
+from importers.tables import read_table
+from label_configs.roles import Roles
+from ml_backend.exchange.formats import Named, pick
+from ml_backend.runtime.settings import Settings
+from tracks import visdrone as visdrone_layout
+from tracks.annotation import Annotation
+from tracks.errors import PacerError
+from tracks.single_target import OTB, VOT
+from tracks.vitbat import NAMES
+
+TASKS = "label-studio"
+READERS: dict[str, Callable[[Path, Hints], Read]] = {
+    "mot": mot.read,
+    "vitbat": vitbat.read,
+    "visdrone": visdrone.read,
+    "otb": partial(single_target.read, OTB),
+    "vot": partial(single_target.read, VOT),
+    TASKS: label_studio_tasks.read,
+}
+PROJECT = "project"
+_PAGE = 20
+_GLANCE = 100_000
+"""Characters of a file that its format is told from."""
+
+
+@dataclass(frozen=True)
+class Tasks:
+    title: str
+    tasks: list[Task]
+    find_video: Callable[[Task], Path | None]
+    roles: Roles | None = None
+    notes: list[str] = field(default_factory=list)
+    project: int | None = None
+
+    @property
+    def unreviewed(self) -> bool:
+        """Whether nobody has submitted or skipped any."""
+        return not any(task.stored.get("annotations") or task.stored.get("completions") for task in self.tasks)
+
+    def read(self, hints: Hints, choice: Choice, *, with_videos: bool = False) -> Read:
+        """Unless videos are asked for, one is fetched only if its task does not record its size and timing."""
+        read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos))
+        return replace(read, notes=self.notes + read.notes)
+
+    def named(self, settings: Settings, sources: Sequence[Source]) -> Named:
+        """With a project's identities as people have corrected them since, and without the forgotten ones."""
+        if self.project is None:
+            return Named(sources)
+        from ml_backend.identity.export_names import with_current_names
+
+        return with_current_names(settings, self.project, sources, {task.name: task.id for task in self.tasks})
+
+
+def tasks_of_file(settings: Settings, path: Path) -> Tasks:
+    """Videos are looked for on this machine only."""
+
+    def find(task: Task) -> Path | None:
+        address = task.address or ""
+        if os.path.isfile(path.parent / address):  # noqa: PTH113 - Path.is_file raises on a long URL.
+            return path.parent / address
+        if settings.local_files_root is None:
+            return None
+        from ml_backend.studio.media import Media  # The HTTP client is slow to load, and most files do without.
+        from ml_backend.studio.session import Session
+
+        return Media(settings, Session(settings)).local_file(address)
+
+    notes: list[str] = []
+    return Tasks(path.name, tasks_in(path, notes), find, notes=notes)
+
+
+def _lean(task: Json) -> Json:
+    """With its keyframes packed, as soon as its page is read."""
+    for work in (*task["annotations"], *task["predictions"], *task["drafts"]):
+        for result in work["result"] if isinstance(work.get("result"), list) else ():
+            if isinstance(result, dict) and isinstance(result.get("value"), dict):
+                packed(result["value"])
+    return task
+
+
+def tasks_of_project(settings: Settings, project: int, *, with_work: bool = True) -> Tasks:
+    from ml_backend.exchange.importing import fetch_video, video_roles
+    from ml_backend.studio.client import Studio
+    from ml_backend.studio.media import Media
+
+    studio = Studio(settings)
+    roles, media = video_roles(studio, project), Media(settings, studio.session)
+    stored = map(_lean, studio.tasks(project)) if with_work else studio.tasks(project, include="id,data,meta")
+    tasks = named_tasks(list(stored), roles)
+    return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
+
+
+def project_sources(
+    settings: Settings, tasks: Tasks, hints: Hints, choice: Choice, with_videos: bool, notes: list[str]
+) -> Iterator[Source]:
+    """The work of a project's tasks, which were listed without it. Only one page of it is held at a time."""
+    from ml_backend.studio.client import Studio
+
+    assert tasks.project is not None
+    listed = {number: list(views) for number, views in groupby(tasks.tasks, key=attrgetter("id"))}
+    stored = map(_lean, Studio(settings).tasks(tasks.project))
+    whole = (replace(view, stored=one) for one in stored for view in listed.get(one["id"], ()))
+    size = None if hints.videos else _PAGE  # Given videos are matched against all names at once.
+    found, faults = False, list[PacerError]()
+    while page := list(islice(whole, size)):
+        read = read_any(page, hints, choice, Finder(tasks.find_video, with_videos), faults)
+        notes.extend(read.notes)
+        found |= bool(read.sources)
+        yield from read.sources
+    if not found:
+        raise no_work(notes, faults)
+
+
+def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
+    """What one annotation or prediction of a task has on the view of `roles`."""
+    tasks = named_tasks([{**task, "annotations": [{"result": results}]}], roles.views[0])
+    return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder()).sources[0].annotation
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where annotations are, and in which format."""
+
+    format_name: str
+    place: str
+
+    @classmethod
+    def of(cls, text: str, like: str | None = None) -> "Origin":
+        """From a path, `FORMAT:PATH` or `project:ID`. A file that could be of the format `like` is taken for it."""
+        prefix, _, rest = text.partition(":")
+        if os.path.exists(text) or prefix.casefold() not in (*READERS, PROJECT):  # noqa: PTH110 - as above.
+            return cls(_format_of(Path(text), like), text)
+        if prefix.casefold() == PROJECT and not re.fullmatch(r"[0-9]{1,18}", rest):
+            raise PacerError(f"{text} names no project; write its number, as in project:3")
+        return cls(prefix.casefold(), rest)
+
+    @property
+    def holds_tasks(self) -> bool:
+        return self.format_name in (TASKS, PROJECT)
+
+    def tasks(self, settings: Settings) -> Tasks:
+        if self.format_name == PROJECT:
+            return tasks_of_project(settings, int(self.place))
+        return tasks_of_file(settings, Path(self.place))
+
+    def read(self, settings: Settings, hints: Hints, choice: Choice, *, to_show: bool = False) -> Read:
+        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken. `to_show` also
+        gets their videos and current identities."""
+        if not self.holds_tasks:
+            if choice != Choice():
+                raise PacerError(f"{self.place} is no project or file of tasks, and has no annotators or predictions")
+            return pick(READERS, self.format_name)(Path(self.place), hints)
+        tasks = self.tasks(settings)
+        read = tasks.read(
+            hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), with_videos=to_show
+        )
+        return replace(read, sources=list(tasks.named(settings, read.sources).sources)) if to_show else read
+
+
+def _format_of(path: Path, like: str | None) -> str:
+    if path.suffix.lower() == ".json":
+        return TASKS
+    with open_files(path, vitbat.SUFFIXES) as files:
+        if any((part := vitbat.part_of(file)) and part[1] != NAMES for file in files.listed):
+            return "vitbat"
+        if any(file.stem.lower() in ("gt", "det", "seqmap") for file in files.listed) or not files.listed:
+            return "mot"
+        truths = (file for file in files.listed if single_target.TRUTH.fullmatch(file.stem))
+        sequences = (file for file in files.listed if file.parent.name.lower() == visdrone_layout.FOLDER)
+        return _by_columns(files, next(truths, None) or next(sequences, files.listed[0]), like)
+
+
+def _by_columns(files: Files, file: PurePosixPath, like: str | None) -> str:
+    text = files.text(file)
+    text = text if len(text) <= _GLANCE else text[:_GLANCE].rpartition("\n")[0]
+    if re.search(r"\bID_[ig]\b", text):
+        return "vitbat"
+    with blaming(str(file)):
+        try:
+            values = single_target.table_of(text).values
+        except PacerError:
+            values = read_table(text).values
+    count = values.shape[1]
+    if count == 4:
+        return "vot" if like == "vot" else "otb"
+    if count == 8 and (single_target.TRUTH.fullmatch(file.stem) or like in ("otb", "vot")):
+        return "vot"
+    if count != len(visdrone_layout.COLUMNS):
+        return "mot"
+    # Where VisDrone has category, truncation and occlusion, MOT has -1, world coordinates or a detector's class.
+    categories, rest = values[:, visdrone_layout.CATEGORY], values[:, visdrone_layout.TRUNCATION :]
+    is_truth = (
+        categories.any() and np.isin(rest, (0, 1, 2)).all() and np.isin(values[:, visdrone_layout.SCORE], (0, 1)).all()
+    )
+    fits = np.isin(categories, range(len(visdrone_layout.CATEGORIES))).all()
+    return "visdrone" if fits and (is_truth or like == "visdrone") else "mot"
+
+
+def pictures_of(settings: Settings, sources: Sequence[Source], *, blur_heads: bool) -> Pictures:
+    if lacking := [source.annotation.name for source in sources if not source.video_file]:
+        raise PacerError(f"pictures need the video of {lacking[0]}; give it with --video")
+    files = {source.annotation.name: source.video_file for source in sources if source.video_file}
+    if not blur_heads:
+        return Pictures(files)
+    from ml_backend.exchange.blurring import people_finder  # Loads a model.
+
+    return Pictures(files, people_finder(settings))

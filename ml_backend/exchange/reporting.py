@@ -1,0 +1,121 @@
+"""A page on a project's work. A task with a fault is listed as a problem, unless no task can be read."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from exporters.identities import identities_of
+from exporters.report import overlay
+from exporters.report import page as report
+from exporters.signatures import Output, check_replaceable
+from exporters.staging import staged, write_file
+from importers.label_studio.tasks import Choice, Finder, read_any
+from importers.sources import VIDEO_SUFFIXES, Hints, Read
+from ml_backend.exchange.evaluation import Scored, figures, score
+from ml_backend.exchange.formats import Converted, left_out
+from ml_backend.exchange.reading import Origin, Tasks, pictures_of
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.installing import provide_trackeval
+from tracks.errors import OutageError, PacerError, naming
+from tracks.rows import Rows, target_ids
+
+
+def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choice, output: Path) -> Converted:
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise PacerError(f"the report is a web page, so name it {output.stem or 'report'}.html")
+    scored: list[Scored] = []
+    if origin.holds_tasks:
+        tasks = origin.tasks(settings)
+        if any(task.stored.get("annotations") and task.stored.get("predictions") for task in tasks.tasks):
+            with suppress(PacerError):  # The page then names the lack among its problems.
+                provide_trackeval(settings, lambda _: None)
+        title, read = (
+            tasks.title,
+            _read_each(tasks, hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), scored),
+        )
+        read = replace(read, sources=list(tasks.named(settings, read.sources).sources))
+    else:
+        title, read = Path(origin.place).resolve().name, origin.read(settings, hints, choice)
+    all_figures = figures(scored) if scored else None
+    write_file(output, report.page(title, [source.annotation for source in read.sources], all_figures, read.notes))
+    return Converted.of(read, str(output))
+
+
+def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored]) -> Read:
+    """Also scores the newest prediction of each task that was submitted."""
+    found, finder = Read(notes=list(tasks.notes)), Finder(tasks.find_video)
+    faults: list[PacerError] = []
+    for task, file in zip(tasks.tasks, hints.video_files([task.name for task in tasks.tasks]), strict=True):
+        take = partial(read_any, [task], replace(hints, videos=(file,) if file else ()), finder=finder, faults=faults)
+        try:
+            read = take(choice)
+            found.notes.extend(read.notes)
+            if not read.sources:
+                continue
+            (source,) = read.sources
+            with naming(f"task {task.id} ({task.name})"):
+                target_ids(Rows.of(source.annotation), [])
+                found.sources.append(source)
+                identities_of(source.annotation)
+            if task.stored.get("annotations"):
+                predicted = take(Choice(only_predictions=True)).sources
+                scored.extend(score(source.annotation, one.annotation) for one in predicted)
+        except PacerError as error:
+            found.notes.append(str(error))
+            faults.append(error)
+    if faults and not found.sources:
+        raise faults[0]
+    return replace(found, notes=list(dict.fromkeys(found.notes)))
+
+
+@dataclass(frozen=True)
+class Rendering:
+    output: Path
+    """An .mp4 file, or a folder for one named after each sequence."""
+    hints: Hints
+    choice: Choice
+    links: overlay.Links
+    blur_heads: bool
+
+
+def render(
+    settings: Settings, origin: Origin, wish: Rendering, watch: Callable[[int], Callable[[], object]]
+) -> Converted:
+    """`watch` is told the number of frames, and returns what to call after each."""
+    is_file = wish.output.suffix.lower() == ".mp4"
+    if wish.output.suffix.lower() in VIDEO_SUFFIXES and not is_file:
+        raise PacerError(f"the video is written as MP4, so name it {wish.output.stem}.mp4")
+    read = origin.read(settings, wish.hints, wish.choice, to_show=True)
+    annotations = [source.annotation for source in read.sources]
+    if is_file and len(annotations) > 1:
+        raise PacerError(f"there are {len(annotations)} sequences, so -o must name a folder")
+    folder = wish.output.parent if is_file else wish.output
+    names = [wish.output.name if is_file else f"{annotation.name}.mp4" for annotation in annotations]
+    inputs = {source.video_file.resolve() for source in read.sources if source.video_file}
+    if clash := next((folder / name for name in names if (folder / name).resolve() in inputs), None):
+        raise PacerError(f"{clash} is the video itself; write somewhere else")
+    for name in names:
+        check_replaceable(folder / name, Output.VIDEO)
+
+    filmed = [source for source in read.sources if source.video_file]
+    pictures = pictures_of(settings, filmed or read.sources, blur_heads=wish.blur_heads)
+    done = watch(sum(source.annotation.video.frame_count for source in filmed))
+    drawn, faults = [], []
+    with staged(folder) as scratch:
+        for source, name in zip(read.sources, names, strict=True):
+            try:
+                with naming(source.annotation.name):
+                    if not source.video_file:
+                        raise PacerError("its video is not at hand; give it with --video")
+                    overlay.write(source.annotation, scratch / name, pictures, wish.links, done)
+                drawn.append(source)
+            except OutageError:
+                raise
+            except PacerError as error:
+                faults.append(error)
+                (scratch / name).unlink(missing_ok=True)
+        if not drawn:
+            raise faults[0]
+    return Converted.of_sources(drawn, str(wish.output), [*read.notes, *map(left_out, faults)])

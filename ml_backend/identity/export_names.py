@@ -1,0 +1,76 @@
+"""The identities that an export of a project holds: as submitted, corrected by what people said since."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from exporters.spool import Lazy
+from importers.sources import Source
+from ml_backend.exchange.formats import Named
+from ml_backend.identity.crops import targets_of
+from ml_backend.identity.naming import Source as Origin
+from ml_backend.identity.naming import is_forgotten, typed
+from ml_backend.identity.store import PeopleStore, Seen, VideoRecord
+from ml_backend.identity.trails import Trail, overlapping
+from ml_backend.runtime.settings import Settings
+from tracks.annotation import Annotation
+from tracks.track import Track
+
+if TYPE_CHECKING:
+    from ml_backend.identity.people import Register
+
+
+def with_current_names(settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]) -> Named:
+    """`tasks` has each sequence's task."""
+    if all(store.project != number for store in PeopleStore.all(settings)):
+        return Named(sources)
+    from ml_backend.identity.identities import (
+        Identities,  # With OpenCV and SciPy, which other exports need not load.
+    )
+    from ml_backend.identity.people import Register
+
+    identities = Identities(settings)
+    project = identities.project(number)
+    if not (project.store.exists() and project.roles.identity):
+        return Named(sources)
+    with identities.changing(project):
+        identities.read(project)
+        register = Register(project.store)
+
+    def renamed(place: int) -> Source:
+        source = sources[place]
+        clip = register.clips.get(tasks[source.annotation.name])
+        if not clip or source.address not in (None, clip.address):
+            return source
+        stored = _stored_targets(project.store, clip, source.annotation)
+        tracks = tuple(_named(register, clip, one, stored.get(one.id, ())) for one in source.annotation.tracks)
+        return replace(source, annotation=replace(source.annotation, tracks=tracks))
+
+    cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
+    about = {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}
+    return Named(Lazy(len(sources), renamed), about, cameras)
+
+
+def _stored_targets(store: PeopleStore, clip: VideoRecord, annotation: Annotation) -> dict[str, list[Seen]]:
+    """By region, the likeliest first. An export may hold other work than the store read, such as a prediction."""
+    targets, known = targets_of(annotation.targets), {one.key: one for one in clip.everyone}
+    stored = {key: Trail.from_bytes(one) for key, one in store.trails(clip.task).items() if key in known}
+    links = overlapping([Trail.of(pieces, annotation.video) for pieces in targets], stored)
+    return {
+        track.id: sorted((known[key] for key in keys), key=lambda one: track.id not in one.regions)
+        for pieces, keys in zip(targets, links, strict=True)
+        for track in pieces
+    }
+
+
+def _named(register: "Register", clip: VideoRecord, track: Track, stored: Sequence[Seen]) -> Track:
+    present = [one for one in stored if one in clip.targets][:1] or stored
+    if any(one.forgotten for one in present) or is_forgotten(track.identity or "", register.notes.forgotten):
+        return replace(track, identity=None, is_forgotten=True)
+    name = register.names.of.get(present[0].key) if present else None
+    is_typed = track.identity and typed(clip, track.id, track.identity)
+    # An answer overrules a typed name only where the review questioned that very name.
+    overruled = name and name.source is Origin.REVIEW and present[0].texts.get(track.id) == track.identity
+    if name and (overruled or not is_typed):
+        return replace(track, identity=name.identity)
+    return replace(track, identity=track.identity and register.names.resolve(track.identity))

@@ -1,0 +1,173 @@
+"""Removing one person from all that Pacer keeps or has written."""
+
+import json
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cache
+from urllib.parse import unquote
+
+from exporters.label_studio.cards import with_pictures
+from exporters.label_studio.suggestions import without_person
+from ml_backend.identity.companions import listed
+from ml_backend.identity.dashboard import appearances, known_identities, known_identity, row_photos
+from ml_backend.identity.identities import Identities, Project
+from ml_backend.identity.naming import any_order, fingerprint
+from ml_backend.identity.people import People
+from ml_backend.identity.sightings import NOBODY, erase, lasting_key
+from ml_backend.identity.store import PeopleStore, photo_owner
+from ml_backend.learning.unwanted.examples import drop_examples
+from ml_backend.runtime.cache import Cache
+from ml_backend.setup.projects import is_pacers
+from ml_backend.studio.client import Studio
+from tracks.race import is_placeholder
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    title: str
+    appearances: int
+    remaining: list[int]
+    """The tasks whose annotations or drafts still hold the name. Pacer never edits those."""
+
+
+def forget(identities: Identities, project: Project, text: str) -> Forgotten:
+    """Label Studio is cleared before the store, so that after an interruption the same command finishes the job."""
+    with identities.changing(project):
+        people = identities.update(project)
+        identity = known_identity(people, text)
+        title, seen = people.names.title(identity), appearances(people).get(identity, ())
+        keys = _their_keys(people, identity, {one.target.key for one in seen})
+
+        def is_them(text: str) -> bool:
+            return identity in map(people.names.resolve, _readings(text))
+
+        def is_them_elsewhere(text: str) -> bool:
+            """A placeholder means someone else in each project."""
+            return is_them(text) and not is_placeholder(text)
+
+        remaining = _clear_studio(identities, people, is_them, keys)
+        _clear_store(people, identity, keys)
+        drop_examples(identities.settings, identities.studio.brief(project.id))
+        # They hold everyone's embeddings, and are made again when needed.
+        for analysis in Cache(identities.settings).folder.glob("*.analysis"):
+            analysis.unlink(missing_ok=True)
+        identities.update(project)
+    for store in PeopleStore.all(identities.settings) if not is_placeholder(identity) else ():
+        if project.id in store.notes().ever_shared and identities.exists(store.project):
+            other = identities.project(store.project)
+            theirs = identities.update(other)
+            # It shows the pictures of this gallery. Whom its own annotators named is its own to forget.
+            with identities.changing(other):
+                _clear_studio(identities, theirs, is_them_elsewhere, set())
+                other.store.save_clips(replace(clip, written="") for clip in other.store.clips().values())
+            identities.update(other)
+    return Forgotten(title, len(seen), remaining)
+
+
+def _readings(text: str) -> tuple[str, ...]:
+    """The names that a text may stand for. It is a name, or a title such as `12 (NAME)`."""
+    return text, text.partition(" (")[0]
+
+
+def _their_keys(people: People, identity: str, seen: set[str]) -> set[str]:
+    """The targets that are this person, with the former ones that no other person's track follows."""
+    register, names = people.register, people.names
+    latest = {one.key: one.identity for _, one in sorted(register.notes.answers.items()) if one.identity is not None}
+    answered = {key for key, name in latest.items() if names.resolve(name) == identity}
+    # A track of which it is still in doubt whether it is them counts as theirs.
+    own = seen | {key for key, doubt in names.doubts.items() if identity in map(names.resolve, doubt.said)}
+    lineages = {target.key: {target.key, *target.follows} for _, target in register.targets()}
+    others = {key for target, keys in lineages.items() if target not in own for key in keys}
+    return answered.union(*(lineages[key] for key in own)) - others
+
+
+def _clear_studio(identities: Identities, people: People, is_them: Callable[[str], bool], keys: set[str]) -> list[int]:
+    """What Pacer wrote under a name that nobody bears any more may be of this person too, and goes as well."""
+    studio, store, notes, remaining = identities.studio, people.register.store, people.register.notes, []
+    known = known_identities(people)
+
+    @cache
+    def must_go(text: str) -> bool:
+        return is_them(text) or known.isdisjoint(map(people.names.resolve, _readings(text)))
+
+    for task in studio.tasks(store.project):
+        for prediction in filter(is_pacers, task["predictions"]):
+            if (results := without_person(prediction["result"], must_go)) != prediction["result"]:
+                studio.update_prediction(prediction, results)
+        saved = [work.get("result") or [] for work in (*task["annotations"], *(task.get("drafts") or ()))]
+        # The status line is saved too, and may list candidates.
+        titles = re.findall(r'\d\. (.+?)(?=: | \||")', json.dumps(saved, ensure_ascii=False))
+        if any(map(is_them, titles)) or any(without_person(results, is_them) != results for results in saved):
+            remaining.append(task["id"])
+    if notes.review and identities.exists(notes.review):
+        _clear_review(studio, notes.review, people, is_them, must_go, keys)
+    if notes.dashboard and identities.exists(notes.dashboard):
+        _clear_dashboard(studio, notes.dashboard, people, is_them, must_go)
+    return remaining
+
+
+def _clear_review(
+    studio: Studio,
+    review: int,
+    people: People,
+    is_them: Callable[[str], bool],
+    must_go: Callable[[str], bool],
+    keys: Collection[str],
+) -> None:
+    """The other candidates get their present pictures: a track of this person may once have borne their name."""
+    gone = []
+    for task in listed(studio, review):
+        data, answer = task["data"], people.register.notes.answers.get(lasting_key(task))
+        if data["target"] in keys or (answer and answer.identity and is_them(answer.identity)):
+            gone.append(task["id"])
+            continue
+        choices = []
+        for choice in data["candidates"]:
+            if choice["value"] == NOBODY:
+                choices.append(choice)
+            elif not must_go(name := unquote(choice["value"])):
+                pictures = people.pictures(people.names.resolve(name), 2, but=data["target"])
+                choices.append(choice | {"html": with_pictures(choice["html"], pictures)})
+        if choices != data["candidates"]:
+            studio.set_task_data(task["id"], data | {"candidates": choices})
+    studio.delete_tasks(review, gone)
+
+
+def _clear_dashboard(
+    studio: Studio, dashboard: int, people: People, is_them: Callable[[str], bool], must_go: Callable[[str], bool]
+) -> None:
+    """The other rows get their present photos. Someone's notes on another person are never deleted."""
+    gone, seen = [], appearances(people)
+    for task in listed(studio, dashboard):
+        data = task["data"]
+        identity = people.names.resolve(data["identity"])
+        if is_them(data["identity"]) or (must_go(identity) and not task["annotators"]):
+            gone.append(task["id"])
+        elif (photos := row_photos(people, identity, seen.get(identity, ()))) != data["photos"]:
+            studio.set_task_data(task["id"], data | {"photos": photos})
+    studio.delete_tasks(dashboard, gone)
+
+
+def _clear_store(people: People, identity: str, keys: set[str]) -> None:
+    register, resolve = people.register, people.names.resolve
+    store, notes = register.store, register.store.notes()
+    photos = [name for name in notes.photos if resolve(name) == identity]
+    runner = people.names.runners.get(identity)
+    # A name that was corrected is not barred: it may be another person's.
+    names = [identity, *photos, *([runner.name] if runner and resolve(runner.name) == identity else [])]
+    notes.forgotten += [fingerprint(one) for name in names for one in (name, any_order(name))]
+    notes.photos = [name for name in notes.photos if name not in photos]
+    notes.answers = {
+        task: answer
+        for task, answer in notes.answers.items()
+        if answer.key not in keys and not (answer.identity and resolve(answer.identity) == identity)
+    }
+    clips = store.clips()
+    for target in (target for clip in clips.values() for target in clip.everyone):
+        target.texts = {region: name for region, name in target.texts.items() if resolve(name) != identity}
+        target.called = [name for name in target.called if resolve(name) != identity]
+    store.save_clips(clips.values(), dict.fromkeys(map(photo_owner, photos), ()))
+    erase(store, keys)
+    store.save(replace(register.roster, runners=[one for one in register.roster.runners if one.identity != identity]))
+    store.save(notes)

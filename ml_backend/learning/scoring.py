@@ -1,0 +1,202 @@
+"""Scoring each camera or video on the five conditions, into a table that people can correct."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from exporters.staging import write_file
+from exporters.tables import csv_text
+from importers.label_studio.tasks import named_tasks
+from importers.race.cameras import read_cameras, read_recording
+from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
+from label_configs.roles import Roles, read_roles
+from ml_backend.exchange.importing import fetch_video, video_roles
+from ml_backend.identity.cameras import arrange
+from ml_backend.identity.store import PeopleStore
+from ml_backend.learning.conditions import NEUTRAL, Glimpse, combined, grades
+from ml_backend.learning.sampling import choose
+from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
+from ml_backend.prelabel.prelabeller import Prelabeller, matched
+from ml_backend.runtime.cache import in_use
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import choose_config
+from ml_backend.studio.client import Studio
+from ml_backend.studio.media import Media
+from ml_backend.studio.session import StudioUnavailable
+from tracks.arrays import Floats
+from tracks.errors import PacerError, one_line
+from tracks.names import video_name
+from tracks.pictures import glimpses, skim
+from tracks.race import CameraRow, Recording
+from tracks.video import Video
+
+_COLUMNS = (NAME, "videos", *CONDITIONS, SCORE, MEASURED, "note")
+_MOST_VIDEOS = 12
+"""That are looked at, of a camera whose videos are known by their names."""
+_GLIMPSES, _GAP_SECONDS, _LONGEST_SIDE = 6, 0.5, 1920
+_CONFIDENCE = 0.3
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    """The file's, without its suffix."""
+    title: str
+    """Tells it from others of that name."""
+    fetch: Callable[[], Path]
+
+
+@dataclass(frozen=True)
+class Collection:
+    clips: list[Clip]
+    roles: Roles
+    cameras: Sequence[CameraRow] = ()
+    learnt: LiveModels = NOTHING_LEARNT
+
+
+@dataclass(frozen=True)
+class Options:
+    output: Path
+    keep: Path | None = None
+    """An earlier table. Its rows are taken over as they are."""
+    cameras: Path | None = None
+    by_video: bool = False
+
+
+@dataclass
+class Scored:
+    measured: int = 0
+    kept: int = 0
+    failures: list[str] = field(default_factory=list)
+
+
+def of_files(videos: Sequence[Path], labels: Sequence[str]) -> Collection:
+    if missing := [path for path in videos if not path.is_file()]:
+        raise PacerError(f"{missing[0]} is not a file")
+    paths, roles = list(dict.fromkeys(videos)), read_roles(choose_config("video", labels, ()))
+    names = Counter(path.name for path in paths)
+    clips = [Clip(path.stem, path.name if names[path.name] == 1 else str(path), path.absolute) for path in paths]
+    return Collection(clips, roles)
+
+
+def of_project(settings: Settings, project: int) -> Collection:
+    """With the cameras that `pacer cameras` was told."""
+    studio = Studio(settings)
+    found, roles, media = studio.project(project), video_roles(studio, project), Media(settings, studio.session)
+    tasks = named_tasks(list(studio.tasks(project, full=False)), roles)
+    clips = [
+        Clip(name, f"{name} (task {task.id})", partial(fetch_video, media, task))
+        for task in tasks
+        for name in [video_name(task.address or "") or task.name]
+    ]
+    store = PeopleStore.of(settings, project, found["created_at"])
+    cameras = store.notes().cameras if store.exists() else ()
+    return Collection(clips, roles, cameras, ModelStore(settings, ProjectKey.of(found)).live())
+
+
+def score(
+    settings: Settings, footage: Collection, options: Options, watch: Callable[[list[int]], Iterable[int]] = iter
+) -> Scored:
+    """A video that cannot be read fails alone. `watch` passes on the places of the videos that are opened."""
+    _refuse_existing(options.output)
+    header, rows, kept = _kept(options.keep)
+    cameras = read_cameras(options.cameras) if options.cameras else footage.cameras
+    outcome, measure = Scored(kept=len(rows)), _measurer(settings, footage)
+
+    def groups() -> dict[str, list[int]]:
+        """The places of the videos under each row's name. A camera without one goes by its first video."""
+        setups, found = {} if options.by_video else arrange(recordings, cameras), defaultdict(list)
+        for place in recordings:
+            found[setups[place].camera if setups else f"task {place}"].append(place)
+        return {
+            footage.clips[places[0]].title if re.fullmatch(r"task \d+", camera) else f"camera {camera}": places
+            for camera, places in found.items()
+        }
+
+    recordings = {place: Recording(f"{clip.name}.mp4", 0, "", 0, 0, (0, 0)) for place, clip in enumerate(footage.clips)}
+    measured: dict[int, Floats] = {}
+    opened = [
+        places[index]
+        for name, places in groups().items()
+        if _key(name) not in kept or (name == footage.clips[places[0]].title and not options.by_video)
+        for index in choose(np.array(places), min(len(places), _MOST_VIDEOS))
+    ]
+    for place in watch(opened):
+        clip = footage.clips[place]
+        try:
+            with in_use(clip.fetch()) as path:
+                # Where it was filmed may join it to other videos.
+                recordings[place] = read_recording(path, clip.name, video := skim(path))
+                if _key(clip.title) not in kept:
+                    measured[place] = measure(path, video)
+        except StudioUnavailable:
+            raise
+        except PacerError as error:
+            outcome.failures.append(f"{clip.title}: {error}")
+
+    for name, places in groups().items():
+        if _key(name) not in kept and (own := [measured[place] for place in places if place in measured]):
+            cells = dict(zip(_COLUMNS, _row(name, len(places), own), strict=True))
+            rows.append([cells.get(role, "") for role in header.values()])
+            outcome.measured += 1
+    if not rows:
+        raise PacerError(f"no video could be scored: {next(iter(outcome.failures), 'there is none')}")
+    _refuse_existing(options.output)
+    write_file(options.output, csv_text([title for _, title in header], rows))
+    return outcome
+
+
+def _refuse_existing(output: Path) -> None:
+    if output.suffix.lower() != ".csv":
+        raise PacerError(f"the table is written as CSV, so name it {output.stem or 'scores'}.csv")
+    if output.exists():
+        raise PacerError(f"{output} exists and may hold corrections; name a new file, and give --keep {output}")
+
+
+def _kept(path: Path | None) -> tuple[dict[tuple[int, str], str], list[list[object]], set[str]]:
+    """The role of each column, by place and title; the rows; and their names. A person's own columns stay."""
+    if path is None:
+        return {column: column[1] for column in enumerate(_COLUMNS)}, [], set()
+    table = read_scores(path)
+    if NAME not in table.columns:
+        raise PacerError(f"{path.name} needs a column `{NAME}` that says which camera or video each row is about")
+    roles = {index: role for role, index in table.columns.items()}
+    header = {(index, title): roles.get(index, title.lower()) for index, title in enumerate(table.sheet.header)}
+    added = [role for role in _COLUMNS if role not in header.values()]
+    rows: list[list[object]] = [[*row, *[""] * len(added)] for row in table.sheet.rows]
+    header |= {column: column[1] for column in enumerate(added, len(header))}
+    return header, rows, {_key(name) for name in table.sheet.column(table.columns[NAME])}
+
+
+def _measurer(settings: Settings, footage: Collection) -> Callable[[Path, Video], Floats]:
+    prelabeller = Prelabeller(settings)
+    matched(prelabeller.match(footage.roles, footage.learnt))
+    detector = prelabeller.detector(footage.roles, footage.learnt)
+    query = replace(prelabeller.query(footage.roles, footage.learnt), confidence=_CONFIDENCE)
+
+    def measure(path: Path, video: Video) -> Floats:
+        return grades(
+            [
+                Glimpse.of(pictures, [found.xyxy for found in detector.detect(pictures, query)], seconds)
+                for *pictures, seconds in glimpses(path, video, _GLIMPSES, _GAP_SECONDS, _LONGEST_SIDE)
+            ]
+        )
+
+    return measure
+
+
+def _row(name: str, count: int, videos: Sequence[Floats]) -> tuple[object, ...]:
+    whole, unknown = combined(videos), " and ".join(compress(CONDITIONS, map(all, np.isnan(videos).T)))
+    note = unknown and f"too few targets show {unknown}: {NEUTRAL} is assumed"
+    return name, count, *whole, sum(whole), record(whole), note
+
+
+def _key(name: str) -> str:
+    """As it comes back from a table."""
+    return " ".join(one_line(name).casefold().split())

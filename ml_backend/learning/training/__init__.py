@@ -1,0 +1,1 @@
+"""Training a project's detector on its submitted work."""

@@ -1,0 +1,218 @@
+"""Training a project's detector on its submitted work, from reading that to going live."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from label_configs.classes import classes_to_train, match_classes
+from label_configs.roles import read_roles
+from ml_backend.learning.training.dataset import WorkReader
+from ml_backend.learning.training.split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
+from ml_backend.learning.training.status import Outcome, Status, training_folder, write_status
+from ml_backend.learning.training.trial import MEASURE, is_better, margins, proved_views, scores
+from ml_backend.learning.versions import UNSUITED, verdict
+from ml_backend.learning.views import pack_views
+from ml_backend.models.detections import Detector
+from ml_backend.models.loading import load_detector
+from ml_backend.models.store import Kind, ModelStore, ProjectKey, Scope, Trial, Version
+from ml_backend.models.training.tiles import Example, Tiler
+from ml_backend.models.weights import Weights
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.cache import digest
+from ml_backend.runtime.settings import Settings
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.media import Media
+from ml_backend.studio.session import StudioError
+from tracks.arrays import Floats
+from tracks.errors import PacerError, explain, writing_to
+
+_NICENESS = 10
+_CONFIDENCE = 0.45
+"""About what the tracker asks of a track."""
+_ENOUGH = "a label needs boxes on 45 frames of a video (at up to 30 a second), or on 20 images"
+
+Report = Callable[[str, float], None]
+"""Takes a stage and the share of it that is done."""
+
+
+def train_project(settings: Settings, project: int, show: Report, again: bool = False) -> Status:
+    """Lowers this process's priority for good. Unless asked `again`, it does not learn the same work twice."""
+    os.nice(_NICENESS)
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Or torch's threads spin while they wait for a busy core.
+    studio = Studio(settings)
+    key = ProjectKey.of(studio.project(project))
+    last = None
+
+    def report(stage: str, share: float) -> None:
+        nonlocal last
+        if last != (last := Status(key, Outcome.RUNNING, stage, round(share, 2))):
+            write_status(settings, last)
+            show(stage, share)
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(ModelStore(settings, key).learning(Kind.DETECTOR).acquire(timeout=2))
+        except Timeout:
+            raise PacerError(f"project {project} is being trained already; see `pacer doctor {project}`") from None
+        try:
+            with writing_to(settings.home), _turn(settings, report) as scratch:
+                status = _Training(settings, studio, studio.project(project), scratch, report).run(again)
+        except Exception as error:
+            write_status(settings, Status(key, Outcome.FAILED, explain(error)))
+            raise
+        write_status(settings, status)
+    with suppress(StudioError):
+        studio.backends(project)  # Label Studio then asks the backend for its version, which makes that look again.
+    return status
+
+
+@contextmanager
+def _turn(settings: Settings, report: Report) -> Iterator[Path]:
+    """One training at a time, in one scratch folder: what a killed one left goes when the next starts."""
+    report("Waiting for its turn", 0)
+    scratch = training_folder(settings) / "scratch"
+    with FileLock(scratch.with_suffix(".lock")):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+class _Training:
+    def __init__(self, settings: Settings, studio: Studio, project: Json, scratch: Path, report: Report) -> None:
+        self._settings, self._scratch, self._report = settings, scratch, report
+        self._key, self._roles = ProjectKey.of(project), read_roles(project["label_config"])
+        self._shelf, self._prelabeller = ModelStore(settings, self._key), Prelabeller(settings)
+        self._weights, self._converted = self._prelabeller.weights(self._roles), settings.converted_folder
+        if self._weights.is_transformers:
+            raise PacerError(
+                f"training needs YOLO weights, and {self._weights.name} is a Hugging Face model;"
+                " set PACER_DETECTOR to a YOLO .pt file"
+            )
+        report("Reading the work", 0)
+        self._reader = WorkReader(studio, Media(settings, studio.session), self._key.id, self._roles)
+        self._base = self._prelabeller.detector(self._roles)
+        query = self._prelabeller.query(self._roles)
+        bar = _CONFIDENCE if self._roles.model.score_threshold is None else self._roles.model.score_threshold
+        self._query = replace(query, confidence=max(query.confidence, bar))
+        self._class_of = classes_to_train(self._roles.labels, self._base.names)
+        self._names = list(dict.fromkeys(self._class_of.values()))
+        if not (self._roles.box and self._names):
+            raise PacerError("the label config has no labels for boxes, so there is nothing to train")
+
+    def run(self, again: bool) -> Status:
+        numbers = {label: self._names.index(name) for label, name in self._class_of.items()}
+        clips, work = self._reader.clips(numbers, partial(self._report, "Reading the work"))
+        source = digest(work, self._weights.digest, self._class_of, self._query, self._settings.training_steps)
+        earlier = [version for version in self._shelf.versions() if version.kind == Kind.DETECTOR]
+        if earlier and earlier[-1].source == source and not again:
+            last = earlier[-1]
+            message = f"nothing to train: the work is unchanged since {last.name} ({last.state}): {verdict(last)}"
+            return Status(self._key, Outcome.UNCHANGED, message, notes=tuple(self._reader.notes))
+        split, live = Split(clips, len(self._names)), self._prelabeller.detector(self._roles, self._shelf.live())
+        self._check(split, live)
+        learnt = self._examples(split, split.learnt, MOST_TO_LEARN, "Taking pictures to learn from")
+        tested = self._examples(split, split.tested, MOST_TO_TEST, "Taking pictures to test on")
+
+        self._report("Learning", 0)
+        from ml_backend.models.training.head import Head  # Refusals do without torch.
+
+        head, tiler = Head(self._weights, self._names), Tiler(learnt, split.classes, self._query.size)
+        head.fit(tiler, self._converted, self._settings.training_steps, partial(self._report, "Learning"))
+        configured = self._scores(self._base, tested, "Testing the configured detector")
+        before = configured if live is self._base else self._scores(live, tested, "Testing the live detector")
+        kept, chance = split.classes, margins(tested)
+        while True:
+            content = head.checkpoint(kept)
+            after = self._scores(self._loaded(content), tested, "Testing the new detector")
+            gaining = [kind for kind in kept if after[kind] - configured[kind] > chance[kind]]
+            if gaining in (kept, []):
+                break
+            kept = gaining
+
+        better = bool(gaining) and is_better(*(each[split.classes] for each in (before, after, chance)))
+        means = (float(side[split.classes].mean()) for side in (before, after))
+        trial = Trial(MEASURE, f"{len(tested)} pictures of {split.description}", next(means), next(means), better)
+        notes = [
+            f"{self._title(kind)}: {before[kind]:.2f} before, {after[kind]:.2f} after"
+            + ("" if kind in gaining else "; no clear gain, so it is left to the configured detector")
+            for kind in split.classes
+        ]
+        notes += [f"{self._shortage(split, kind)}, too few to train" for kind in self._untrained(split)]
+        if scope := self._scope(split, gaining) if better else None:
+            names = ", ".join(self._base.names[index] for index in scope.classes)
+            notes.append(f"in other views than the submitted ones, {names} is left to the configured detector")
+        return self._ended(self._offer(content, trial, source, scope), notes + self._reader.notes)
+
+    def _scope(self, split: Split, kinds: Sequence[int]) -> Scope | None:
+        """A new class serves everywhere, as nothing else would find it. Images are tested on whole tasks."""
+        known = [kind for kind in kinds if self._names[kind] in self._base.names]
+        if not (known and self._roles.is_video):
+            return None
+        views = proved_views(*(self._reader.views(split.showing(part, known)) for part in (split.learnt, split.tested)))
+        classes = tuple(self._base.names.index(self._names[kind]) for kind in known)
+        return None if views is None else Scope(classes, pack_views(views))
+
+    def _check(self, split: Split, live: Detector) -> None:
+        lacking = self._untrained(split)
+        if not split.classes:
+            causes = [self._shortage(split, kind) for kind in sorted(lacking, key=lambda kind: -split.counts[kind])[:5]]
+            raise PacerError(
+                f"too little work to train and test: {'; '.join([*causes, *self._reader.notes[:1], _ENOUGH])}"
+            )
+        for kind in lacking:
+            if self._names[kind] in set(live.names) - set(self._base.names):
+                raise PacerError(f"a new model would lose a trained label: {self._shortage(split, kind)}; {_ENOUGH}")
+
+    def _untrained(self, split: Split) -> list[int]:
+        return [kind for kind in range(len(self._names)) if kind not in split.classes]
+
+    def _shortage(self, split: Split, kind: int) -> str:
+        return f"{self._title(kind)} is on {split.counts[kind]} of the submitted pictures"
+
+    def _title(self, kind: int) -> str:
+        return " / ".join(one.text for one in self._roles.labels if self._class_of.get(one.value) == self._names[kind])
+
+    def _examples(self, split: Split, frames: Frames, most: int, stage: str) -> list[Example]:
+        chosen, examples = list(split.sample(frames, most)), []
+        for place, (clip, wanted) in enumerate(chosen):
+            self._report(stage, place / len(chosen))
+            examples += self._reader.examples(clip, wanted, self._query.size)
+        if not all(any(kind in example.marks.classes for example in examples) for kind in split.classes):
+            raise PacerError(f"too few pictures can be read: {self._reader.notes[-1]}")
+        return examples
+
+    def _loaded(self, content: bytes) -> Detector:
+        """Converted as it will be for pre-labels, but in the scratch folder."""
+        self._report("Converting the new detector", 0)
+        shutil.rmtree(self._scratch / "models", ignore_errors=True)
+        (path := self._scratch / "detector.pt").write_bytes(content)
+        return load_detector(Weights(str(path), self._scratch), self._scratch / "models", self._settings.int8)
+
+    def _scores(self, detector: Detector, examples: Sequence[Example], stage: str) -> Floats:
+        labels = match_classes(self._roles.labels, detector.names).labels
+        names = {index: self._class_of.get(label or "", detector.names[index]) for index, label in labels.items()}
+        classes = {index: self._names.index(name) for index, name in names.items() if name in self._names}
+        query = replace(self._query, classes=tuple(labels))
+        return scores(detector, query, classes, examples, partial(self._report, stage))
+
+    def _offer(self, content: bytes, trial: Trial, source: str, scope: Scope | None) -> Version:
+        # With the conversion in place, the backend need not load torch.
+        for folder in self._scratch.glob("models/*/") if trial.better else ():
+            if not (self._converted / folder.name).exists():
+                shutil.move(folder, self._converted)
+        return self._shelf.offer(Kind.DETECTOR, content, trial, source, scope)
+
+    def _ended(self, version: Version, notes: list[str]) -> Status:
+        outcome, words = (Outcome.ADOPTED, "is live") if version.trial.better else (Outcome.REJECTED, "is not adopted")
+        if version.trial.better and (scene := self._shelf.live().scene):
+            notes = [*notes, f"{scene.name} {UNSUITED}"]
+        return Status(self._key, outcome, f"{version.name} {words}: {verdict(version)}", notes=tuple(notes))

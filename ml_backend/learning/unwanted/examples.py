@@ -1,0 +1,208 @@
+"""The tracks that people kept and deleted in a project's latest tasks. Each task is read once for each change."""
+
+import shutil
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from importers.label_studio.press import Region, regions
+from importers.label_studio.results import Json as Result
+from importers.label_studio.results import saved_annotation
+from importers.label_studio.tasks import submitted_work
+from importers.sources import blaming
+from label_configs.roles import Roles, read_roles
+from ml_backend.identity.store import PeopleStore
+from ml_backend.learning.unwanted.evidence import Evidence, evidence, missing
+from ml_backend.learning.unwanted.fitting import Examples
+from ml_backend.learning.unwanted.traits import Traits, traits_of
+from ml_backend.learning.views import view_of
+from ml_backend.models.store import Kind, ModelStore, ProjectKey
+from ml_backend.prelabel.delivery import Delivery, TaskRef
+from ml_backend.runtime.cache import digest, in_use
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import is_pacers
+from ml_backend.studio.client import Json
+from ml_backend.studio.session import StudioUnavailable
+from tracks.annotation import Annotation
+from tracks.errors import PacerError, explain, writing_to
+from tracks.track import Track
+from tracks.video import probe
+
+FORMAT = 2
+_MOST_TRACKS = 3000
+_FOLDER = "examples"
+
+
+def drop_examples(settings: Settings, project: Json) -> None:
+    """They hold embeddings. When they are made again, those of forgotten people are left out."""
+    shelf = ModelStore(settings, ProjectKey.of(project))
+    with shelf.learning(Kind.FILTER), suppress(FileNotFoundError):
+        shutil.rmtree(shelf.folder / _FOLDER)
+
+
+class ExampleReader:
+    """Hold the shelf's lock for learning a filter."""
+
+    def __init__(self, settings: Settings, delivery: Delivery, project: Json) -> None:
+        shelf = ModelStore(settings, ProjectKey.of(project))
+        self._delivery, self._project, self._roles = delivery, project["id"], read_roles(project["label_config"])
+        self._folder, self._learnt = shelf.folder / _FOLDER, shelf.live()
+        self._people = PeopleStore.of(settings, project["id"], project["created_at"])
+        self._must_read = bool(self._learnt.filter)
+        self.faults: dict[int, str] = {}
+        self.compared = 0
+        """Tasks whose work `compare` has held against Pacer's tracks."""
+
+    def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
+        """From these briefly listed tasks, the newest first. None while there is no filter and nobody has deleted a
+        track: until then no model is loaded and no video analysed."""
+        recipe = (FORMAT, self._delivery.prelabeller.embedder_digest, self._roles.labels)
+        files = {task["id"]: self._folder / digest(task, recipe) for task in tasks}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for stale in set(self._folder.iterdir()) - set(files.values()):
+            stale.unlink()
+        found = {number: part for number, file in files.items() if (part := _load(file)) is not None}
+        for place, (number, file) in enumerate([*files.items()] * 2):
+            # An empty file marks a task without deletions. It is read again once another task has some.
+            in_earnest = self._in_earnest(found.values())
+            if number not in found and (in_earnest or not file.exists()):
+                show(min(place, len(files)), len(files))
+                part = self._try(number, partial(self._reviewed, in_earnest=in_earnest))
+                if number not in self.faults:
+                    _save(file, part, number)
+                if part is not None:
+                    found[number] = part
+        parts = [found[number] for number in files if len(found.get(number, ()))]
+        if not (parts and self._in_earnest(parts)):
+            return None
+        return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MOST_TRACKS) + 1])
+
+    def compare(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
+        """Like `read`, but work that did not start from pre-labels deletes what Pacer would have proposed beside it.
+        None if that is nothing."""
+        parts: list[Examples] = []
+        for place, task in enumerate(tasks):
+            if sum(map(len, parts)) < _MOST_TRACKS:
+                show(place, len(tasks))
+                parts += filter(None, [self._try(task["id"], self._compared)])
+        if all(part.wanted.all() for part in parts):
+            return None
+        self._must_read, self.compared = True, len(parts)
+        own, reviewed = Examples.joined(parts), self.read(tasks, show)
+        return Examples.joined([own, reviewed[~np.isin(reviewed.tasks, own.tasks)]]) if reviewed else own
+
+    def _in_earnest(self, parts: Iterable[Examples]) -> bool:
+        return self._must_read or any(not part.wanted.all() for part in parts)
+
+    def _try(self, number: int, read: Callable[[TaskRef, Json, Json], Examples | None]) -> Examples | None:
+        """`read` takes a video of the task, the task and its work. A task that cannot be read counts as empty, and is
+        tried again next time."""
+        try:
+            with blaming(f"task {number}"):
+                task = self._delivery.studio.task(self._project, number, full=True)
+                if task and (work := submitted_work(task)) and work["result"]:
+                    orders = TaskRef.of(self._project, task, self._roles, "").views
+                    parts = [read(order, task, work) for order in orders if order.roles.is_video]
+                    if found := [part for part in parts if part]:
+                        return Examples.joined(found)
+                    return None if None in parts else _NONE
+        except StudioUnavailable:
+            raise
+        except PacerError as error:
+            self.faults[number] = str(error)
+        except OSError as error:
+            self.faults[number] = f"task {number}: {explain(error)}"
+        return _NONE
+
+    def _reviewed(self, order: TaskRef, task: Json, work: Json, in_earnest: bool) -> Examples | None:
+        # Where Pacer proposed nothing, the video has not been analysed either.
+        if not any(map(is_pacers, task["predictions"])):
+            return _NONE
+        if not (shown := _shown(task, work, order.roles)) and not in_earnest:
+            return None
+        with self._opened(order, work) as (path, submitted):
+            judged = evidence(saved_annotation(shown, "", submitted.video, order.rate, order.roles).targets, submitted)
+            return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
+
+    def _compared(self, order: TaskRef, task: Json, work: Json) -> Examples | None:
+        """Only of the labels that the work uses."""
+        if _shown(task, work, order.roles):
+            return None
+        with self._opened(order, work) as (path, submitted):
+            if not (
+                used := {track.label for track in self._as_proposed(submitted.targets, order.roles)}
+                & self._labels(order.roles)
+            ):
+                return None
+            found = self._delivery.prelabeller.annotate(path, order.roles, learnt=replace(self._learnt, filter=None))
+            proposed = [track for track in found.tracks if track.label in used]
+            return self._examples(order, path, submitted, evidence(proposed, submitted))
+
+    @contextmanager
+    def _opened(self, order: TaskRef, work: Json) -> Iterator[tuple[Path, Annotation]]:
+        with in_use(self._delivery.fetch(order)) as path:
+            yield path, saved_annotation(work["result"], "", probe(path), order.rate, order.roles)
+
+    def _examples(self, order: TaskRef, path: Path, submitted: Annotation, judged: Evidence) -> Examples:
+        analysis = self._delivery.prelabeller.analyse(path, order.roles, learnt=self._learnt)
+        traits = traits_of(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
+        traits.looks[self._forgotten(order.task, submitted, judged)] = np.nan
+        return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
+
+    def _labels(self, roles: Roles) -> set[str | None]:
+        return set(self._delivery.prelabeller.match(roles, self._learnt).labels.values())
+
+    def _as_proposed(self, tracks: Iterable[Track], roles: Roles) -> list[Track]:
+        """People who are proposed without a label get one from whoever draws them."""
+        labels = self._labels(roles)
+        return [track if track.label in labels else replace(track, label=None) for track in tracks]
+
+    def _forgotten(self, number: int, submitted: Annotation, judged: Evidence) -> list[int]:
+        clip = self._people.clips().get(number) if self._people.exists() else None
+        ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
+        if not (theirs := [track for track in submitted.tracks if track.id in ids]):
+            return []
+        others = missing(judged.tracks, theirs, submitted.video)
+        return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
+
+
+def _shown(task: Json, work: Json, view: Roles) -> list[Result]:
+    """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
+    the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
+    Studio names, else the shortest: what a filter held back, nobody deleted."""
+    saved, fitting = regions(view.own(work["result"]), view), []
+    for prediction in sorted(filter(is_pacers, task["predictions"]), key=lambda one: len(one["result"])):
+        proposed = regions(view.own(prediction["result"]), view).values()
+        labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
+        if shown := [result for region in proposed if region.label in labels for result in region.results]:
+            if prediction["id"] == work.get("parent_prediction"):
+                return shown
+            fitting.append(shown)
+    return next(iter(fitting), [])
+
+
+def _stands(proposed: Region, saved: Region | None) -> bool:
+    return bool(saved and proposed.sequence and np.isin(proposed.stamps, saved.stamps).any())
+
+
+_NONE = Examples(Traits(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
+
+
+def _save(file: Path, part: Examples | None, task: int) -> None:
+    with writing_to(file.parent), file.open("wb") as opened:
+        if part is not None:
+            np.savez_compressed(opened, **vars(part.traits), wanted=part.wanted, seconds=part.seconds, task=task)
+
+
+def _load(file: Path) -> Examples | None:
+    try:
+        with np.load(file) as stored:
+            traits = Traits(*(stored[name] for name in ("labels", "measures", "looks", "views")))
+            return Examples(traits, stored["wanted"], stored["seconds"], np.full(len(traits), stored["task"]))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None

@@ -1,0 +1,1 @@
+"""Which tasks need predictions, and making and storing them."""

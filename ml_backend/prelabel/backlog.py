@@ -1,0 +1,223 @@
+"""A whole project's pre-labels: made in the foreground, or watched while a server makes them."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+
+from label_configs.roles import Roles
+from ml_backend.identity.identities import Identities
+from ml_backend.models.store import LiveModels
+from ml_backend.prelabel.delivery import Delivery, Posted, TaskRef
+from ml_backend.prelabel.notices import post_notice
+from ml_backend.prelabel.pool import WorkerPool, local_crew
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.worker import Unfit
+from ml_backend.runtime.crashes import Crashes
+from ml_backend.runtime.settings import Settings
+from ml_backend.setup.projects import VERSION_PREFIX, backend_status, connect
+from ml_backend.studio.client import Studio
+from ml_backend.studio.session import StudioUnavailable
+from tracks.errors import DiskFullError, PacerError, VideoError, explain
+
+Show = Callable[[float, int], None]
+"""Takes the tasks done, with the shares of those in hand, and the tasks in all."""
+
+_FATAL = (StudioUnavailable, DiskFullError, Unfit)
+"""No task is to blame for these, and all would meet them."""
+_NOTICE_SECONDS = 60
+_TALKING = 4
+"""Tasks that are downloaded or stored at once. More only queue in Label Studio, ahead of its annotators."""
+_MOST_IN_FLIGHT = 2000
+_PAGE = 50
+"""Tasks read at a time, shortly before they are worked on."""
+_RECIPE_SECONDS = 2.0
+"""Between two looks at whether the config or the learnt models have changed."""
+
+
+@dataclass
+class Outcome:
+    done: int = 0
+    failures: dict[int, str] = field(default_factory=dict)
+    """The cause for each task that failed."""
+    notes: list[str] = field(default_factory=list)
+
+
+def prelabel_project(
+    settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None, ray: str | None = None
+) -> Outcome:
+    """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
+    prelabeller = prelabeller or Prelabeller(settings)
+    hire: Callable[[int], WorkerPool] = partial(local_crew, settings, prelabeller)
+    if ray is not None:
+        from ml_backend.prelabel.cluster import Cluster, checked_address
+
+        hire = partial(Cluster, checked_address(ray), settings, prelabeller)
+    delivery, outcome = Delivery(settings, prelabeller), Outcome()
+    delivery.studio.project(project)
+    recipe = None
+    while recipe != (recipe := delivery.recipe(project)):
+        outcome = _Round(settings, delivery, project, *recipe).run(hire, show)
+    Identities(settings, prelabeller).follow(project)
+    return outcome
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _Round:
+    """The tasks that lack one version. Each has a thread from its download until it is stored, and few have at once."""
+
+    def __init__(self, settings: Settings, delivery: Delivery, project: int, roles: Roles, learnt: LiveModels) -> None:
+        self._delivery, self._project, self._recipe = delivery, project, (roles, learnt)
+        self._version = delivery.prelabeller.version(roles, learnt)
+        self._pending = partial(delivery.pending, project, roles, self._version, learnt)
+        self._crashes = Crashes(settings)
+        self._talking, self._stopped = threading.Semaphore(_TALKING), threading.Event()
+        self._shares: dict[int, float] = {}
+        self._outcome = Outcome()
+
+    def run(self, hire: Callable[[int], WorkerPool], show: Show) -> Outcome:
+        """Ends early if the version changes."""
+        if not (total := sum(1 for _ in self._pending())):
+            return self._outcome
+        show(0, total)
+        self._delivery.prelabeller.load()
+        self._outcome.notes += _unmatched_note(self._delivery.check_labels(*self._recipe))
+        orders, flying, ended = self._orders(), dict[Future[bool], int](), 0
+        with closing(hire(total)) as crew, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
+            try:
+                while True:
+                    crew.tend()
+                    # Beside those at work, enough to have the next videos at hand while the last are stored.
+                    for order in islice(orders, max(len(crew.workers) * 3 // 2 + 2 - len(flying), 0)):
+                        flying[threads.submit(self._prelabel, crew, order)] = order.task
+                    if not flying:
+                        break
+                    for job in wait(flying, 0.2, FIRST_COMPLETED).done:
+                        self._record(flying.pop(job), job)
+                        ended += 1
+                    total = max(total, ended + len(flying))
+                    show(ended + sum(self._shares.get(task, 0) for task in flying.values()), total)
+            finally:
+                self._stopped.set()
+        show(total, total)
+        return self._outcome
+
+    def _orders(self) -> Iterator[TaskRef]:
+        looked = time.monotonic()
+        for order in self._pending(_PAGE):
+            if time.monotonic() > looked + _RECIPE_SECONDS:
+                looked = time.monotonic()
+                if self._delivery.recipe(self._project) != self._recipe:
+                    return
+            yield order
+
+    def _record(self, task: int, job: Future[bool]) -> None:
+        self._shares.pop(task, None)
+        if isinstance(error := job.exception(), _FATAL):
+            raise error
+        if isinstance(error, Exception):
+            self._outcome.failures[task] = explain(error)
+        elif job.result():
+            self._outcome.done += 1
+            if self._outcome.done == 1:
+                self._outcome.notes += _show_in_label_stream(self._delivery.studio, self._project, self._version)
+
+    def _prelabel(self, crew: WorkerPool, order: TaskRef) -> bool:
+        """Whether the task has its prediction now. One that was deleted or taken up meanwhile has not, nor failed."""
+        try:
+            while (posted := self._attempt(crew, order)) is Posted.CHANGED:
+                if (fresh := self._delivery.reread(order)) is None:
+                    return False
+                order = fresh
+            post_notice(self._delivery, order, None)
+            return posted is Posted.STORED
+        except (_Stopped, *_FATAL):
+            raise
+        except Exception as error:
+            if self._delivery.reread(order) is None:
+                return False
+            if isinstance(error, VideoError):
+                post_notice(self._delivery, order, explain(error))
+            raise
+
+    def _attempt(self, crew: WorkerPool, order: TaskRef) -> Posted:
+        progress = partial(self._progress, order.task)
+        watch = self._crashes.watching("prelabel", order.key, order.created, wait=lambda: not self._stopped.is_set())
+        with watch if crew.in_process or order.lacks_rate else nullcontext():
+            with self._talking:
+                progress(0)
+                order = self._delivery.with_rate(order)
+                for view in self._delivery.proposed_views(order):
+                    self._delivery.fetch(view)
+            prediction = self._delivery.predict(order, progress, crew.predict)
+        with self._talking:
+            progress(1)
+            return self._delivery.post(order, prediction)
+
+    def _progress(self, task: int, share: float) -> None:
+        if self._stopped.is_set():
+            raise _Stopped
+        self._shares[task] = share
+
+
+def _unmatched_note(labels: tuple[str, ...]) -> list[str]:
+    return [f"No class of the detector gives the labels {', '.join(labels)}."] if labels else []
+
+
+def _show_in_label_stream(studio: Studio, project: int, version: str) -> list[str]:
+    """The label stream shows one version: the chosen backend's, or else a stored one that the project names."""
+    chosen = studio.project(project)["model_version"] or ""
+    backend = next((backend for backend in studio.backends(project) if backend["title"] == chosen), None)
+    if not backend and (not chosen or chosen.startswith(VERSION_PREFIX)):
+        studio.update_project(project, model_version=version)
+    elif (shown := backend["model_version"] if backend else chosen) != version:
+        return [f"The label stream shows the predictions of {shown!r}, and these are {version!r}."]
+    return []
+
+
+def follow(settings: Settings, url: str, project: int, show: Show) -> Outcome:
+    """Wait until the server at `url` has pre-labelled a project that is connected to it."""
+    total, give_up = 0, time.monotonic() + _NOTICE_SECONDS
+    while True:
+        status = backend_status(settings, url, project)
+        if status is None:
+            raise PacerError(f"the backend at {url} has stopped; `pacer prelabel {project}` does the rest")
+        state = status["project"]
+        if problem := state["problem"] or status["problem"]:
+            raise PacerError(f"the backend at {url} reports: {problem}")
+        left = state["queued"] + len(state["running"])
+        total = max(total, left + state["done"] + len(state["failures"]))
+        if total:
+            show(total - left + sum(state["running"].values()), total)
+        if state["checked"] and not left:
+            failures = {int(task): cause for task, cause in state["failures"].items()}
+            return Outcome(total - len(failures), failures, _unmatched_note(state["unmatched"]))
+        if state["checked"] or left or status["models"] != "ready":
+            give_up = time.monotonic() + _NOTICE_SECONDS
+        elif time.monotonic() > give_up:
+            raise PacerError(f"the backend at {url} does not find project {project} at {status['label_studio_url']}")
+        time.sleep(0.2)
+
+
+def connect_and_prelabel(settings: Settings, project: int, url: str, show: Show) -> Outcome:
+    """Leave the work to the server, whose models are loaded. With none that can do it, work here."""
+    studio, status = Studio(settings), None
+    with suppress(PacerError):
+        connect(settings, studio, project, url)
+        status = backend_status(settings, url)
+    if status and status["has_api_key"]:
+        return follow(settings, url, project, show)
+    outcome = prelabel_project(settings, project, show)
+    try:
+        if not status:  # A server that was started along with this command is up by now.
+            connect(settings, studio, project, url)
+    except PacerError as error:
+        outcome.notes.append(f"No backend is connected ({error}). Later, run `pacer connect {project}`.")
+    return outcome

@@ -1,0 +1,335 @@
+"""One task's way to its one prediction, shared by the server and the commands.
+
+Label Studio refuses no duplicate, and a prediction can reach it by two roads: the API, or the reply to /predict, which
+is the only one that a waiting label stream sees. Both are taken under the task's writer lock, after a fresh look.
+"""
+
+import json
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from filelock import BaseFileLock, Timeout
+
+from exporters.label_studio.results import rate_data
+from label_configs.roles import Roles, read_roles
+from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
+from ml_backend.prelabel import superseding
+from ml_backend.prelabel.prelabeller import Prelabeller, joined, matched
+from ml_backend.runtime.cache import Cache, digest, file_stamp, in_use
+from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import Ledger, TaskKey
+from ml_backend.studio.client import UNANNOTATED, UNPREDICTED, UNTOUCHED, Json, Studio, where
+from ml_backend.studio.media import Media
+from ml_backend.studio.session import Session, StudioError, with_retries
+from tracks.errors import PacerError
+from tracks.video import probe
+
+STORING_SECONDS = 15.0
+"""How long Label Studio may take to store the prediction in a reply. After that the reply counts as lost."""
+
+_HASTY_SECONDS = 3.0
+"""For calls made while Label Studio waits for a reply: all its workers may be waiting, with none left to answer."""
+
+Predict = Callable[[Path, Roles, float, Callable[[float], None], LiveModels], Json]
+"""`Prelabeller.predict`, wherever it runs."""
+
+_IN_LABEL_STREAM = where("locks", "empty", False)
+_NOT_IN_LABEL_STREAM = where("locks", "empty", True)
+
+
+def _lacking(version: str) -> Json:
+    return where("predictions_model_versions", "not_contains", [version], "List")
+
+
+class Posted(Enum):
+    CHANGED = auto()
+    """The task needs another prediction than the one given."""
+    STORED = auto()
+    NEEDLESS = auto()
+
+
+@dataclass(frozen=True)
+class TaskRef:
+    """A task to pre-label, as it was when last read."""
+
+    project: int
+    task: int
+    data: Json
+    roles: Roles
+    version: str
+    created: str | None
+    """When the task was made. Label Studio may give a deleted task's id to a new one."""
+    learnt: LiveModels = NOTHING_LEARNT
+    unasked: bool = False
+    """Pacer chose the task for being untouched, and leaves it alone if someone starts on it."""
+
+    @classmethod
+    def of(cls, project: int, task: Json, roles: Roles, version: str, learnt: LiveModels = NOTHING_LEARNT) -> Self:
+        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"), learnt)
+
+    @property
+    def views(self) -> list[Self]:
+        """The same order for each of the task's videos or images by itself. A task need not fill every tag."""
+        views = [replace(self, roles=view) for view in self.roles.views]
+        return [view for view in views if self.data.get(view.roles.data_key)] or views[:1]
+
+    def pressed(self, results: Sequence[Json]) -> Self:
+        """For the view that a press is on."""
+        return replace(self, roles=self.roles.view_of(results))
+
+    @property
+    def work(self) -> Hashable:
+        """Equal for orders that one job can fill."""
+        return self.key, self.roles, self.version
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.project, self.task, digest(self.data.get(self.roles.data_key)))
+
+    @property
+    def address(self) -> str:
+        return self.roles.media_address(self.data)
+
+    @property
+    def rate(self) -> float:
+        return self.roles.editor_rate(self.data)
+
+    @property
+    def footage(self) -> list[tuple[object, float]]:
+        """Each view's address and rate. A prediction fits no others."""
+        return [(self.data.get(view.roles.data_key), view.rate) for view in self.views]
+
+    @property
+    def lacks_rate(self) -> bool:
+        """Whether the config asks the task for a frame rate, and the editor would find none."""
+        keys = (view.roles.rate_key for view in self.views)
+        try:
+            return not all(float(self.data[key]) > 0 for key in keys if key is not None)
+        except (KeyError, TypeError, ValueError):
+            return True
+
+
+def _proposed_on(roles: Roles) -> list[Roles]:
+    if roles.box is None:
+        raise PacerError("the label config has no VideoRectangle to hold tracks")
+    if not (views := [view for view in roles.views if view.box and not view.model.skip]):
+        raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
+    return views
+
+
+def _part_done(progress: Callable[[float], None], part: int, parts: int, share: float) -> None:
+    progress((part + share) / parts)
+
+
+def _stored(studio: Studio, order: TaskRef) -> list[Json]:
+    return [each for each in studio.predictions(order.task) if each["model_version"] == order.version]
+
+
+class Delivery:
+    """Thread-safe. Without an API key it still makes predictions and hands them over in replies."""
+
+    def __init__(self, settings: Settings, prelabeller: Prelabeller) -> None:
+        self._settings = settings
+        self.prelabeller = prelabeller
+        self.has_api = settings.api_key is not None
+        self.studio = Studio(settings)
+        self._hasty = Studio(settings, Session(settings, _HASTY_SECONDS))
+        self.ledger = Ledger(settings)
+        self._media = Media(settings, self.studio.session)
+        self._cache = Cache(settings)
+
+    def check_labels(self, roles: Roles, learnt: LiveModels) -> tuple[str, ...]:
+        """Refuse a config for which every prediction would be empty. Returns the labels that no class gives."""
+        matches = [self.prelabeller.match(view, learnt) for view in _proposed_on(roles)]
+        matched(max(matches, key=lambda match: len(match.labels)))
+        return tuple(dict.fromkeys(label for match in matches for label in match.unmatched))
+
+    def recipe(self, project: int) -> tuple[Roles, LiveModels]:
+        """What the project's predictions are made from just now."""
+        found = self.studio.brief(project)
+        return read_roles(found["label_config"]), ModelStore(self._settings, ProjectKey.of(found)).live()
+
+    def pending(
+        self, project: int, roles: Roles, version: str, learnt: LiveModels = NOTHING_LEARNT, page: int = 0
+    ) -> Iterator[TaskRef]:
+        """The tasks that lack this version: those that someone opened too early, then the untouched ones.
+
+        With a small `page`, each was read shortly before it comes.
+        """
+        superseding.delete_retired(self.studio, project)
+        owed = set()
+        for key in self.ledger.owed(project):
+            task = self.studio.task(project, key.task, _lacking(version))
+            if task and (order := TaskRef.of(project, task, roles, version, learnt)).key == key:
+                owed.add(key.task)
+                yield order
+            else:
+                self.ledger.settle(key)
+        for task in self.studio.tasks(project, _lacking(version), *UNTOUCHED, full=False, size=page):
+            if task["id"] not in owed:
+                yield replace(TaskRef.of(project, task, roles, version, learnt), unasked=True)
+
+    def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[TaskRef]:
+        """The views of the next tasks that nobody has submitted or skipped."""
+        tasks = self.studio.tasks(project, where("id", "greater", after), UNANNOTATED, full=False)
+        return [view for task in islice(tasks, count) for view in TaskRef.of(project, task, roles, "").views]
+
+    def reread(self, order: TaskRef) -> TaskRef | None:
+        """With the task's present data. None if it needs no prediction now, or its media, config or models changed."""
+        untouched = UNTOUCHED if order.unasked and self.ledger.handed(order.key) is None else ()
+        try:
+            task = self.studio.task(order.project, order.task, _lacking(order.version), *untouched)
+            if not task or self.recipe(order.project) != (order.roles, order.learnt):
+                return None
+        except StudioError as error:
+            if error.status == 404:
+                return None
+            raise
+        fresh = TaskRef.of(order.project, task, order.roles, order.version, order.learnt)
+        return replace(fresh, unasked=order.unasked) if fresh.key == order.key else None
+
+    def fetch(self, order: TaskRef) -> Path:
+        with self.ledger.lock("fetch", order.key):
+            return self._media.fetch(order.address, order.task, order.created)
+
+    def downloaded_bytes(self, order: TaskRef) -> int:
+        """What the videos that tell the task's frame rates take of the cache."""
+        views = (view for view in order.views if view.lacks_rate and not self._media.local_file(view.address))
+        return sum(self.fetch(view).stat().st_size for view in views)
+
+    @with_retries
+    def with_rate(self, order: TaskRef) -> TaskRef:
+        """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
+
+        That is any annotation, draft or prediction, and any editor that has the task open. The label stream reads a
+        task before it asks the backend, so it keeps the old data even while it waits.
+        """
+        if not (order.lacks_rate and self.has_api):
+            return order
+        rates: Json = {}
+        for view in order.views:
+            # Views that share a key get the first one's rate.
+            if view.lacks_rate and view.roles.rate_key not in rates:
+                with in_use(self.fetch(view)) as path:
+                    rates |= rate_data(view.roles, probe(path, whole=True))
+        with self.data_lock(order):
+            free = (*UNTOUCHED, UNPREDICTED, _NOT_IN_LABEL_STREAM)
+            unused = self.studio.task(order.project, order.task, *free)
+            task = unused or self.studio.task(order.project, order.task)
+            if not task or (fresh := replace(order, data=task["data"])).key != order.key:
+                return order
+            if unused and fresh.lacks_rate and self.ledger.handed(order.key) is None:
+                fresh = replace(fresh, data=fresh.data | rates)
+                self.studio.set_task_data(order.task, fresh.data)
+            return fresh
+
+    def predict(self, order: TaskRef, progress: Callable[[float], None], job: Predict | None = None) -> Json:
+        """Made once, by `job` or else in this thread, and kept until Label Studio can take it."""
+        self.check_labels(order.roles, order.learnt)
+        name = self._kept_name(order)
+        with self.ledger.lock("predict", name):
+            if kept := self.kept(order):
+                return kept
+            views, parts = self.proposed_views(order), []
+            for place, view in enumerate(views):
+                with in_use(self.fetch(view)) as path:
+                    done = partial(_part_done, progress, place, len(views))
+                    parts.append((job or self.prelabeller.predict)(path, view.roles, view.rate, done, order.learnt))
+            prediction = joined(parts, self.prelabeller.version(order.roles, order.learnt))
+            with suppress(OSError), self._cache.writing(name) as file:
+                file.write(json.dumps(prediction).encode())
+            return prediction
+
+    def proposed_views(self, order: TaskRef) -> list[TaskRef]:
+        """Those that get pre-labels."""
+        able = [view for view in _proposed_on(order.roles) if self.prelabeller.match(view, order.learnt).labels]
+        return [view for view in order.views if view.roles in able]
+
+    def kept(self, order: TaskRef) -> Json | None:
+        """The prediction, if it has been made."""
+        try:
+            path = self._cache.find(self._kept_name(order))
+            return json.loads(path.read_bytes()) if path else None
+        except (PacerError, OSError, ValueError):
+            return None
+
+    @with_retries
+    def post(self, order: TaskRef, prediction: Json) -> Posted:
+        """Store the prediction through the API unless it is there already."""
+        while True:
+            with self.writer_lock(order):
+                if (fresh := self.reread(order)) is None:
+                    self.ledger.settle(order.key)
+                    return Posted.STORED if self._keep_one(order) else Posted.NEEDLESS
+                if fresh.footage != order.footage or order.created not in (None, fresh.created):
+                    return Posted.CHANGED
+                if time.time() > (self.ledger.handed(order.key) or 0) + STORING_SECONDS:
+                    self._store(fresh, prediction)
+                    self.ledger.settle(order.key)
+                    return Posted.STORED
+            time.sleep(0.3)
+
+    def writer_lock(self, order: TaskRef) -> BaseFileLock:
+        return self.ledger.lock("write", order.key)
+
+    def data_lock(self, order: TaskRef) -> BaseFileLock:
+        """Label Studio replaces a task's data whole, so those who change it take turns."""
+        return self.ledger.lock("data", order.key)
+
+    def note_opened(self, order: TaskRef) -> None:
+        """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
+        if self.has_api:
+            self.ledger.owe(order.key)
+            # A rate that is being written just now must land before the editor reads the task.
+            with suppress(Timeout), self.data_lock(order).acquire(timeout=_HASTY_SECONDS):
+                pass
+
+    def hand_over(self, order: TaskRef, asked_at: float) -> bool:
+        """Whether a reply may carry the prediction; if so, others now wait for it. Call it under the writer lock."""
+        handed, stored = self.ledger.handed(order.key) or 0, []
+        try:
+            stored = _stored(self._hasty, order)
+            while not stored and time.time() < handed + 2:
+                time.sleep(0.2)
+                stored = _stored(self._hasty, order)
+            if stored:
+                if handed or not self._hasty.task(order.project, order.task, _IN_LABEL_STREAM, *UNTOUCHED):
+                    return False
+                # It was posted just after the label stream looked, and the stream shows only what the reply holds.
+                if not superseding.was_rewritten(stored[0]):
+                    self._hasty.delete_prediction(stored[0]["id"])
+            superseding.retire(self._hasty, superseding.replaceable(self._hasty, order.project, order.task))
+        except StudioError:
+            if stored or handed >= asked_at:
+                return False
+        self.ledger.owe(order.key, handed=True)
+        return True
+
+    def _store(self, order: TaskRef, prediction: Json) -> None:
+        if earlier := superseding.replaceable(self.studio, order.project, order.task):
+            superseding.overwrite(self.studio, earlier, prediction)
+        else:
+            self._keep_one(order, self.studio.add_prediction(order.task, prediction)["id"])
+
+    def _keep_one(self, order: TaskRef, own: int | None = None) -> bool:
+        """Whether the task has its prediction. Copies come from a lost answer, or from a Pacer on another machine.
+
+        The first stays, and so does one that an editor may have started from.
+        """
+        stored = [each["id"] for each in _stored(self.studio, order)]
+        for copy in stored[1:]:
+            if copy == own or self.studio.task(order.project, order.task, _NOT_IN_LABEL_STREAM, *UNTOUCHED):
+                self.studio.delete_prediction(copy)
+        return bool(stored)
+
+    def _kept_name(self, order: TaskRef) -> str:
+        files = [self._media.local_file(view.address) for view in order.views]
+        stamps = [file_stamp(file) if file else order.created for file in files]
+        return digest(self.studio.session.url, order.work, order.footage, stamps) + ".json"

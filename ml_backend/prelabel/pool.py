@@ -1,0 +1,177 @@
+"""The workers that pre-label videos side by side, and how many of them a machine holds."""
+
+import math
+import os
+import queue
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from label_configs.roles import Roles
+from ml_backend.models.network import CORES, has_cuda
+from ml_backend.models.store import LiveModels
+from ml_backend.prelabel import worker
+from ml_backend.prelabel.delivery import Predict
+from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.worker import Failure, Job
+from ml_backend.runtime.crashes import MOST_DEATHS
+from ml_backend.runtime.settings import Settings
+from ml_backend.studio.client import Json
+from ml_backend.vision.scan import Progress
+from tracks.errors import PacerError
+
+_WORKER_CORES = 2
+"""With more, the networks wait for the one thread that decodes and tracks."""
+_WORKER_BYTES = 10**9
+_WORKERS_A_GPU = 4
+"""Several are needed to decode enough for it, and each holds its own copy of the models there."""
+_THREAD_LIMITS = ("PACER_CORES", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One worker's share of a machine."""
+
+    cores: int
+    gpus: float = 0
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Otherwise each library starts a thread for every core of the machine. Ray imports NumPy before Pacer."""
+        return dict.fromkeys(_THREAD_LIMITS, str(self.cores)) | {"OPENBLAS_NUM_THREADS": "1"}
+
+
+def seats(cores: int, memory: float, gpus: int, videos: int) -> list[Seat]:
+    """A machine shared out among workers, with no core left over. `memory` is in bytes."""
+    # A worker needs at least as much as this process, which has loaded the same models.
+    fitting = int(memory // max(_WORKER_BYTES, 1.5 * psutil.Process().memory_info().rss))
+    wanted = min(max(cores // _WORKER_CORES, gpus), gpus * _WORKERS_A_GPU or cores)
+    count = max(min(wanted, cores, fitting, videos), 1)
+    share = math.floor(100 / math.ceil(count / gpus)) / 100 if gpus else 0
+    return [Seat((cores + place) // count, share) for place in range(count)]
+
+
+def without_secrets(settings: Settings) -> Settings:
+    secrets: dict[str, Any] = {each.name: None for each in fields(settings) if not each.repr}
+    return replace(settings, **secrets)
+
+
+class WorkerLost(Exception):
+    def __init__(self, cause: str, at_work: bool = True) -> None:
+        super().__init__(cause)
+        self.at_work = at_work
+        """Whether the video may be to blame."""
+
+
+class WorkerPool:
+    """Workers that each take one video at a time. These are threads of this process."""
+
+    in_process = True
+
+    def __init__(self, workers: Iterable[Predict] = ()) -> None:
+        self.workers: list[Predict] = []
+        self._idle: queue.SimpleQueue[Predict] = queue.SimpleQueue()
+        for each in workers:
+            self.add(each)
+
+    def add(self, new: Predict) -> None:
+        self.workers.append(new)
+        self._idle.put(new)
+
+    def predict(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: LiveModels) -> Json:
+        """Waits for a free worker, and for another if that one dies. Thread-safe.
+
+        Once one `progress` has raised, all must: its worker is still at work on that video.
+        """
+        deaths = 0
+        while True:
+            try:
+                chosen = self._idle.get(timeout=0.5)
+            except queue.Empty:
+                progress(0)
+                continue
+            try:
+                progress(0)
+                made = chosen(path, roles, rate, progress, learnt)
+            except WorkerLost as lost:
+                self.workers.remove(chosen)
+                if (deaths := deaths + lost.at_work) == MOST_DEATHS:
+                    raise PacerError(f"{deaths} workers died on {path.name}; the last: {lost}") from None
+            except Exception:
+                self._idle.put(chosen)
+                raise
+            else:
+                self._idle.put(chosen)
+                return made
+
+    def tend(self) -> None:
+        """Replace the workers that died. Call it often, from one thread."""
+
+    def close(self) -> None:
+        """End the workers, in mid-video if need be."""
+
+
+class _Process:
+    def __init__(self, settings: Settings, seat: Seat) -> None:
+        self._settings = without_secrets(settings)
+        self._pipe, other = Pipe()
+        with other:
+            command = [sys.executable, "-P", "-m", worker.__name__, str(other.fileno())]
+            # In a session of its own, so that Ctrl+C reaches only the command.
+            self.process = subprocess.Popen(
+                command, env=os.environ | seat.environment, pass_fds=[other.fileno()], start_new_session=True
+            )
+
+    def __call__(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: LiveModels) -> Json:
+        try:
+            self._pipe.send(Job(self._settings, path, roles, rate, learnt))
+            while not isinstance(answer := self._pipe.recv(), dict | Failure):
+                progress(answer)
+        except (EOFError, OSError):
+            raise WorkerLost(f"its process ended with status {self.process.wait()}") from None
+        if isinstance(answer, Failure):
+            raise answer.error("a worker process")
+        return answer
+
+
+class Processes(WorkerPool):
+    """Threads would queue for Python's interpreter lock long before a large machine is busy."""
+
+    in_process = False
+
+    def __init__(self, settings: Settings, places: list[Seat]) -> None:
+        super().__init__()
+        self._settings, self._places = settings, places
+        self._seated: dict[int, _Process] = {}
+
+    def tend(self) -> None:
+        for number, seat in enumerate(self._places):
+            if self._seated.get(number) not in self.workers:
+                self._seated[number] = _Process(self._settings, seat)
+                self.add(self._seated[number])
+
+    def close(self) -> None:
+        for each in self._seated.values():
+            each.process.kill()
+            each.process.wait()
+
+
+def local_crew(settings: Settings, prelabeller: Prelabeller, videos: int) -> WorkerPool:
+    """On a machine for one worker, two threads: one video's networks run while the other is opened or tracked."""
+    places = seats(CORES, _free_memory(), has_cuda(), videos)
+    return Processes(settings, places) if len(places) > 1 else WorkerPool([prelabeller.predict] * 2)
+
+
+def _free_memory() -> int:
+    """Bytes, within a container's limit."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return free

@@ -1,0 +1,1 @@
+"""Settings, the cache, stored state, and how work is scheduled."""

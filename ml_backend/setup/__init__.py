@@ -1,0 +1,1 @@
+"""The demo, the doctor, and creating and connecting projects."""

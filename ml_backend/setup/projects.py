@@ -1,0 +1,272 @@
+"""Making a project, filling it with media, and connecting Pacer to it."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
+from xml.etree.ElementTree import indent, tostring
+
+import httpx
+
+from exporters.label_studio.results import rate_data
+from label_configs.assistance import lacking, with_assistance
+from label_configs.behaviours import with_behaviours
+from label_configs.roles import Roles, label_tag, parse_xml, read_roles, shipped_config
+from ml_backend.runtime.settings import Settings, http_url
+from ml_backend.setup.local_media import share_files, share_tasks_files
+from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.login import login_fields
+from ml_backend.studio.session import StudioError, http_client
+from tracks.annotation import IGNORE, POINT
+from tracks.errors import PacerError
+from tracks.meta import task_meta
+from tracks.transcode import playable
+from tracks.video import probe
+
+BACKEND_TITLE = "Pacer"
+VERSION_PREFIX = "pacer-"
+DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
+NO_WEBHOOK = "Label Studio sends Pacer no webhook, so new tasks and submitted work are noticed late"
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+_BATCH_FILES = 50
+_BATCH_BYTES = 2**24
+"""Small files go many to a request."""
+
+
+def is_pacers(prediction: Json) -> bool:
+    return str(prediction.get("model_version")).startswith(VERSION_PREFIX)
+
+
+def choose_config(
+    name: str | None, labels: Sequence[str], files: Sequence[Path], behaviours: Sequence[str] = ()
+) -> str:
+    """A shipped config or an XML file; by default the one that suits. `labels` and `behaviours` replace its own."""
+    if name is None:
+        are_images = files and files[0].suffix.lower() in _IMAGE_SUFFIXES
+        name = "image" if are_images else "behaviours" if behaviours else "video"
+    is_file = name.lower().endswith(".xml") or Path(name).is_file()
+    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))
+    config = tostring(root, encoding="unicode")
+    if behaviours:
+        root = parse_xml(config := with_behaviours(config, behaviours))
+    if not labels:
+        return config
+    tag = read_roles(config).labels_tag
+    control = next((element for element in root.iter() if tag and element.get("name") == tag), None)
+    if control is None:
+        raise PacerError(f"{name} has no Labels tag to put the labels in")
+    given = [label.capitalize() for label in labels]
+    kept = [tag for tag in control if tag.get("value") in {POINT, IGNORE} - {*given}]
+    control[:] = []
+    control.extend(map(label_tag, dict.fromkeys(labels)))
+    control.extend(kept)
+    indent(root)
+    return tostring(root, encoding="unicode")
+
+
+def create_project(
+    settings: Settings, title: str, config: str, files: Sequence[Path], added: Callable[[int], object] = bool
+) -> int:
+    """A project with one task for each file. If anything fails, no project is left. `added` takes counts of files."""
+    roles = read_roles(config)
+    if files and len(keys := dict.fromkeys(view.data_key for view in roles.views)) > 1:
+        raise PacerError(
+            f"each task of this config shows several files ({', '.join(keys)}), and which belong together is not"
+            " known: make the project in Label Studio, import the tasks as JSON, and run `pacer connect`"
+        )
+    for path in files:
+        _check_media(path, roles)
+    studio = Studio(settings)
+    project: int = studio.create_project(title, config)["id"]
+
+    def tasks() -> Iterator[Json]:
+        for batch in _batches(files):
+            yield from _new_tasks(settings, studio, project, roles, batch)
+            added(len(batch))
+
+    try:
+        studio.import_tasks(project, tasks())
+    except BaseException:
+        studio.delete_project(project)
+        raise
+    return project
+
+
+def _check_media(path: Path, roles: Roles) -> None:
+    if not path.is_file():
+        raise PacerError(f"{path} is not a file")
+    if (path.suffix.lower() in _IMAGE_SUFFIXES) == roles.is_video:
+        raise PacerError(f"{path.name} does not suit a project of {'videos' if roles.is_video else 'images'}")
+
+
+def _batches(files: Sequence[Path]) -> Iterator[Sequence[Path]]:
+    start, size = 0, 0
+    for end, path in enumerate(files):
+        size += path.stat().st_size
+        if end > start and (end - start == _BATCH_FILES or size > _BATCH_BYTES):
+            yield files[start:end]
+            start, size = end, path.stat().st_size
+    if files:
+        yield files[start:]
+
+
+def _new_tasks(settings: Settings, studio: Studio, project: int, roles: Roles, files: Sequence[Path]) -> list[Json]:
+    if not roles.is_video:
+        return [{"data": {roles.data_key: address}} for address in _addresses(settings, studio, project, files)]
+    with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
+        shown = [playable(path, Path(folder, str(number))) for number, path in enumerate(files)]
+        videos = list(map(probe, shown))
+        return [
+            {"data": {roles.data_key: address, **rate_data(roles, video)}, "meta": task_meta(path.stem, video)}
+            for path, video, address in zip(files, videos, _addresses(settings, studio, project, shown), strict=True)
+        ]
+
+
+def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
+    """Give Label Studio a video that browsers play. Returns the `data` of its task."""
+    return {roles.data_key: _addresses(settings, studio, project, [path])[0], **rate_data(roles, probe(path))}
+
+
+def _addresses(settings: Settings, studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
+    """A file under the local files root is served from there; any other is uploaded."""
+    root = settings.local_files_root
+    inside = [path.resolve() for path in files if root and path.resolve().is_relative_to(root)]
+    shared = share_files(studio, project, root, inside) if root and inside else {}
+    others = [path for path in files if path.resolve() not in shared]
+    uploaded = (address for batch in _batches(others) for address in _upload(studio, project, batch))
+    return [shared.get(path.resolve()) or next(uploaded) for path in files]
+
+
+def _upload(studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
+    try:
+        with ExitStack() as stack:
+            named = [(path.stem + path.suffix.lower(), stack.enter_context(path.open("rb"))) for path in files]
+            return studio.upload(project, named)
+    except StudioError as error:
+        if files[0].stat().st_size < 250 * 2**20:
+            raise
+        raise PacerError(
+            f"{files[0].name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
+            f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
+        ) from None
+
+
+def backend_url(settings: Settings, given: str | None = None) -> str:
+    """Where Label Studio reaches Pacer."""
+    return http_url("--backend", given) if given else settings.backend_url or DEFAULT_BACKEND_URL
+
+
+def backend_status(settings: Settings, url: str, project: int | None = None) -> Json | None:
+    """What the Pacer at this address says of itself, and of one project. None if no Pacer answers."""
+    try:
+        query = {} if project is None else {"project": project}
+        response = http_client(url).get(f"{url}/status", params=query, auth=settings.basic_auth, timeout=10)
+        if response.status_code == 401:
+            raise PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
+        return response.raise_for_status().json()
+    except (httpx.HTTPError, ValueError):
+        return None
+
+
+def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
+    """Make the Pacer at `url` the project's interactive backend. Returns notes on what else it changed or could not."""
+    found = studio.project(project)
+    read_roles(found["label_config"])
+    fields = {"url": url, "is_interactive": True, "auto_update": True, **login_fields(settings, project)}
+    first = next(iter(studio.backends(project)), None)
+    if first and first["title"] != BACKEND_TITLE and not same_address(first["url"], url):
+        raise PacerError(
+            f"the backend {first['title']!r} at {first['url']} is in the way: Label Studio asks only a project's"
+            " first backend. Remove it under Settings > Model, then connect again"
+        )
+    try:
+        if first:
+            backend = studio.update_backend(first, **fields)
+        else:
+            backend = studio.add_backend(project, title=BACKEND_TITLE, **fields)
+    except StudioError as error:
+        raise connection_fault(error, url) from None
+
+    changed = []
+    try:
+        studio.set_webhook(project, url, first["url"] if first else None)
+    except StudioError as error:
+        if error.status not in (400, 403):
+            raise
+        blocked = "start it with SSRF_PROTECTION_ENABLED=false"
+        cause = blocked if error.status == 403 else host_name_fault(url) or f"mend its address ({error})"
+        changed.append(f"{NO_WEBHOOK}: {cause}, then connect again.")
+    if not found["show_collab_predictions"]:
+        changed.append("Turned on 'Use predictions to prelabel tasks'.")
+    if (shown := found["model_version"]) and shown != backend["title"] and not shown.startswith(VERSION_PREFIX):
+        changed.append(f"The label stream now shows Pacer's predictions, not those of {shown!r}.")
+    studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
+    return changed + share_tasks_files(settings, studio, found)
+
+
+def host_name_fault(url: str) -> str | None:
+    """Label Studio takes any host name for a backend, but for its webhook only what Django's URL field takes."""
+    host = urlsplit(url).hostname or ""
+    if host == "localhost" or ":" in host or ("." in host.strip(".") and "_" not in host):
+        return None
+    return (
+        f"it refuses the host name {host!r} there. Set PACER_URL to an IP address,"
+        " or to a name with a dot and no underscore, such as pacer.internal"
+    )
+
+
+def connect_with_assistance(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
+    """Like `connect`, but the config also gets the assistance tags that it lacks.
+
+    They come first, because pre-labelling starts on connecting, and its names and Check marks need them.
+    """
+    config = studio.project(project)["label_config"]
+    assisted = with_assistance(config)
+    left = lacking(assisted)
+    notes = [f"There is no room for {', '.join(left)}: rename your own tag who, cmd or status."] * bool(left)
+    if added := [noun for noun in lacking(config) if noun not in left]:
+        studio.update_project(project, label_config=assisted)
+        notes.insert(0, f"Added to the label config: {', '.join(added)}.")
+    try:
+        return connect(settings, studio, project, url) + notes
+    except PacerError:
+        if added:
+            studio.update_project(project, label_config=config)
+        raise
+
+
+def server_notes(settings: Settings, url: str, project: int) -> list[str]:
+    """What keeps a server that was just connected from pre-labelling, as far as it knows within a few seconds."""
+    for _ in range(25):
+        if (status := backend_status(settings, url, project)) is None:
+            break
+        if not status["has_api_key"]:
+            return ["The backend has no LABEL_STUDIO_API_KEY, so it reads no uploads and pre-labels nothing ahead."]
+        if problem := status["project"]["problem"] or status["problem"]:
+            return [f"The backend cannot pre-label: {problem}."]
+        if status["project"]["checked"]:
+            break
+        time.sleep(0.2)
+    return []
+
+
+def same_address(one: str, other: str) -> bool:
+    return len({url.rstrip("/").replace("//localhost", "//127.0.0.1") for url in (one, other)}) == 1
+
+
+def connection_fault(error: StudioError, url: str) -> PacerError:
+    if error.status == 403:
+        return PacerError(
+            f"Label Studio refuses a backend on a loopback or private address ({url}):"
+            " start it with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false"
+        )
+    if "health check failed" in str(error):
+        return PacerError(
+            f"Label Studio finds no backend at {url}: start `pacer serve`,"
+            " or give the address at which Label Studio reaches it with --backend or PACER_URL"
+        )
+    if "authentication parameters" in str(error):
+        return PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
+    return error

@@ -1,1 +1,0 @@
-"""What Pacer keeps under PACER_HOME."""

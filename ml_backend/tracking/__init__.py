@@ -1,1 +1,0 @@
-"""Detections in, whole-video tracks out."""

@@ -1,0 +1,1 @@
+"""Pictures in, boxes out. Knows nothing of Label Studio."""

@@ -1,0 +1,1 @@
+"""The per-frame analysis that a press reads."""

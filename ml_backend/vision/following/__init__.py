@@ -1,0 +1,1 @@
+"""Single-object tracking, from a person's keyframes, clicks and paths."""

@@ -1,0 +1,1 @@
+"""Offline multi-object tracking: detections in, whole-video tracks out."""

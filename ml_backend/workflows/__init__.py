@@ -1,1 +1,0 @@
-"""Whole jobs, shared by the commands and the server."""

@@ -1,1 +1,0 @@
-"""Answering the editor's presses and commands."""

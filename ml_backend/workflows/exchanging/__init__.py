@@ -1,1 +1,0 @@
-"""Importing, exporting, scoring and showing annotations."""

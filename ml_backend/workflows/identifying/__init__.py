@@ -1,1 +1,0 @@
-"""Telling who each target is across videos."""

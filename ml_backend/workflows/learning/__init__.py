@@ -1,1 +1,0 @@
-"""Improving a project's models from its footage and its people's work."""

@@ -1,1 +1,0 @@
-"""Making predictions and getting each to its task."""

@@ -1,1 +1,0 @@
-"""Projects, the demo and the doctor."""

@@ -1,1 +1,0 @@
-"""Training a project's detector on its people's work."""
