@@ -1,4 +1,4 @@
-"""The `pacer` command. Each subcommand is a module that parses and prints, and imports its workflow only when run."""
+"""The `pacer` command. A subcommand parses and prints, and imports its feature only when run."""
 
 import signal
 import sys
@@ -6,31 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ml_backend.cli import (
-    adapt,
-    bibs,
-    connect,
-    create,
-    demo,
-    doctor,
-    evaluate,
-    export,
-    filter_,
-    import_,
-    models,
-    people,
-    prelabel,
-    render,
-    report,
-    rollback,
-    sample,
-    score,
-    search,
-    serve,
-    timeline,
-    track,
-    train,
-)
+from ml_backend.cli import exchange, identity, learning, projects
 from tracks.errors import PacerError
 
 app = typer.Typer(
@@ -41,33 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (
-    demo,
-    serve,
-    create,
-    connect,
-    prelabel,
-    doctor,
-    track,
-    import_,
-    export,
-    evaluate,
-    render,
-    report,
-    search,
-    bibs,
-    timeline,
-    score,
-    sample,
-    adapt,
-    filter_,
-    train,
-    models,
-    rollback,
-):
-    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.run)
-for command in people.COMMANDS:
-    app.command()(command)
+_JOBS = {
+    "Set up and pre-label": (projects, "demo serve create connect prelabel track doctor"),
+    "Exchange and measure": (exchange, "import_ export evaluate render report"),
+    "Name people across cameras": (identity, "identify roster cameras share review dashboard appearances forget"),
+    "Look up photos and race results": (identity, "search bibs timeline"),
+    "Choose what to label, and learn from it": (learning, "score sample train adapt filter_ models rollback"),
+}
+for job, (module, names) in _JOBS.items():
+    for name in names.split():
+        app.command(name.rstrip("_"), rich_help_panel=job)(getattr(module, name))
 
 
 def _print_version(asked: bool) -> None:

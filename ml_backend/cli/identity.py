@@ -1,20 +1,59 @@
-"""The commands for a project's identities."""
+"""The commands that say who each target is, across cameras."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ml_backend.cli.conversion import print_notes
-from ml_backend.cli.prelabel import Project
-from ml_backend.cli.results_table import Columns, Distances, Splits, Times, pairs, print_csv, read_runners
+from ml_backend.cli.common import (
+    Project,
+    print_csv,
+    print_notes,
+)
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
     from ml_backend.identity import identities as flow
     from ml_backend.identity.people import People
+    from tracks.race import Runner
 
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=NAME", help="The column for bib, name, race, wave, start or finish."),
+]
+Splits = Annotated[
+    list[str] | None, typer.Option("--split", metavar="NAME=KM", help="A column of times and its distance. Give all.")
+]
+Distances = Annotated[list[str] | None, typer.Option("--distance", metavar="[RACE=]KM", help="Where the finish is.")]
+Times = Annotated[
+    list[str] | None, typer.Option("--times", metavar="HOW", help="total, legs, clock, gun, net, minutes or min.sec.")
+]
 Person = Annotated[str, typer.Argument(help="A bib, a name, or a placeholder such as L3R12.")]
+
+
+def pairs(given: Iterable[str] | None) -> dict[str, str]:
+    """What comes before each `=`, if any, and what comes after."""
+    return {name.strip(): value.strip() for name, _, value in (text.rpartition("=") for text in given or ())}
+
+
+def read_runners(
+    paths: Sequence[Path],
+    columns: Columns,
+    splits: Splits = None,
+    ends: Distances = None,
+    times: Times = None,
+    timed: bool = True,
+) -> "list[Runner]":
+    from importers.race.results import Options, read_results
+    from importers.race.splits import Layout
+    from importers.race.times import kilometres
+
+    split_km, finish_km = ({name: kilometres(km) for name, km in pairs(given).items()} for given in (splits, ends))
+    roles = {role.lower(): name for role, name in pairs(columns).items()}
+    results = read_results(paths, Options(roles, Layout(split_km, finish_km, times or ()), timed))
+    print_notes(results.notes)
+    return results.runners
 
 
 def _open(number: int) -> "tuple[flow.Identities, flow.Project]":
@@ -149,4 +188,52 @@ def forget(project: Project, person: Person) -> None:
         print_notes([f"Pacer never edits annotations or drafts; remove the name yourself from those of tasks {tasks}"])
 
 
-COMMANDS = (identify, roster, cameras, share, review, dashboard, appearances, forget)
+def search(
+    probes: Annotated[list[Path], typer.Argument(metavar="PROBE...", help="An image, or a folder of one target's.")],
+    gallery: Annotated[Path, typer.Option(metavar="DIR", help="Holds a folder of pictures for each identity.")],
+    top: Annotated[int, typer.Option(min=1, help="Identities for each probe.")] = 20,
+) -> None:
+    """Print who each probe looks like. `_c3` in a file's name means camera 3."""
+    from ml_backend.identity import photos
+    from ml_backend.runtime.settings import Settings
+
+    found = photos.search(Settings.from_environment(), probes, gallery, top)
+    print_csv(("probe", "rank", "identity", "score"), found)
+
+
+def bibs(
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Photos, or folders of them.")],
+    roster: Annotated[Path | None, typer.Option(metavar="RESULTS", help="Read only the bibs in this table.")] = None,
+    confidence: Annotated[float, typer.Option(min=0, max=1, help="Leave out what is less sure than this.")] = 0.4,
+    columns: Columns = None,
+) -> None:
+    """Print the bib numbers in photos."""
+    from ml_backend.identity.photos import read_bibs
+    from ml_backend.runtime.settings import Settings
+
+    bibs = [runner.bib for runner in read_runners([roster], columns, timed=False) if runner.bib] if roster else []
+    if roster and not bibs:
+        raise PacerError(f"{roster.name} has no bibs; name their column with --column bib=NAME")
+    found = read_bibs(Settings.from_environment(), images, list(dict.fromkeys(bibs)))
+    print_csv(("file", "bib", "confidence"), (row for row in found if row[2] >= confidence))
+
+
+def timeline(
+    results: Annotated[Path, typer.Argument(help="A results table: CSV or XLSX.")],
+    km: Annotated[str, typer.Option("--km", metavar="KM", help="The place on the course.")],
+    columns: Columns = None,
+    splits: Splits = None,
+    distances: Distances = None,
+    times: Times = None,
+) -> None:
+    """Print each runner's time at one kilometre. It is empty for a runner who was not timed that far."""
+    from importers.race.times import kilometres
+
+    place, runners = kilometres(km), read_runners([results], columns, splits, distances, times)
+    seconds = [runner.seconds_at(place) for runner in runners]
+    if not (farthest := max((runner.km[-1] for runner in runners if runner.km), default=0)):
+        raise PacerError(f"{results.name} holds no times; name their columns with --split NAME=KM")
+    if all(time is None for time in seconds):
+        raise PacerError(f"--km {km} is past the last split in {results.name}, at {farthest:g} km")
+    rows = ((runner.bib, runner.name, time and round(time, 1)) for runner, time in zip(runners, seconds, strict=True))
+    print_csv(("bib", "name", "seconds"), rows)

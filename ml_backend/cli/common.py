@@ -1,10 +1,11 @@
-"""What the commands that read and write annotations share."""
+"""What the commands share: options, their parsing, progress bars and printing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or project:ID."
 Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
-Project = Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")]
+ProjectOption = Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")]
 Predictions = Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")]
 Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
 BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
@@ -28,6 +29,8 @@ Videos = Annotated[
 Size = Annotated[
     str | None, typer.Option(metavar="WxH", help="The picture's size in pixels, where no video is at hand.")
 ]
+Project = Annotated[int, typer.Argument(min=1, help="The number in the project's address.")]
+Labels = Annotated[str, typer.Option(metavar="A,B", help="What to track in video files. By default, Person.")]
 
 
 def parse_fps(text: str | None) -> float | None:
@@ -64,8 +67,42 @@ def print_notes(notes: Iterable[str]) -> None:
         typer.echo(f"note: {one_line(note)}", err=True)
 
 
-def report(converted: "Converted") -> None:
+def print_converted(converted: "Converted") -> None:
     print_notes(converted.notes)
     counts = (converted.tracks, "track"), (converted.sequences, "sequence")
     tracks, sequences = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
     typer.echo(f"Wrote {tracks} of {sequences} to {converted.place}")
+
+
+@contextmanager
+def bars(counting: str = "", **options: Any) -> Iterator[Callable[..., None]]:
+    """A function that takes a title and the share done or, if it is `counting` things, those done and those in all.
+
+    A bar appears with the first call, and ends at a new title. `options` are tqdm's.
+    """
+    from tqdm import tqdm
+
+    count = f"{{n:.1f}}/{{total}} {counting} " if counting else ""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| " + count + "[{elapsed}<{remaining}]"
+    bar: tqdm | None = None
+    with ExitStack() as current:
+
+        def show(title: str, done: float, total: int = 1) -> None:
+            nonlocal bar
+            if bar is None or bar.desc != title:
+                current.close()
+                bar = current.enter_context(tqdm(desc=title, total=total, bar_format=layout, miniters=0, **options))
+            bar.total = total
+            bar.update(min(done, total) - bar.n)
+
+        yield show
+
+
+def listed(labels: str) -> list[str]:
+    return [label.strip() for label in labels.split(",") if label.strip()]
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from exporters.tables import csv_text
+
+    typer.echo(csv_text(header, rows), nl=False)

@@ -1,0 +1,209 @@
+"""The commands that read, write, score and show annotations."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ml_backend.cli.common import (
+    SOURCE_HELP,
+    Annotator,
+    BlurHeads,
+    Predictions,
+    ProjectOption,
+    Size,
+    Source,
+    Videos,
+    parse_fps,
+    parse_hints,
+    parse_origin,
+    print_converted,
+    print_notes,
+)
+from tracks.errors import PacerError
+
+
+def import_(
+    format_name: Annotated[
+        str, typer.Argument(metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot or label-studio.")
+    ],
+    path: Annotated[Path, typer.Argument(help="A file, or a folder or zip of sequences.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write tasks here.")] = None,
+    project: Annotated[int | None, typer.Option(metavar="ID", help="Add them to this project.")] = None,
+    videos: Videos = None,
+    size: Size = None,
+    fps: Annotated[
+        str | None, typer.Option(metavar="N", help="The video's frame rate, where it is not at hand.")
+    ] = None,
+) -> None:
+    """Turn another tool's files into Label Studio annotations."""
+    from ml_backend.exchange.importing import import_to_file, import_to_project
+    from ml_backend.runtime.settings import Settings
+
+    settings, hints = Settings.from_environment(), parse_hints(videos, size, fps)
+    if output is not None and project is None:
+        print_converted(import_to_file(settings, format_name, path, hints, output))
+    elif project is not None and output is None:
+        print_converted(import_to_project(settings, format_name, path, hints, project))
+    else:
+        raise PacerError("give either -o FILE or --project ID")
+
+
+def export(
+    format_name: Annotated[
+        str,
+        typer.Argument(
+            metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot, yolo, crops, presence or label-studio."
+        ),
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR|FILE.zip", help="A folder, or a zip. CVAT takes the zip of mot."),
+    ],
+    tasks: Annotated[Path | None, typer.Argument(help="A JSON or JSON-MIN export, or a file of tasks.")] = None,
+    project: ProjectOption = None,
+    videos: Videos = None,
+    size: Size = None,
+    predictions: Predictions = False,
+    annotator: Annotator = None,
+    fps: Annotated[str | None, typer.Option(metavar="N", help="Keep only N frames a second.")] = None,
+    results: Annotated[bool, typer.Option("--results", help="Write a tracker's results, not truth.")] = False,
+    detections: Annotated[bool, typer.Option("--detections", help="Write boxes without ids, not truth.")] = False,
+    frames: Annotated[bool, typer.Option("--frames", help="Also write the pictures.")] = False,
+    blur_heads: BlurHeads = False,
+    val: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="For yolo, the share of the videos to validate on; 0.2 if not given."),
+    ] = None,
+) -> None:
+    """Write submitted annotations as another tool's files."""
+    from exporters.mot import Kind
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.exporting import export_tasks
+    from ml_backend.exchange.reading import PROJECT, TASKS, Origin
+    from ml_backend.exchange.writers import Export
+    from ml_backend.runtime.settings import Settings
+
+    if results and detections:
+        raise PacerError("give --results or --detections, not both")
+    if val is not None and not 0 <= val < 1:
+        raise PacerError(f"--val must be a share from 0 to below 1, not {val:g}")
+    kind = Kind.RESULTS if results else Kind.DETECTIONS if detections else Kind.TRUTH
+    choice = Choice(annotator, predictions)
+    export = Export(
+        format_name, output, parse_hints(videos, size), choice, kind, parse_fps(fps), frames, blur_heads, val
+    )
+    if (tasks is None) == (project is None):
+        raise PacerError("give either a file of tasks or --project ID")
+    origin = Origin(PROJECT, str(project)) if tasks is None else Origin(TASKS, str(tasks))
+    print_converted(export_tasks(Settings.from_environment(), origin, export))
+
+
+def evaluate(
+    truth: Annotated[str, typer.Argument(help=SOURCE_HELP)],
+    result: Annotated[
+        str, typer.Argument(help="Likewise. The same tasks twice score pre-labels against people's work.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")] = False,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="FILE.svg", help="Draw the success and precision plots.")
+    ] = None,
+    truth_annotator: Annotated[str | None, typer.Option(metavar="A", help="Whose work is the truth.")] = None,
+    annotator: Annotated[str | None, typer.Option(metavar="B", help="Whose work is the result.")] = None,
+    predictions: Annotated[bool, typer.Option("--predictions", help="The result is its tasks' predictions.")] = False,
+    videos: Videos = None,
+    size: Size = None,
+) -> None:
+    """Score one source of annotations against another."""
+    from exporters.report import charts
+    from exporters.report.figures import figure_rows, sequence_rows
+    from exporters.staging import write_file
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange import evaluation
+    from ml_backend.exchange.reading import Origin
+    from ml_backend.runtime.settings import Settings
+
+    if predictions and annotator:
+        raise PacerError("give --predictions or --annotator, not both")
+    if plots and plots.suffix.lower() != ".svg":
+        raise PacerError(f"the plots are drawn as SVG, so name the file {plots.stem}.svg")
+    true_origin = Origin.of(truth)
+    figures, notes = evaluation.evaluate(
+        Settings.from_environment(),
+        evaluation.Side(true_origin, Choice(truth_annotator)),
+        evaluation.Side(Origin.of(result, true_origin.format_name), Choice(annotator, only_predictions=predictions)),
+        parse_hints(videos, size),
+    )
+    print_notes(notes)
+    if plots:
+        write_file(plots, charts.plots(figures["success_plot"], figures["precision_plot"]))
+    if as_json:
+        typer.echo(json.dumps(figures))
+        return
+    if len(figures["sequences"]) > 1:
+        _print_table(sequence_rows(figures["sequences"]))
+        typer.echo()
+    _print_table(list(map(list, figure_rows(figures))))
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for title, *values in rows:
+        typer.echo("  ".join([title.ljust(widths[0]), *map(str.rjust, values, widths[1:])]))
+
+
+def render(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.mp4|DIR", help="A folder takes several videos.")
+    ],
+    source: Source = None,
+    project: ProjectOption = None,
+    videos: Videos = None,
+    links: Annotated[
+        str, typer.Option(metavar="centre|pairs", help="Join a group's members to their centre, or to each other.")
+    ] = "centre",
+    blur_heads: BlurHeads = False,
+    predictions: Predictions = False,
+    annotator: Annotator = None,
+) -> None:
+    """Make a video that shows targets, groups and behaviours."""
+    from tqdm import tqdm
+
+    from exporters.report.overlay import Links
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange import reporting
+    from ml_backend.runtime.settings import Settings
+
+    if (style := links.lower().replace("center", "centre")) not in tuple(Links):
+        raise PacerError(f"--links is centre or pairs, not {links!r}")
+    wish = reporting.Rendering(
+        output, parse_hints(videos, None), Choice(annotator, predictions), Links(style), blur_heads
+    )
+    with ExitStack() as stack:
+
+        def watch(frames: int) -> Callable[[], object]:
+            return stack.enter_context(tqdm(desc="Drawing", total=frames, unit="frame", delay=1, leave=False)).update
+
+        rendered = reporting.render(Settings.from_environment(), parse_origin(source, project), wish, watch)
+    print_converted(rendered)
+
+
+def report(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html")],
+    source: Source = None,
+    project: ProjectOption = None,
+    videos: Videos = None,
+    size: Size = None,
+    predictions: Predictions = False,
+    annotator: Annotator = None,
+) -> None:
+    """Make one HTML page of a project's tracks, behaviours, metrics and problems."""
+    from importers.label_studio.tasks import Choice
+    from ml_backend.exchange.reporting import write_report
+    from ml_backend.runtime.settings import Settings
+
+    origin, hints = parse_origin(source, project), parse_hints(videos, size)
+    print_converted(write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output))
