@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from label_configs.layouts.mot import SEQINFO, SEQMAP
 from tracks.annotation import IGNORE, Annotation, is_label, is_target
-from tracks.mot import SEQINFO, SEQMAP
 from tracks.names import target_key, target_name
 from tracks.rows import Rows, target_ids
 from tracks.track import Track

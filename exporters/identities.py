@@ -8,9 +8,9 @@ from pathlib import Path
 
 from exporters.spool import Lazy
 from exporters.tables import csv_text
+from label_configs.layouts.mot import IDENTITIES
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
-from tracks.mot import IDENTITIES
 from tracks.names import target_key, target_name
 from tracks.race import identity_key, is_placeholder
 from tracks.track import Track

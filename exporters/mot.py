@@ -13,10 +13,10 @@ from exporters.mot_classes import class_numbers, label_lines
 from exporters.pictures import Pictures
 from exporters.receipts import FileSet, checksum, timeline
 from exporters.tables import write_numbers
+from label_configs.layouts.mot import ABSENT, IDENTITIES, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError, naming
-from tracks.mot import ABSENT, IDENTITIES, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
 from tracks.rows import Rows, target_ids
 from tracks.track import Reading, Track
 from tracks.video import Video

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, count
 
 from label_configs.classes import match_classes
+from label_configs.layouts.mot import ABSENT, CLASS_NAMES, DISTRACTOR, PEDESTRIAN, class_name
 from label_configs.roles import Label
 from tracks.annotation import IGNORE, is_label
-from tracks.mot import ABSENT, CLASS_NAMES, DISTRACTOR, PEDESTRIAN, class_name
 from tracks.track import Reading, Track
 
 _SPARE = (9, 10, 11, 13, 5, 4, 3, 6, 2, 7, 8, 12)

@@ -10,11 +10,12 @@ import numpy as np
 from exporters.identities import identities_of
 from exporters.pictures import Pictures, save_jpeg
 from exporters.tables import csv_text
+from label_configs.layouts.sequences import folder_names
 from tracks.annotation import Annotation
 from tracks.arrays import Ints
 from tracks.boxes import areas, intersections, to_xyxy
 from tracks.errors import naming
-from tracks.names import folder_names, target_name
+from tracks.names import target_name
 from tracks.race import identity_key
 from tracks.rows import Rows, by_frame, target_ids
 

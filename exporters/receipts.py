@@ -13,8 +13,8 @@ import msgspec
 
 from exporters.signatures import in_the_way
 from exporters.staging import files_in, move_in
+from label_configs.layouts.mot import IDENTITIES, SEQINFO, SEQMAP
 from tracks.errors import PacerError
-from tracks.mot import IDENTITIES, SEQINFO, SEQMAP
 
 RECEIPT = ".pacer-export.json"
 _VERSION = 1

@@ -9,13 +9,13 @@ import numpy as np
 from exporters.losses import Loss, losses
 from exporters.pictures import Pictures
 from exporters.tables import write_numbers
+from label_configs.layouts.single_target import Layout
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import turned, upright
 from tracks.errors import PacerError, naming
 from tracks.limits import MAX_BOXES
 from tracks.rows import Rows, target_ids
-from tracks.single_target import Layout
 from tracks.track import Track
 
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])

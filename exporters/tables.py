@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from label_configs.layouts.formulas import guarded
 from tracks.arrays import Floats
 from tracks.errors import one_line
-from tracks.formulas import guarded
 
 _ROWS_AT_ONCE = 500
 

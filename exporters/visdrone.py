@@ -9,15 +9,15 @@ from exporters.losses import Loss, losses
 from exporters.pictures import Pictures
 from exporters.tables import write_numbers
 from label_configs.classes import match_classes, shows_person
+from label_configs.layouts.mot import ABSENT
+from label_configs.layouts.visdrone import CATEGORIES, FOLDER
 from label_configs.roles import Label
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Floats
 from tracks.boxes import to_xyxy
 from tracks.errors import naming
-from tracks.mot import ABSENT
 from tracks.rows import Rows, target_ids
 from tracks.track import Reading, Track
-from tracks.visdrone import CATEGORIES, FOLDER
 
 _OTHERS = len(CATEGORIES) - 1
 _DETECTORS_NAMES = tuple("motorcycle" if name == "Motor" else name for name in CATEGORIES)

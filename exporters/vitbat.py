@@ -9,13 +9,13 @@ import numpy as np
 
 from exporters.losses import Loss, losses
 from exporters.tables import csv_text, write_numbers
+from label_configs.layouts.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named
 from tracks.annotation import POINT, Annotation, Behaviour
 from tracks.arrays import Floats, Ints
 from tracks.errors import naming
 from tracks.names import group_number, target_key, target_number
 from tracks.rows import Rows, target_ids
 from tracks.track import Shape
-from tracks.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named
 
 _AFTER_HEADER = "\n\n\n"
 """Some users' scripts skip one line and pass over empty ones; others skip three."""

@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from importers.tables import Table
+from label_configs.layouts.mot import ABSENT, Column
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.limits import MAX_FRAMES, MAX_TRACKS
-from tracks.mot import ABSENT, Column
 
 _OTHER_BOXES = re.compile("(bb|bbox)?(x2|xmax|right|cx|xc|xcent(er|re)|cent(er|re)x)")
 

@@ -13,8 +13,8 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from importers.files import count_lines, read_bytes
+from label_configs.layouts.formulas import unguarded
 from tracks.errors import PacerError
-from tracks.formulas import unguarded
 from tracks.limits import MAX_FILE_BYTES
 from tracks.race import plain
 

@@ -10,11 +10,11 @@ from importers.boxes import check_header, check_no_corners, check_sides
 from importers.files import open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
+from label_configs.layouts.single_target import Layout
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.names import target_name
-from tracks.single_target import Layout
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 

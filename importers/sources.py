@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from label_configs.layouts.sequences import folder_names, may_be_upload_of
 from tracks.annotation import Annotation
 from tracks.errors import PacerError, naming
 from tracks.limits import check_numbers
-from tracks.names import folder_names, may_be_upload_of
 from tracks.video import Video, probe
 
 UNKNOWN_WH, UNKNOWN_FPS = (1, 1), 1.0

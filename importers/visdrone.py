@@ -9,12 +9,21 @@ from importers.boxes import check_header, check_no_corners, check_rows, check_wi
 from importers.files import open_files
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
+from label_configs.layouts.mot import ABSENT, BOX, Column
+from label_configs.layouts.visdrone import (
+    CATEGORIES,
+    CATEGORY,
+    COLUMNS,
+    FOLDER,
+    OCCLUSION,
+    SCORE,
+    TRUNCATION,
+    VISIBILITIES,
+)
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, BOX, Column
 from tracks.names import target_name
 from tracks.track import Keyframes, Reading, Steps, Track
-from tracks.visdrone import CATEGORIES, CATEGORY, COLUMNS, FOLDER, OCCLUSION, SCORE, TRUNCATION, VISIBILITIES
 
 
 def read(path: Path, hints: Hints) -> Read:

@@ -12,17 +12,17 @@ import numpy as np
 
 from importers.boxes import check_frames, check_header, check_sides, check_within, pieces
 from importers.files import Files, open_files
+from importers.problems import span_problems
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import Table, read_table
+from label_configs.layouts.formulas import unguarded
+from label_configs.layouts.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named, unnamed
 from tracks.annotation import POINT, SPAN_LABELS, Annotation, Behaviour, Group, Membership, is_label
 from tracks.clock import Clock
 from tracks.errors import PacerError
-from tracks.formulas import unguarded
 from tracks.limits import MAX_TRACKS
 from tracks.names import group_name, target_name
-from tracks.problems import span_problems
 from tracks.track import Keyframes, Shape, Span, Track
-from tracks.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named, unnamed
 
 Names = Mapping[tuple[Named, int], str]
 

@@ -15,13 +15,13 @@ import numpy as np
 from exporters.label_studio.answer import check_result, keyframe_json
 from exporters.label_studio.sparklines import sparklines
 from exporters.staging import staged
+from label_configs.layouts.meta import Memory, region_meta, shape_of, span_meta, task_meta
 from label_configs.roles import Roles
 from tracks.annotation import MEMBER, Annotation, Behaviour
 from tracks.arrays import Floats, Ints
 from tracks.clock import Clock, editor_rate
 from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, checksums, stamps, to_digest
-from tracks.meta import Memory, region_meta, shape_of, span_meta, task_meta
 from tracks.names import join_names
 from tracks.thinning import FAITHFUL, Tolerance, thin
 from tracks.track import Keyframes, Track

@@ -9,7 +9,7 @@ import numpy as np
 
 from exporters.report.cast import Band, Colour, is_light
 from tracks.arrays import Floats
-from tracks.miss_rate import Curve
+from tracks.metrics.miss_rate import Curve
 from tracks.track import Span
 
 _LANE, _MARGIN, _AXIS = 18, 170, 800

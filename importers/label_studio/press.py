@@ -9,13 +9,13 @@ import numpy as np
 
 from importers.label_studio.keyframes import FRAME, usable_rows
 from importers.sources import blaming
+from label_configs.layouts.meta import Memory, recalled
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
 from tracks.boxes import turned
 from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, PROPOSED, TOUCHED, Key, checksums, frames_that_differ, from_digest, stamps
 from tracks.limits import MAX_FRAMES, MAX_PRESS_KEYFRAMES, MAX_PRESS_REGIONS
-from tracks.meta import Memory, recalled
 
 Json = Mapping[str, Any]
 

@@ -12,12 +12,12 @@ import numpy as np
 from importers.label_studio.keyframes import FRAME, TIME, drawn_keyframes, last_keyframe, sequence_table
 from importers.label_studio.spans import Drawn, with_spans
 from importers.sources import blaming
+from label_configs.layouts.meta import recorded_labels, recorded_number, with_region_meta, with_shape
 from label_configs.roles import Roles, field_of
 from tracks.annotation import CHECK, IGNORE, POINT, Annotation, Behaviour, is_label
 from tracks.arrays import Floats
 from tracks.clock import Clock
 from tracks.limits import check_boxes
-from tracks.meta import recorded_labels, recorded_number, with_region_meta, with_shape
 from tracks.names import check_id
 from tracks.track import Keyframes, Reading, Span, Track
 from tracks.video import Video

@@ -14,15 +14,14 @@ from importers.label_studio.json_min import min_annotations
 from importers.label_studio.keyframes import packed
 from importers.label_studio.results import Json, Timing, annotation, timing
 from importers.label_studio.views import matched_keys, tags_in, video_keys
+from importers.problems import span_problems
 from importers.sources import Hints, Read, Source, blaming
+from label_configs.layouts.meta import highest_id, recorded_name, recorded_video
+from label_configs.layouts.sequences import folder_names, video_name
 from label_configs.roles import EDITOR_DEFAULT_RATE, MAX_VIEWS, Roles, results_on
 from tracks.clock import Clock
 from tracks.errors import OutageError, PacerError
-from tracks.imports import highest_id
 from tracks.limits import check_numbers
-from tracks.meta import recorded_name, recorded_video
-from tracks.names import folder_names, video_name
-from tracks.problems import span_problems
 from tracks.track import Span
 from tracks.video import Video, probe
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from importers.mot.columns import Boxes, header_line
+from label_configs.layouts.mot import ABSENT, CLASS_NAMES, LABELS, PEDESTRIAN, Column, class_name
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, CLASS_NAMES, LABELS, PEDESTRIAN, Column, class_name
 from tracks.track import Reading
 
 CLASSES = "classes.txt"

@@ -8,9 +8,9 @@ import numpy as np
 
 from importers.boxes import corner_signs
 from importers.tables import Table
+from label_configs.layouts.mot import ABSENT, BOX, ORIGIN_XYWH, Column
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, BOX, ORIGIN_XYWH, Column
 from tracks.track import Reading
 
 UAVDT_SUFFIX = "_gt_whole"

@@ -14,10 +14,10 @@ from importers.mot.classes import CLASSES, with_labels
 from importers.mot.columns import UAVDT_SUFFIX, Boxes, read_columns, with_sizes
 from importers.sources import Hints, Read, Source, blaming, video_in
 from importers.tables import read_table
+from label_configs.layouts.mot import ABSENT, BOX, IDENTITIES, LABELS, ORIGIN_XYWH, SEQINFO, Column
 from tracks.annotation import Annotation
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, BOX, IDENTITIES, LABELS, ORIGIN_XYWH, SEQINFO, Column
 from tracks.names import target_name
 from tracks.track import Keyframes, Reading, Steps, Track
 

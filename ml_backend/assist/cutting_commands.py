@@ -3,12 +3,12 @@
 import secrets
 
 from importers.label_studio.press import Region
+from label_configs.layouts.meta import for_tail, with_tail_readings
 from ml_backend.assist.cutting import first_shared_frame, part, straightened, with_tail
 from ml_backend.assist.press import Press
 from ml_backend.assist.retracking import EditorTrack
 from ml_backend.assist.span_renaming import FOREVER, Renaming, rename_spans
 from tracks.errors import PacerError
-from tracks.meta import for_tail, with_tail_readings
 from tracks.names import target_key
 
 _MOST_NAMED = 12

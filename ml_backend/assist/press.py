@@ -13,6 +13,7 @@ import numpy as np
 from exporters.label_studio.answer import check_result, echoed, marked_frames, sequence_of, table_of, text_result
 from exporters.label_studio.sparklines import PREFIXES, sparklines
 from importers.label_studio.press import Region, stored
+from label_configs.layouts.meta import Memory, highest_id, remembering
 from label_configs.roles import Roles
 from ml_backend.assist.history import History, Recall
 from ml_backend.assist.library import Library
@@ -22,9 +23,7 @@ from ml_backend.prelabel.delivery import TaskRef
 from ml_backend.runtime.state import TaskKey
 from ml_backend.studio.client import Json
 from ml_backend.vision.dense.footage import Footage
-from tracks.imports import highest_id
 from tracks.keys import PROPOSED, keyframes_of, stamps, to_digest
-from tracks.meta import Memory, remembering
 from tracks.names import target_name, target_number
 from tracks.track import Span
 

@@ -5,11 +5,11 @@ from itertools import islice
 from statistics import median
 
 from importers.label_studio.press import Region, stored
+from label_configs.layouts.meta import recorded_video
 from ml_backend.assist.press import Press
 from ml_backend.assist.retracking import CLICK_PIXELS, longer_side
 from ml_backend.studio.client import ANNOTATED
 from ml_backend.studio.session import StudioError
-from tracks.meta import recorded_video
 
 _MOST_TRACKS = 50
 _MOST_TASKS = 20

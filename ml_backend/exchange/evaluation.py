@@ -12,10 +12,11 @@ from label_configs.classes import PERSON, is_person
 from ml_backend.exchange.reading import Origin
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.installing import provide_trackeval
-from tracks import metrics, tallies
 from tracks.annotation import EXCLUDED, Annotation, Behaviour
-from tracks.comparison import compare
 from tracks.errors import PacerError, naming
+from tracks.metrics import tallies
+from tracks.metrics import trackeval as metrics
+from tracks.metrics.matching import compare
 from tracks.track import Span
 from tracks.video import Video
 

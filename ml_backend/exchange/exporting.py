@@ -16,12 +16,12 @@ from exporters.spool import Lazy, spooled
 from exporters.staging import scratch_for, write_zip
 from exporters.yolo import NoBoxesError
 from importers.sources import Source
+from label_configs.layouts.mot import SEQMAP
 from ml_backend.exchange.formats import Converted, Named, collector_paused, left_out
 from ml_backend.exchange.reading import PROJECT, Origin, pictures_of, project_sources, tasks_of_project
 from ml_backend.exchange.writers import Export, Job, Writer, annotations_of, writer_for
 from ml_backend.runtime.settings import Settings
 from tracks.errors import OutageError, PacerError, naming
-from tracks.mot import SEQMAP
 
 
 def export_tasks(settings: Settings, origin: Origin, export: Export) -> Converted:

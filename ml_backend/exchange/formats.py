@@ -11,10 +11,10 @@ from exporters.label_studio.results import Json, skipped_pictures, task
 from exporters.receipts import read_receipt
 from exporters.signatures import Output, check_replaceable, in_the_way
 from importers.sources import Read, Source
+from label_configs.layouts.meta import highest_number, with_import
 from label_configs.roles import read_roles, shipped_config
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
-from tracks.imports import highest_number, with_import
 
 T = TypeVar("T")
 

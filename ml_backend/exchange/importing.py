@@ -25,6 +25,8 @@ from importers.label_studio.tasks import Task, named_tasks
 from importers.sources import Hints, Source
 from label_configs.behaviours import missing_span_labels, with_span_labels
 from label_configs.classes import match_classes
+from label_configs.layouts.meta import is_as_imported, task_meta, with_import
+from label_configs.layouts.sequences import may_be_upload_of, video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.exchange.formats import (
     Converted,
@@ -42,9 +44,6 @@ from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
 from tracks.errors import OutageError, PacerError
-from tracks.imports import is_as_imported, with_import
-from tracks.meta import task_meta
-from tracks.names import may_be_upload_of, video_name
 from tracks.transcode import playable
 from tracks.video import probe
 

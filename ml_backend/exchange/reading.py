@@ -21,14 +21,14 @@ from importers.label_studio.tasks import Choice, Finder, Task, named_tasks, no_w
 from importers.mot import reader as mot
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
+from label_configs.layouts import visdrone as visdrone_layout
+from label_configs.layouts.single_target import OTB, VOT
+from label_configs.layouts.vitbat import NAMES
 from label_configs.roles import Roles
 from ml_backend.exchange.formats import Named, pick
 from ml_backend.runtime.settings import Settings
-from tracks import visdrone as visdrone_layout
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
-from tracks.single_target import OTB, VOT
-from tracks.vitbat import NAMES
 
 TASKS = "label-studio"
 READERS: dict[str, Callable[[Path, Hints], Read]] = {

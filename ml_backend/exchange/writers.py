@@ -11,11 +11,11 @@ from exporters.pictures import Pictures
 from exporters.spool import Lazy
 from importers.label_studio.tasks import Choice
 from importers.sources import Hints, Source
+from label_configs.layouts.single_target import OTB, VOT, Layout
 from label_configs.roles import Roles
 from ml_backend.exchange.formats import importable_tasks, pick
 from tracks.annotation import SPAN_LABELS, Annotation, is_label
 from tracks.errors import PacerError
-from tracks.single_target import OTB, VOT, Layout
 
 
 @dataclass(frozen=True)

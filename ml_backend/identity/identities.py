@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exporters.label_studio.suggestions import Proposal, with_proposals
+from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.identity.cameras import camera_in_name
 from ml_backend.identity.naming import Names, Source, fingerprint
@@ -19,7 +20,6 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Studio, where
 from ml_backend.studio.session import StudioError
 from tracks.errors import PacerError
-from tracks.names import video_name
 
 if TYPE_CHECKING:
     from ml_backend.identity.matching import Candidate

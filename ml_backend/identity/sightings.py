@@ -13,6 +13,7 @@ from importers.label_studio.tasks import submitted_work
 from importers.race.cameras import read_recording
 from importers.sources import blaming
 from label_configs.classes import PERSON, match_classes
+from label_configs.layouts.sequences import video_name
 from label_configs.roles import Label, Roles
 from ml_backend.identity.crops import Pick, choose_crops, seconds_shown, targets_of
 from ml_backend.identity.naming import is_forgotten
@@ -27,7 +28,6 @@ from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
 from tracks.annotation import is_target
 from tracks.errors import PacerError
-from tracks.names import video_name
 from tracks.pictures import decode
 from tracks.race import Recording
 from tracks.stills import cut, read_picture, to_jpeg

@@ -15,6 +15,7 @@ from exporters.tables import csv_text
 from importers.label_studio.tasks import named_tasks
 from importers.race.cameras import read_cameras, read_recording
 from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
+from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.exchange.importing import fetch_video, video_roles
 from ml_backend.identity.cameras import arrange
@@ -31,7 +32,6 @@ from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
 from tracks.arrays import Floats
 from tracks.errors import PacerError, one_line
-from tracks.names import video_name
 from tracks.pictures import glimpses, skim
 from tracks.race import CameraRow, Recording
 from tracks.video import Video

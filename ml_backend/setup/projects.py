@@ -13,6 +13,7 @@ import httpx
 from exporters.label_studio.results import rate_data
 from label_configs.assistance import lacking, with_assistance
 from label_configs.behaviours import with_behaviours
+from label_configs.layouts.meta import task_meta
 from label_configs.roles import Roles, label_tag, parse_xml, read_roles, shipped_config
 from ml_backend.runtime.settings import Settings, http_url
 from ml_backend.setup.local_media import share_files, share_tasks_files
@@ -21,7 +22,6 @@ from ml_backend.studio.login import login_fields
 from ml_backend.studio.session import StudioError, http_client
 from tracks.annotation import IGNORE, POINT
 from tracks.errors import PacerError
-from tracks.meta import task_meta
 from tracks.transcode import playable
 from tracks.video import probe
 

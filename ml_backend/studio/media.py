@@ -13,11 +13,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import httpx
 
+from label_configs.layouts.sequences import stored_path
 from ml_backend.runtime.cache import Cache, digest
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.session import Session, StudioUnavailable, http_client
 from tracks.errors import PacerError
-from tracks.names import stored_path
 
 _CLOUD_URI = re.compile(r"(?!(?:https?|file)://)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 """Which schemes have a storage depends on Label Studio's edition, so it is asked about any."""

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from label_configs.layouts.sequences import video_name
 from tests.clips import numbered_clip, read_number
 from tests.formats.samples import boxes_of, key, load, region, rows, save, seqinfo, still, task, trackeval_hota, work
 from tracks.errors import PacerError
-from tracks.names import video_name
 
 EXPORT = "export mot tasks.json -o out --size 100x100"
 

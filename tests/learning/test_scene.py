@@ -14,7 +14,7 @@ from ml_backend.learning.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
 from tracks.annotation import Annotation
 from tracks.boxes import centres
-from tracks.miss_rate import Curve, claims
+from tracks.metrics.miss_rate import Curve, claims
 
 WALKERS = [walker(100 + 250 * index, 12, y=200 + 90 * index, score=0.7) for index in range(4)]
 

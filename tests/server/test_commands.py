@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from label_configs.layouts.meta import recorded_name
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
 from ml_backend.prelabel import backlog
@@ -16,7 +17,6 @@ from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller, frames_of
 from tracks.errors import PacerError
-from tracks.meta import recorded_name
 
 
 @pytest.fixture

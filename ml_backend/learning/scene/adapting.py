@@ -24,7 +24,7 @@ from ml_backend.vision.tracking.tracker import find_tracks
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.miss_rate import Curve
+from tracks.metrics.miss_rate import Curve
 from tracks.track import Track
 
 _FEWEST_FRAMES = 3

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from ml_backend.learning.scene.truth import Truth
 from tracks.arrays import Floats, Ints
-from tracks.comparison import best_pairs, compare
+from tracks.metrics.matching import best_pairs, compare
 from tracks.track import Track
 
 MEASURE = "IDF1 of the tracks (%, IoU 0.5 to 0.9)"

@@ -10,8 +10,8 @@ from ml_backend.vision.analysis import Analysis
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import to_xyxy
-from tracks.comparison import forgiven
-from tracks.miss_rate import Curve, claims
+from tracks.metrics.matching import forgiven
+from tracks.metrics.miss_rate import Curve, claims
 from tracks.rows import Rows
 
 

@@ -3,7 +3,9 @@
 `meta` survives the editor and the full JSON export, so it carries what they have no place for.
 """
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 from tracks.annotation import POINT, is_label
 from tracks.errors import PacerError
 from tracks.limits import check_numbers
+from tracks.names import target_number
 from tracks.track import Reading, Shape, Steps, Track
 from tracks.video import Video
 
@@ -183,3 +186,56 @@ def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> Steps:
     if abs(fps / video.fps - 1) > 1e-5:
         frames = np.searchsorted(video.times, frames / fps - 1e-6)
     return Steps(frames, values)
+
+
+Json = Mapping[str, Any]
+
+_IMPORTS_KEY = "pacer_imports"
+_IMPORTS_VERSION = 1
+
+
+def _import_record(meta: Any) -> Json:
+    record = meta.get(_IMPORTS_KEY) if isinstance(meta, dict) else None
+    if not isinstance(record, dict):
+        return {"version": _IMPORTS_VERSION, "highest_id": 0, "digests": []}
+    if record.get("version") != _IMPORTS_VERSION:
+        raise PacerError(
+            f"its imports are in Pacer's format {record.get('version')!r}; this Pacer reads {_IMPORTS_VERSION}"
+        )
+    return record
+
+
+def _digest(results: Any) -> str:
+    return hashlib.sha256(json.dumps(results, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def with_import(meta: Any, highest: int, results: Any = None) -> dict[str, Any]:
+    """The same `meta`, after an import whose ids go up to `highest`."""
+    record = _import_record(meta)
+    digests = list(dict.fromkeys([*record["digests"], *([] if results is None else [_digest(results)])]))
+    return {
+        **(meta or {}),
+        _IMPORTS_KEY: {**record, "highest_id": max(record["highest_id"], highest), "digests": digests},
+    }
+
+
+def is_as_imported(meta: Any, results: Any) -> bool:
+    return _digest(results) in _import_record(meta)["digests"]
+
+
+def highest_number(names: Iterable[Any]) -> int:
+    """8 for P3, P8 and Ada."""
+    return max((target_number(name) or 0 for name in names if isinstance(name, str)), default=0)
+
+
+def highest_id(task: Json) -> int:
+    """The highest id that an import or a pre-label gave a target of this task, which may have been deleted since."""
+    # An exported file lists only the ids of predictions, but repeats in each annotation the one that it started from.
+    started_from = (work.get("prediction") for work in task.get("annotations") or () if isinstance(work, dict))
+    predictions = (one for one in (*(task.get("predictions") or ()), *started_from) if isinstance(one, dict))
+    metas = (
+        result.get("meta") for one in predictions for result in one.get("result") or () if isinstance(result, dict)
+    )
+    owns = (meta.get("pacer") for meta in metas if isinstance(meta, dict))
+    proposed = highest_number(own.get("who") for own in owns if isinstance(own, dict))
+    return max(int(_import_record(task.get("meta"))["highest_id"]), proposed)

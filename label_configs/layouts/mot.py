@@ -24,8 +24,6 @@ ABSENT = -1
 """The id of a detection, and any other value that a row does not give."""
 
 PEDESTRIAN, DISTRACTOR = 1, 8
-DISTRACTORS = (2, 7, DISTRACTOR, 12)
-"""Classes that look like people. A tracker's box on one is neither right nor wrong."""
 CLASS_NAMES = (
     "Person",
     "Person on vehicle",

@@ -10,7 +10,7 @@ import numpy as np
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import centres
-from tracks.comparison import SAME_TARGET, Boxes, Comparison, best_pairs
+from tracks.metrics.matching import SAME_TARGET, Boxes, Comparison, best_pairs
 from tracks.names import target_key
 from tracks.race import identity_key, is_placeholder
 from tracks.track import Span

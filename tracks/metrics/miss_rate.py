@@ -7,7 +7,7 @@ import numpy as np
 
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import iou
-from tracks.comparison import SAME_TARGET
+from tracks.metrics.matching import SAME_TARGET
 from tracks.rows import by_frame
 
 _POINTS = np.logspace(-2, 0, 9)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tracks.comparison import Comparison
 from tracks.errors import PacerError
+from tracks.metrics.matching import Comparison
 
 Scores = list[dict[str, Any]]
 """TrackEval's own results for one sequence, a dictionary for each family of metrics."""

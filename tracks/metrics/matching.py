@@ -11,7 +11,6 @@ from tracks.annotation import IGNORE, Annotation, is_label
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import areas, intersections, iou, to_xyxy
 from tracks.errors import PacerError
-from tracks.mot import ABSENT, DISTRACTORS
 from tracks.rows import Rows, by_frame, target_ids
 from tracks.track import Reading, Track
 
@@ -21,6 +20,8 @@ MAX_TARGETS = 6000
 """Of both sides together. IDF1 takes memory with the square of this: about 1 GB."""
 MAX_PAIRS = 250_000_000
 """Of boxes that share a frame. Each takes 8 bytes."""
+_DISTRACTORS = (2, 7, 8, 12)
+"""MOT's classes that look like people. A tracker's box on one is neither right nor wrong."""
 _MOT20_DISTRACTOR = 6
 
 
@@ -105,10 +106,8 @@ def forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bool
     mostly inside an ignored region."""
     counted, spared = truth.counted(), np.zeros(len(frames), dtype=bool)
     ignored = truth.spread([is_label(track.label, IGNORE) for track in truth.tracks]) > 0
-    classes = [*DISTRACTORS, *([_MOT20_DISTRACTOR] if truth.annotation.name.startswith("MOT20") else [])]
-    distracting = (
-        np.isin(truth.reading(Reading.CLASS, default=lambda _: ABSENT), classes) & ~counted | truth.set_aside()
-    )
+    classes = [*_DISTRACTORS, *([_MOT20_DISTRACTOR] if truth.annotation.name.startswith("MOT20") else [])]
+    distracting = np.isin(truth.reading(Reading.CLASS, default=lambda _: -1), classes) & ~counted | truth.set_aside()
     true_on, found_on = by_frame(truth.frames), by_frame(frames)
     for frame in np.unique(truth.frames[distracting]):
         true, found = true_on(frame), found_on(frame)
