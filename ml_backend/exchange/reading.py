@@ -68,9 +68,9 @@ class Tasks:
         """With a project's identities as people have corrected them since, and without the forgotten ones."""
         if self.project is None:
             return Named(sources)
-        from ml_backend.identity.export_names import with_current_names
+        from ml_backend.identity.lookups import with_current_names
 
-        return with_current_names(settings, self.project, sources, {task.name: task.id for task in self.tasks})
+        return Named(*with_current_names(settings, self.project, sources, {task.name: task.id for task in self.tasks}))
 
 
 def tasks_of_file(settings: Settings, path: Path) -> Tasks:

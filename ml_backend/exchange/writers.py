@@ -15,6 +15,7 @@ from label_configs.layouts.single_target import OTB, VOT, Layout
 from label_configs.roles import Roles
 from ml_backend.exchange.formats import importable_tasks, pick
 from tracks.annotation import SPAN_LABELS, Annotation, is_label
+from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
 
 
@@ -111,8 +112,6 @@ def _yolo(job: Job) -> list[str]:
 
 
 def _crops(job: Job) -> list[str]:
-    from ml_backend.identity.cameras import camera_in_name  # With SciPy, which other exports need not load.
-
     names = [annotation.name for annotation in job.annotations]
     known = {name: int(camera) for name in names if (camera := camera_in_name(name))} | dict(job.cameras)
     others = [name for name in names if name not in known]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from importers.race.cameras import read_cameras
 from importers.race.times import moment
-from ml_backend.identity.cameras import names_video
 from ml_backend.identity.identities import Identities, Project
 from ml_backend.identity.naming import Names, any_order, fingerprint, is_forgotten
 from ml_backend.identity.people import People
 from ml_backend.identity.photos import identity_folders
 from ml_backend.identity.sightings import CROP_SIDE
 from ml_backend.identity.store import Roster, photo_owner
+from tracks.cameras import names_video
 from tracks.errors import PacerError
 from tracks.race import Runner, plain
 from tracks.stills import read_picture, to_jpeg

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
-from ml_backend.identity.cameras import camera_in_name
 from ml_backend.identity.naming import Names, Source, fingerprint
 from ml_backend.identity.people import People, Register
 from ml_backend.identity.recognition import Recogniser
@@ -19,6 +18,7 @@ from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Studio, where
 from ml_backend.studio.session import StudioError
+from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ml_backend.identity.appearance import View
-from ml_backend.identity.cameras import arrange
 from ml_backend.identity.matching import Known, Matcher, Sighting, Suggestion
 from ml_backend.identity.naming import Name, Names, Source, give_placeholders
 from ml_backend.identity.places import Place
 from ml_backend.identity.recognition import Recogniser
 from ml_backend.identity.store import PeopleStore, Seen, VideoRecord, photo_owner
 from tracks.arrays import Floats, Picture
+from tracks.cameras import arrange
 from tracks.race import bib_key, is_placeholder, plain
 from tracks.stills import from_jpeg
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ml_backend.identity.appearance import Gallery, View
 from ml_backend.identity.bibs import BibIndex, best_number, in_photo
-from ml_backend.identity.cameras import camera_in_name
 from ml_backend.identity.recognition import Recogniser
 from ml_backend.runtime.cache import Cache, digest
 from ml_backend.runtime.settings import Settings
 from tracks.arrays import Floats
+from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
 from tracks.stills import pictures_in, read_picture
 

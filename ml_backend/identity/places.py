@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracks.arrays import Bools, Floats
+from tracks.cameras import metres
 
 _SPRINT = 12.0
 """Metres a second, along a course."""
@@ -30,12 +31,6 @@ class Place:
     km: float | None = None
     position: tuple[float, float] | None = None
     """Latitude and longitude."""
-
-
-def metres(one: Floats, other: Floats) -> Floats:
-    """Between nearby (..., 2) latitudes and longitudes."""
-    north, east = one[..., 0] - other[..., 0], (one[..., 1] - other[..., 1] + 180) % 360 - 180
-    return 111_200 * np.hypot(north, east * np.cos(np.radians(one[..., 0])))
 
 
 def clashes(these: Sequence[Place], those: Sequence[Place], racing: bool) -> Bools:

@@ -18,7 +18,6 @@ from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, rec
 from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.exchange.importing import fetch_video, video_roles
-from ml_backend.identity.cameras import arrange
 from ml_backend.identity.store import PeopleStore
 from ml_backend.learning.conditions import NEUTRAL, Glimpse, combined, grades
 from ml_backend.learning.sampling import choose
@@ -31,6 +30,7 @@ from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
 from tracks.arrays import Floats
+from tracks.cameras import arrange
 from tracks.errors import PacerError, one_line
 from tracks.pictures import glimpses, skim
 from tracks.race import CameraRow, Recording

@@ -5,8 +5,8 @@ import pytest
 
 from importers.race.cameras import read_cameras, read_recording
 from importers.race.times import moment
-from ml_backend.identity.cameras import arrange
 from tests.clips import numbered_clip
+from tracks.cameras import arrange
 from tracks.errors import PacerError
 from tracks.race import CameraRow, Recording
 from tracks.transcode import playable

@@ -2,7 +2,6 @@
 
 import csv
 import json
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,9 +10,9 @@ import pytest
 from exporters.label_studio.results import task
 from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.assist.asking import Question, candidates, find
 from ml_backend.identity import appearance
 from ml_backend.identity.identities import Identities
+from ml_backend.identity.queries import answer
 from ml_backend.identity.store import PeopleStore
 from ml_backend.prelabel.superseding import overwrite
 from ml_backend.runtime.cache import Cache
@@ -168,13 +167,17 @@ def test_bibs_fill_in_the_roster_and_the_editor_can_ask(race, timed, identities,
     assert race.names(0) == race.names(1) == list(BIBS)
 
     path, annotation = cameras[1]
-    question = Question(race.id, race.studio.tasks(race.id)[1], annotation.tracks[0], path, annotation.video)
-    assert candidates(identities, question).startswith("1. 3531 (Ash, Ada): 99%, bib read as 3531, ")
-    assert find(identities, question, "BIR").startswith("1. 3719 (Cy Birch): passes ")
+    sent = race.studio.tasks(race.id)[1]
+
+    def ask(text=None, given=sent):
+        return answer(identities, race.id, given, annotation.tracks[0], path, annotation.video, text)
+
+    assert ask().startswith("1. 3531 (Ash, Ada): 99%, bib read as 3531, ")
+    assert ask("BIR").startswith("1. 3719 (Cy Birch): passes ")
     for text, bibs in (("53", {"3531", "3532"}), ("near", {*BIBS, "3532"}), ("near Ed Slow", {"9000"})):
-        assert {line.split()[1] for line in find(identities, question, text).split(" | ")} == bibs
+        assert {line.split()[1] for line in ask(text).split(" | ")} == bibs
     with pytest.raises(PacerError, match="only for a task that Label Studio sends"):
-        find(identities, replace(question, task={"id": race.tasks[1]}), "a")
+        ask("a", {"id": race.tasks[1]})
 
 
 def test_an_answer_by_hotkey_reaches_suggestions_and_exports_and_edits_no_annotation(race, timed, editor, tmp_path):

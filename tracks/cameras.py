@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from ml_backend.identity.places import metres
+from tracks.arrays import Floats
 from tracks.race import CameraRow, Recording
 
 _SAME_SPOT = 60
@@ -78,6 +78,12 @@ def arrange(recordings: Mapping[int, Recording], table: Sequence[CameraRow]) -> 
         start = next((row.recorded for row in own[task] if row.recorded), recordings[task].recorded)
         setups[task] = Setup(camera, numbers[camera], km, start and start + offset, recordings[task].position)
     return setups
+
+
+def metres(one: Floats, other: Floats) -> Floats:
+    """The equirectangular distance between nearby (..., 2) latitudes and longitudes."""
+    north, east = one[..., 0] - other[..., 0], (one[..., 1] - other[..., 1] + 180) % 360 - 180
+    return 111_200 * np.hypot(north, east * np.cos(np.radians(one[..., 0])))
 
 
 def _apart(one: Recording, other: Recording) -> float:

@@ -1,4 +1,4 @@
-"""The identities that an export of a project holds: as submitted, corrected by what people said since."""
+"""What other features ask of a project's identities. Importing it loads neither OpenCV nor SciPy."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,33 +6,48 @@ from typing import TYPE_CHECKING
 
 from exporters.spool import Lazy
 from importers.sources import Source
-from ml_backend.exchange.formats import Named
 from ml_backend.identity.crops import targets_of
 from ml_backend.identity.naming import Source as Origin
 from ml_backend.identity.naming import is_forgotten, typed
 from ml_backend.identity.store import PeopleStore, Seen, VideoRecord
 from ml_backend.identity.trails import Trail, overlapping
 from ml_backend.runtime.settings import Settings
+from ml_backend.studio.client import Json
 from tracks.annotation import Annotation
+from tracks.race import CameraRow
 from tracks.track import Track
 
 if TYPE_CHECKING:
     from ml_backend.identity.people import Register
 
 
-def with_current_names(settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]) -> Named:
-    """`tasks` has each sequence's task."""
+def camera_table(settings: Settings, project: Json) -> list[CameraRow]:
+    """As given to `pacer cameras`."""
+    store = PeopleStore.of(settings, project["id"], project["created_at"])
+    return store.notes().cameras if store.exists() else []
+
+
+def forgotten_regions(settings: Settings, project: Json, task: int) -> set[str]:
+    """The ids of a task's regions that show someone who was forgotten."""
+    store = PeopleStore.of(settings, project["id"], project["created_at"])
+    clip = store.clips().get(task) if store.exists() else None
+    return {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
+
+
+def with_current_names(
+    settings: Settings, number: int, sources: Sequence[Source], tasks: Mapping[str, int]
+) -> tuple[Sequence[Source], Mapping[str, Sequence[str]], Mapping[str, int]]:
+    """An export's sequences, with the identities as corrected since they were submitted; each runner's bib and name,
+    by identity; and each sequence's camera number. `tasks` has each sequence's task."""
     if all(store.project != number for store in PeopleStore.all(settings)):
-        return Named(sources)
-    from ml_backend.identity.identities import (
-        Identities,  # With OpenCV and SciPy, which other exports need not load.
-    )
+        return sources, {}, {}
+    from ml_backend.identity.identities import Identities
     from ml_backend.identity.people import Register
 
     identities = Identities(settings)
     project = identities.project(number)
     if not (project.store.exists() and project.roles.identity):
-        return Named(sources)
+        return sources, {}, {}
     with identities.changing(project):
         identities.read(project)
         register = Register(project.store)
@@ -48,7 +63,7 @@ def with_current_names(settings: Settings, number: int, sources: Sequence[Source
 
     cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
     about = {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}
-    return Named(Lazy(len(sources), renamed), about, cameras)
+    return Lazy(len(sources), renamed), about, cameras
 
 
 def _stored_targets(store: PeopleStore, clip: VideoRecord, annotation: Annotation) -> dict[str, list[Seen]]:
