@@ -24,12 +24,12 @@ from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.filtering import ASKED, UNASKED
 from ml_backend.learning.unwanted.fitting import Examples, learn
 from ml_backend.learning.unwanted.traits import traits_of
-from ml_backend.learning.views import view_of
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import create_project
 from ml_backend.studio.client import Studio
+from ml_backend.vision.views import view_of
 from tracks.boxes import to_xyxy
 from tracks.names import check_id
 from tracks.video import probe

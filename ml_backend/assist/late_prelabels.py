@@ -11,9 +11,9 @@ from importers.label_studio.press import Json, Region, regions
 from importers.label_studio.results import saved_annotation
 from ml_backend.assist.library import Errand
 from ml_backend.assist.press import Press
-from ml_backend.learning.unwanted.evidence import missing
 from ml_backend.prelabel.prelabeller import sparse_tolerance
 from ml_backend.runtime.cache import digest, in_use
+from ml_backend.vision.track_matching import unmatched_tracks
 from tracks.boxes import iou, to_xyxy
 from tracks.errors import PacerError
 from tracks.keys import keyframes_of
@@ -108,7 +108,7 @@ def _unproposed(press: Press, shown: Sequence[Json], errand: Errand) -> list[Reg
     learnt = replace(delivery.recipe(order.project)[1], filter=None)
     with in_use(delivery.fetch(order)) as path:
         found = delivery.prelabeller.annotate(path, order.roles, partial(setattr, errand, "share"), learnt)
-    left = missing(found.tracks, saved_annotation(shown, "", found.video, order.rate).tracks, found.video)
+    left = unmatched_tracks(found.tracks, saved_annotation(shown, "", found.video, order.rate).tracks, found.video)
     left_out = replace(found, tracks=tuple(replace(track, id=f"held-{track.id}") for track in left))
     written = results(left_out, order.roles, order.rate, sparse_tolerance(found)).results
     return [each for each in regions(written, order.roles).values() if each.sequence]

@@ -16,7 +16,6 @@ from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
 from ml_backend.learning.scene.ensemble import CANDIDATE_CONFIDENCE, SceneModel, modest_size
 from ml_backend.learning.unwanted.filter import Filter, Rule
-from ml_backend.learning.views import same_view, unpack_views, view_of
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.embedder import Embedder
 from ml_backend.models.loading import load_detector, load_embedder
@@ -27,6 +26,7 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.vision.analysis import Analysis, kept_analysis
 from ml_backend.vision.scan import Progress, Scanner
 from ml_backend.vision.tracking.tracker import find_tracks
+from ml_backend.vision.views import same_view, unpack_views, view_of
 from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
 from tracks.errors import PacerError

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ml_backend.learning.scene.ensemble import SceneModel, modest_size
 from ml_backend.learning.scene.fitting import Footage, fit
 from ml_backend.learning.scene.truth import Truth, curve
-from ml_backend.learning.views import ANY_VIEW
+from ml_backend.vision.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
 from tracks.annotation import Annotation
 from tracks.boxes import centres

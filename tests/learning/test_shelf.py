@@ -7,10 +7,10 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.versions import Owner
-from ml_backend.learning.views import ANY_VIEW, pack_views, view_of
 from ml_backend.models.store import NOTHING_LEARNT, Kind, ModelStore, ProjectKey, Scope, Trial
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
+from ml_backend.vision.views import ANY_VIEW, pack_views, view_of
 from tests.command import pacer
 from tests.learning.cameras import camera
 from tracks.errors import PacerError

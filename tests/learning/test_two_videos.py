@@ -11,10 +11,10 @@ from ml_backend.learning.training.dataset import WorkReader
 from ml_backend.learning.training.job import _Training
 from ml_backend.learning.training.split import Split
 from ml_backend.learning.unwanted.filtering import filter_project
-from ml_backend.learning.views import same_view, unpack_views, view_of
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
+from ml_backend.vision.views import same_view, unpack_views, view_of
 from tests.assist.pressing import key
 from tests.learning.cameras import camera
 from tests.learning.test_filter_project import SPEEDS, Staged

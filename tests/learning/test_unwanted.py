@@ -9,9 +9,9 @@ from ml_backend.learning.unwanted.evidence import evidence
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import Examples, learn
 from ml_backend.learning.unwanted.traits import Measure, traits_of
-from ml_backend.learning.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from ml_backend.setup.demo import street_photo
 from ml_backend.vision.tracking.tracker import find_tracks
+from ml_backend.vision.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from tests.clips import write_video
 from tests.learning.cameras import camera
 from tests.tracking.test_tracker import LABELS, SIZE, analyse, walker

@@ -10,10 +10,10 @@ from label_configs.roles import Label
 from ml_backend.learning.training.dataset import Clip, chosen_work
 from ml_backend.learning.training.split import Split
 from ml_backend.learning.training.trial import is_better, margins, proved_views, scores
-from ml_backend.learning.views import ANY_VIEW
 from ml_backend.models.detections import Detections
 from ml_backend.models.training.targets import targets
 from ml_backend.models.training.tiles import Example, Marks, Tiler
+from ml_backend.vision.views import ANY_VIEW
 from tracks.annotation import Annotation, Behaviour
 from tracks.boxes import centres
 from tracks.stills import to_jpeg

@@ -14,13 +14,13 @@ from ml_backend.learning.scene.ensemble import SceneModel, modest_size
 from ml_backend.learning.scene.fitting import Footage, fit
 from ml_backend.learning.scene.trial import MEASURE, PARAMS, Tallies
 from ml_backend.learning.scene.truth import Truth, curve
-from ml_backend.learning.views import similar_footage, view_of
 from ml_backend.models.store import Kind, LiveModels, ModelStore, Trial, Version
 from ml_backend.prelabel.prelabeller import Prelabeller, matched
 from ml_backend.runtime.cache import digest
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.scan import Progress
 from ml_backend.vision.tracking.tracker import find_tracks
+from ml_backend.vision.views import similar_footage, view_of
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Floats
 from tracks.errors import PacerError

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from ml_backend.learning.scene.evidence import Evidence
 from ml_backend.learning.stored import packed, unpacked
-from ml_backend.learning.views import ANY_VIEW, similar_footage
 from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.views import ANY_VIEW, similar_footage
 from tracks.arrays import Floats, Ints
 from tracks.boxes import sizes
 

@@ -16,12 +16,12 @@ from importers.label_studio.tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.exchange.reading import annotation_of
-from ml_backend.learning.views import ANY_VIEW, view_of
 from ml_backend.models.training.tiles import Example, Marks
 from ml_backend.runtime.cache import digest, in_use
 from ml_backend.studio.client import ANNOTATED, Json, Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.vision.views import ANY_VIEW, view_of
 from tracks.annotation import OCCLUDED, Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints, Picture
 from tracks.errors import PacerError

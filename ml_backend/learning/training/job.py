@@ -17,7 +17,6 @@ from ml_backend.learning.training.split import MOST_TO_LEARN, MOST_TO_TEST, Fram
 from ml_backend.learning.training.status import Outcome, Status, training_folder, write_status
 from ml_backend.learning.training.trial import MEASURE, is_better, margins, proved_views, scores
 from ml_backend.learning.versions import UNSUITED, verdict
-from ml_backend.learning.views import pack_views
 from ml_backend.models.detections import Detector
 from ml_backend.models.loading import load_detector
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Scope, Trial, Version
@@ -29,6 +28,7 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError
+from ml_backend.vision.views import pack_views
 from tracks.arrays import Floats
 from tracks.errors import PacerError, explain, writing_to
 

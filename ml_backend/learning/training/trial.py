@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ml_backend.learning.views import distinct_views, same_view
 from ml_backend.models.detections import Detections, Detector, Query
 from ml_backend.models.training.tiles import Example, Marks
+from ml_backend.vision.views import distinct_views, same_view
 from tracks.arrays import Floats
 from tracks.boxes import areas, intersections, iou
 from tracks.stills import from_jpeg

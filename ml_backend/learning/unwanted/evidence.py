@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml_backend.learning.unwanted.traits import Boxes
+from ml_backend.vision.track_matching import MATCH_FPS, SampledBoxes, match_boxes
 from tracks.annotation import IGNORE, Annotation, is_label
 from tracks.arrays import Bools, Floats, Ints
-from tracks.boxes import areas, intersections, iou
+from tracks.boxes import areas, intersections
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 
-_FPS = 5.0
-_SAME_TARGET = 0.4
-"""IoU. A redrawn box is often looser or tighter than the proposed one."""
 _KEPT_SHARE, _KEPT_SECONDS = 0.3, 2.0
 """A track is wanted if this much of it stays."""
 _LEAST_SECONDS = 0.3
@@ -34,21 +31,23 @@ class Evidence:
 def evidence(proposed: Sequence[Track], submitted: Annotation) -> Evidence:
     """`proposed` is what the annotator was shown. Submitted tracks that none of it explains are wanted too."""
     video, targets = submitted.video, submitted.targets
-    samples = video.sample(_FPS)
+    samples = video.sample(MATCH_FPS)
     if not len(frames := samples[submitted.boxed_frames(targets)[samples]]):
         return Evidence([], np.zeros(0, dtype=bool), np.zeros(0))
     step = video.frame_count / video.fps / len(samples)
-    ours, theirs = Boxes.of(proposed, frames), Boxes.of(targets, frames)
-    claimed, touched, explained = _matches(ours, theirs)
-    ignored = _inside(ours, Boxes.of([track for track in submitted.tracks if is_label(track.label, IGNORE)], frames))
+    ours, theirs = SampledBoxes.of(proposed, frames), SampledBoxes.of(targets, frames)
+    claimed, touched, explained = match_boxes(ours, theirs)
+    ignored = _inside(
+        ours, SampledBoxes.of([track for track in submitted.tracks if is_label(track.label, IGNORE)], frames)
+    )
     shown, kept, unclear = (
-        np.bincount(ours.owners, each, len(proposed)) * step for each in (None, claimed, touched | ignored)
+        np.bincount(ours.tracks, each, len(proposed)) * step for each in (None, claimed, touched | ignored)
     )
     wanted = (kept > 0) & (kept >= np.minimum(_KEPT_SHARE * shown, _KEPT_SECONDS))
     # A second box on a kept target is deleted too, and is just like the first.
     deleted = ~wanted & (unclear < shown / 2) & (shown >= _LEAST_SECONDS)
     deleted &= ~_after_giving_up(np.array([track.keyframes.frames[0] for track in proposed]), wanted, deleted)
-    whole, added = (np.bincount(theirs.owners, each, len(targets)) * step for each in (None, ~explained))
+    whole, added = (np.bincount(theirs.tracks, each, len(targets)) * step for each in (None, ~explained))
 
     tracks, judged = [*proposed, *targets], np.flatnonzero(np.append(wanted | deleted, added > whole / 2))
     return Evidence(
@@ -58,28 +57,9 @@ def evidence(proposed: Sequence[Track], submitted: Annotation) -> Evidence:
     )
 
 
-def missing(tracks: Sequence[Track], others: Sequence[Track], video: Video) -> list[Track]:
-    """The tracks that, for the most part, none of the others follows."""
-    frames = video.sample(_FPS)
-    ours = Boxes.of(tracks, frames)
-    balance = np.bincount(ours.owners, _matches(ours, Boxes.of(others, frames))[0] - 0.5, len(tracks))
-    return [track for track, followed in zip(tracks, balance, strict=True) if followed < 0]
-
-
-def _matches(ours: Boxes, theirs: Boxes) -> tuple[Bools, Bools, Bools]:
-    """Which of our boxes is the nearest to one of theirs, which is near one, and which of theirs is near ours."""
-    claimed, touched, explained = (np.zeros(len(boxes.owners), dtype=bool) for boxes in (ours, ours, theirs))
-    for rows, columns in ours.beside(theirs.samples):
-        overlaps = iou(ours.xyxy[rows, None], theirs.xyxy[columns])
-        near = overlaps >= _SAME_TARGET
-        claimed[rows] = (near & (overlaps == overlaps.max(axis=0))).any(axis=1)
-        touched[rows], explained[columns] = near.any(axis=1), near.any(axis=0)
-    return claimed, touched, explained
-
-
-def _inside(boxes: Boxes, regions: Boxes) -> Bools:
-    shared = np.zeros(len(boxes.owners))
-    for rows, columns in boxes.beside(regions.samples):
+def _inside(boxes: SampledBoxes, regions: SampledBoxes) -> Bools:
+    shared = np.zeros(len(boxes.tracks))
+    for rows, columns in boxes.shared_frames(regions.samples):
         shared[rows] = intersections(boxes.xyxy[rows, None], regions.xyxy[columns]).max(axis=1)
     return shared > areas(boxes.xyxy) / 2
 

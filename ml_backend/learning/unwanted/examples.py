@@ -17,10 +17,9 @@ from importers.label_studio.tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles, read_roles
 from ml_backend.identity.store import PeopleStore
-from ml_backend.learning.unwanted.evidence import Evidence, evidence, missing
+from ml_backend.learning.unwanted.evidence import Evidence, evidence
 from ml_backend.learning.unwanted.fitting import Examples
 from ml_backend.learning.unwanted.traits import Traits, traits_of
-from ml_backend.learning.views import view_of
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
 from ml_backend.prelabel.delivery import Delivery, TaskRef
 from ml_backend.runtime.cache import digest, in_use
@@ -28,6 +27,8 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import is_pacers
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.vision.track_matching import unmatched_tracks
+from ml_backend.vision.views import view_of
 from tracks.annotation import Annotation
 from tracks.errors import PacerError, explain, writing_to
 from tracks.track import Track
@@ -167,7 +168,7 @@ class ExampleReader:
         ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
         if not (theirs := [track for track in submitted.tracks if track.id in ids]):
             return []
-        others = missing(judged.tracks, theirs, submitted.video)
+        others = unmatched_tracks(judged.tracks, theirs, submitted.video)
         return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ml_backend.learning.stored import packed, unpacked
 from ml_backend.learning.unwanted.traits import Measure, Traits, traits_of
-from ml_backend.learning.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.views import ANY_VIEW, same_background, same_camera, same_view, view_of
 from tracks.arrays import Bools, Floats
 from tracks.track import Track
 

@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 
 from ml_backend.learning.unwanted.filter import CUES, Cue, Filter, Rule
 from ml_backend.learning.unwanted.traits import Measure, Traits
-from ml_backend.learning.views import distinct_views
+from ml_backend.vision.views import distinct_views
 from tracks.arrays import Bools, Floats, Ints
 
 LEAST_KEPT = 0.95

@@ -1,15 +1,15 @@
 """What can tell a track that people want from one that they do not: its motion, its place and its looks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from ml_backend.learning.views import ANY_VIEW
 from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.track_matching import SampledBoxes
+from ml_backend.vision.views import ANY_VIEW
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import centres, iou, sizes, to_xyxy
 from tracks.track import Track
@@ -72,29 +72,6 @@ class Traits:
         return type(self)(self.labels[rows], self.measures[rows], self.looks[rows], self.views[rows])
 
 
-class Boxes(NamedTuple):
-    """The boxes of many tracks on some frames, in order of time."""
-
-    samples: Ints
-    """Each box's place among those frames."""
-    owners: Ints
-    xyxy: Floats
-
-    @classmethod
-    def of(cls, tracks: Sequence[Track], frames: Ints) -> Self:
-        shown = [np.flatnonzero(track.keyframes.visible(frames)) for track in tracks]
-        xywh = [track.keyframes.boxes(frames[own]) for track, own in zip(tracks, shown, strict=True)]
-        samples = np.concatenate([frames[:0], *shown])
-        owners, order = np.repeat(np.arange(len(tracks)), list(map(len, shown))), samples.argsort(kind="stable")
-        return cls(samples[order], owners[order], to_xyxy(np.concatenate([np.empty((0, 4)), *xywh]))[order])
-
-    def beside(self, samples: Ints) -> Iterator[tuple[slice, slice]]:
-        """For each sample that both have, its rows here and its rows among these rising samples."""
-        marks = np.arange(self.samples.max(initial=-1) + 2)
-        ours, theirs = (pairwise(np.searchsorted(each, marks).tolist()) for each in (self.samples, samples))
-        return ((slice(*a), slice(*b)) for a, b in zip(ours, theirs, strict=True) if a[0] < a[1] and b[0] < b[1])
-
-
 def traits_of(tracks: Sequence[Track], analysis: Analysis, view: Floats = ANY_VIEW) -> Traits:
     measures = np.array([_measures(track, analysis) for track in tracks]).reshape(-1, len(Measure))
     labels = np.array([track.label or "" for track in tracks], dtype=str)
@@ -148,11 +125,11 @@ def _measures(track: Track, analysis: Analysis) -> Floats:
 
 
 def _looks(tracks: Sequence[Track], analysis: Analysis) -> Floats:
-    boxes, found = Boxes.of(tracks, analysis.frames), analysis.detections[analysis.embedded]
+    boxes, found = SampledBoxes.of(tracks, analysis.frames), analysis.detections[analysis.embedded]
     sums = np.zeros((len(tracks), analysis.embeddings.shape[1]), dtype=np.float32)
-    for ours, theirs in boxes.beside(analysis.samples[analysis.embedded]):
+    for ours, theirs in boxes.shared_frames(analysis.samples[analysis.embedded]):
         overlaps = iou(boxes.xyxy[ours, None], found.xyxy[theirs])
         nearest = overlaps >= np.maximum(overlaps.max(axis=0), _SAME_BOX)
-        sums[boxes.owners[ours]] += (nearest * found.scores[theirs]) @ analysis.embeddings[theirs]
+        sums[boxes.tracks[ours]] += (nearest * found.scores[theirs]) @ analysis.embeddings[theirs]
     lengths = np.linalg.norm(sums, axis=1, keepdims=True)
     return sums / np.where(lengths > 0, lengths, np.nan)
