@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +10,10 @@ from label_configs.classes import is_person
 from ml_backend.identity import appearance
 from ml_backend.identity.bibs import Bib, read_bib
 from ml_backend.models.detections import Detections, Query
-from ml_backend.models.network import WORKERS
 from ml_backend.models.text import TextReader
 from ml_backend.models.weights import HUB_EMBEDDER, Weights
 from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.runtime.pools import thread_pool
 from ml_backend.runtime.settings import Settings
 from tracks.arrays import Floats, Picture
 from tracks.boxes import areas, centres
@@ -50,8 +49,7 @@ class Recogniser:
     def describe(self, crops: Sequence[Picture], people: bool = True) -> Floats:
         """(crops, D)"""
         embedder = (self._prelabeller if people else self._objects).embedder()
-        with ThreadPoolExecutor(WORKERS) as pool:
-            return np.array(list(pool.map(lambda crop: appearance.describe(embedder, crop), crops)))
+        return np.array(list(thread_pool("identity").map(lambda crop: appearance.describe(embedder, crop), crops)))
 
     def read_bib(self, views: Sequence[tuple[Picture, Floats]]) -> Bib | None:
         with self._loading:

@@ -1,7 +1,6 @@
 """Running a network on pictures: OpenVINO on the CPU, torch on CUDA."""
 
 import json
-import os
 import shutil
 import threading
 import zlib
@@ -16,25 +15,13 @@ import numpy as np
 from filelock import FileLock
 
 from ml_backend.models.device import MixedPrecision, device
+from ml_backend.runtime.pools import CORES, WORKERS
 from tracks.arrays import Floats, Picture
-from tracks.errors import DiskFullError, PacerError, writing_to
+from tracks.errors import DiskFullError, writing_to
 
 _FORMAT = 1
 """Part of each converted model's folder name. Raise it when the graphs change."""
 _CHECKSUM = "checksum"
-
-
-def _cores() -> int:
-    if not (given := os.environ.get("PACER_CORES", "").strip()):
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not given.isdecimal() or int(given) < 1:
-        raise PacerError(f"PACER_CORES must be a whole number of at least 1, not {given!r}")
-    return int(given)
-
-
-CORES = _cores()
-WORKERS = min(CORES, 8)
-"""How many pictures the CPU works on at once. Small networks run faster side by side than spread over cores."""
 
 
 @dataclass(frozen=True)

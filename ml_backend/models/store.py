@@ -1,6 +1,5 @@
 """The models that Pacer has learnt for a project: every version with its test, and which of them are live."""
 
-import os
 import re
 import string
 import time
@@ -14,8 +13,9 @@ import msgspec
 from filelock import BaseFileLock, FileLock
 
 from ml_backend.runtime.cache import checksum, file_checksum
+from ml_backend.runtime.files import write_atomically
 from ml_backend.runtime.settings import Settings
-from tracks.errors import PacerError, writing_to
+from tracks.errors import PacerError
 
 FORMAT = 1
 
@@ -165,8 +165,8 @@ class ModelStore:
             state = State.ADOPTED if trial.better else State.REJECTED
             version = Version(len(versions) + 1, kind, state, trial, time.time(), source, checksum(content), scope)
             if trial.better:
-                _write(self._path(version), content)
-            _write(self._index, msgspec.json.encode([*versions, version]))
+                write_atomically(self._path(version), content)
+            write_atomically(self._index, msgspec.json.encode([*versions, version]))
             return version
 
     def roll_back(self, kind: Kind | None = None) -> Version:
@@ -182,7 +182,7 @@ class ModelStore:
             for each in versions[last.number - 1 :]:
                 if each.state == State.ADOPTED and each.kind in kinds:
                     versions[each.number - 1] = replace(each, state=State.WITHDRAWN)
-            _write(self._index, msgspec.json.encode(versions))
+            write_atomically(self._index, msgspec.json.encode(versions))
             return last
 
     def _path(self, version: Version) -> Path:
@@ -190,15 +190,3 @@ class ModelStore:
 
     def _writing(self) -> BaseFileLock:
         return FileLock(self.folder / "versions.lock")
-
-
-def _write(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".part")
-    try:
-        with writing_to(path.parent), partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

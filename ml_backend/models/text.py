@@ -10,7 +10,7 @@ from importlib.resources import files
 import cv2
 import numpy as np
 
-from ml_backend.models.network import CORES
+from ml_backend.runtime.pools import CORES
 from tracks.arrays import Floats, Picture
 
 _SYMBOLS = "_" + string.digits + string.ascii_uppercase + "?"

@@ -1,7 +1,6 @@
 """A worker on a cluster's node, which may share no disk with the command."""
 
 import hashlib
-import os
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import IO
 
 from ml_backend.prelabel.worker import Failure, Job
 from ml_backend.runtime.cache import Cache, in_use
+from ml_backend.runtime.files import atomic_path
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 
@@ -65,8 +65,8 @@ class NodeWorker:
     def install(self, name: str, received: Path) -> None:
         """Put published weights where their name finds them, which saves the node the download."""
         if not (path := self._own.weights_folder / f"{name.removesuffix('.pt')}.pt").is_file():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(received, path.with_suffix(f".{os.getpid()}.part")).replace(path)
+            with atomic_path(path) as scratch:
+                shutil.copyfile(received, scratch)
 
     def run(self, job: Job) -> Json | Failure:
         settings = replace(job.settings, home=self._own.home, cache_bytes=self._own.cache_bytes)

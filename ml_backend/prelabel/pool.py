@@ -15,13 +15,14 @@ from typing import Any
 import psutil
 
 from label_configs.roles import Roles
-from ml_backend.models.network import CORES, has_cuda
+from ml_backend.models.network import has_cuda
 from ml_backend.models.store import LiveModels
 from ml_backend.prelabel import worker
 from ml_backend.prelabel.delivery import Predict
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.worker import Failure, Job
 from ml_backend.runtime.crashes import MOST_DEATHS
+from ml_backend.runtime.pools import CORES
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.vision.scan import Progress

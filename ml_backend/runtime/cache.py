@@ -4,14 +4,14 @@ import fcntl
 import hashlib
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
+from ml_backend.runtime.files import atomic_path, in_use
 from ml_backend.runtime.settings import Settings
 from tracks.errors import DiskFullError, writing_to
 
@@ -28,15 +28,6 @@ _allowances: dict[tuple[Path, int], int] = {}
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-@contextmanager
-def in_use(path: Path) -> Iterator[Path]:
-    """Keep every process from evicting a file."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            fcntl.flock(stack.enter_context(path.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
-        yield path
 
 
 class Cache:
@@ -63,18 +54,16 @@ class Cache:
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         """The file appears whole when the block ends, or not at all."""
         try:
-            with writing_to(self.folder), ExitStack() as stack:
+            with writing_to(self.folder):
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
-                handle, scratch = tempfile.mkstemp(".part", dir=self.folder)
-                partial = stack.enter_context(in_use(Path(scratch)))
-                stack.callback(partial.unlink, missing_ok=True)
-                with os.fdopen(handle, "wb") as file, _short_writes_named(handle):
+            with atomic_path(self.folder / name, 0o600) as partial:
+                with partial.open("wb") as file, _short_writes_named(file.fileno()):
                     yield file
                 _stamp(partial, size := partial.stat().st_size)
-                partial.replace(self.folder / name)
+            with in_use(self.folder / name):
                 if (left := _allowances.get((self.folder, self.limit), 0) - size) < 0:
                     left = self._trim()
-                _allowances[self.folder, self.limit] = left
+            _allowances[self.folder, self.limit] = left
         except DiskFullError:
             with suppress(OSError):
                 self._trim()

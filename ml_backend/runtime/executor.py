@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from ml_backend.models.network import CORES
 from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.runtime.pools import CORES
 from ml_backend.studio.client import Json
 
 AT_ONCE = min(max(CORES // 4, 1), 4)

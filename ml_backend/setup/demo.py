@@ -21,6 +21,7 @@ from PIL import Image
 
 from label_configs.roles import shipped_config
 from ml_backend.prelabel.prelabeller import Prelabeller, with_reachable_models
+from ml_backend.runtime.files import atomic_path
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.installing import label_studio_program
 from ml_backend.setup.local_studio import Login, local_studio
@@ -119,8 +120,8 @@ def _only_demo(folder: Path) -> Iterator[None]:
 def _own_clip(folder: Path) -> Path:
     path = folder / "street.mp4"
     if not path.exists():
-        write_demo_clip(path.with_suffix(".part"))
-        path.with_suffix(".part").rename(path)
+        with atomic_path(path) as scratch:
+            write_demo_clip(scratch)
     return path
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from ml_backend.models.detections import Detections, Detector, Query
 from ml_backend.models.embedder import Embedder
-from ml_backend.models.network import WORKERS
+from ml_backend.runtime.pools import WORKERS, thread_pool
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.camera import STILL, CameraMotion
 from tracks.arrays import Bools, Floats, Ints, Picture
@@ -42,15 +42,15 @@ class Scanner:
         found: list[Detections] = []
         chosen, embeddings = [], []
         chooser, camera = CropSampler(), CameraMotion(video.size_wh)
-        with ThreadPoolExecutor(WORKERS) as pool:
-            for frame, picture, detections in self._detected(pictures, pool):
-                progress((frame + 1) / video.frame_count)
-                chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
-                if chosen[-1].any():
-                    embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
-                frames.append(frame)
-                found.append(replace(detections, xyxy=detections.xyxy * to_displayed))
-                steps.append(camera.step(picture, found[-1].xyxy[detections.scores > 0.25]))
+        pool = thread_pool("scan")
+        for frame, picture, detections in self._detected(pictures, pool):
+            progress((frame + 1) / video.frame_count)
+            chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
+            if chosen[-1].any():
+                embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
+            frames.append(frame)
+            found.append(replace(detections, xyxy=detections.xyxy * to_displayed))
+            steps.append(camera.step(picture, found[-1].xyxy[detections.scores > 0.25]))
         return Analysis(
             video=video,
             frames=np.array(frames),

@@ -6,7 +6,6 @@ So no old class can be forgotten, and as nothing flows back through the body, tw
 import io
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -20,10 +19,11 @@ from torch.nn import functional
 
 from ml_backend.models import graphs
 from ml_backend.models.device import device
-from ml_backend.models.network import WORKERS, Graph, Network, load_network
+from ml_backend.models.network import Graph, Network, load_network
 from ml_backend.models.training.targets import Targets, targets
 from ml_backend.models.training.tiles import USUAL_SIDE, Tiler
 from ml_backend.models.weights import Weights
+from ml_backend.runtime.pools import WORKERS, thread_pool
 from tracks.arrays import Floats
 from tracks.errors import PacerError
 
@@ -78,8 +78,8 @@ class Head:
             progress(step / steps)
             if step % _ROUND == 0:
                 first = step // _ROUND * fresh
-                with ThreadPoolExecutor(WORKERS) as workers:
-                    pool.extend(chain(*workers.map(partial(self._tiles, tiler, body), range(first, first + fresh))))
+                workers = thread_pool("training")
+                pool.extend(chain(*workers.map(partial(self._tiles, tiler, body), range(first, first + fresh))))
                 while len(pool) > max(_POOL_BYTES / sum(level.nbytes for level in pool[0][0]), fresh):
                     pool.popleft()
             optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 20, 1) * (1 - step / steps)
