@@ -20,10 +20,10 @@ from benchmarks import unwanted_footage as footage
 from importers.label_studio.results import annotation
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
+from ml_backend.learning.unwanted.features import track_features
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.filtering import ASKED, UNASKED
-from ml_backend.learning.unwanted.fitting import Examples, learn
-from ml_backend.learning.unwanted.traits import traits_of
+from ml_backend.learning.unwanted.fitting import Examples, fit_filter
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
@@ -107,11 +107,11 @@ class Bench:
         roles, random, found = read_roles(shipped_config("video")), np.random.default_rng(0), np.zeros(2, dtype=int)
         for path in (self.video(sequence, "plain", half) for half in (0, 1)):
             analysis, tracks = self.models.analyse(path, roles), self.models.annotate(path, roles).tracks
-            traits = traits_of(tracks, analysis, view_of(path, analysis.video))
+            traits = track_features(tracks, analysis, view_of(path, analysis.video))
             seconds = np.array([len(track.keyframes) for track in tracks]) / analysis.video.fps
             for share in np.linspace(0.1, 0.5, _DRAWS):
                 examples = Examples(traits, random.random(len(tracks)) > share, seconds, np.zeros(len(tracks), int))
-                found += [bool(learn(examples, Filter(), bar.caution).filter.rules) for bar in (ASKED, UNASKED)]
+                found += [bool(fit_filter(examples, Filter(), bar.caution).filter.rules) for bar in (ASKED, UNASKED)]
         return f"a rule in {found[0]} of {2 * _DRAWS} draws for `pacer filter`, and in {found[1]} for the backend"
 
 

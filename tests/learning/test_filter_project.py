@@ -152,7 +152,7 @@ def test_the_examples_keep_no_embedding_of_a_forgotten_person(race):
         race.filter()
         (file,) = (race.shelf.folder / "examples").iterdir()
         with np.load(file) as stored:
-            return np.isfinite(stored["looks"]).all(axis=1).sum()
+            return np.isfinite(stored["embeddings"]).all(axis=1).sum()
 
     race.submit(race.first, race.runners)
     assert embeddings() == len(SPEEDS)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ml_backend.learning.unwanted.evidence import evidence
+from ml_backend.learning.unwanted.features import Feature, track_features
 from ml_backend.learning.unwanted.filter import Filter
-from ml_backend.learning.unwanted.fitting import Examples, learn
-from ml_backend.learning.unwanted.traits import Measure, traits_of
+from ml_backend.learning.unwanted.fitting import Examples, fit_filter
+from ml_backend.learning.unwanted.review import review
 from ml_backend.setup.demo import street_photo
 from ml_backend.vision.tracking.tracker import find_tracks
 from ml_backend.vision.views import ANY_VIEW, same_background, same_camera, same_view, view_of
@@ -54,22 +54,22 @@ A, B, C = box("a", 0), box("b", 200), box("c", 400)
     ],
 )
 def test_what_work_says(proposed, submitted, wanted, deleted):
-    said = evidence(proposed, Annotation("", VIDEO, tuple(submitted)))
+    said = review(proposed, Annotation("", VIDEO, tuple(submitted)))
     ids = np.array([track.id for track in said.tracks], dtype=str)
     assert ("".join(ids[said.wanted]), "".join(ids[~said.wanted])) == (wanted, deleted)
 
 
 def test_excluded_frames_say_nothing():
     submitted = Annotation("", VIDEO, (A,), behaviours=(Behaviour("Excluded", Span(50, 99)),))
-    assert evidence([A, box("b", 200, 60)], submitted).wanted.tolist() == [True]
+    assert review([A, box("b", 200, 60)], submitted).wanted.tolist() == [True]
 
 
-def traits(targets, view=ANY_VIEW, **options):
+def features(targets, view=ANY_VIEW, **options):
     """In the order given, for which each target has a row of the picture to itself."""
     analysis = analyse(targets, **options)
     tracks = sorted(find_tracks(analysis, LABELS), key=lambda track: track.keyframes.xywh[0, 1])
     assert len(tracks) == len(targets)
-    return traits_of(tracks, analysis, view)
+    return track_features(tracks, analysis, view)
 
 
 def crowd(*speeds, start=lambda row: 100 + 250 * (row % 3), **options):
@@ -85,60 +85,65 @@ SPEEDS = np.array([60, 0, 70, 50, 1, 80, 65, 55, 0, 75])
 
 @pytest.fixture(scope="module")
 def spectators():
-    return examples(traits(crowd(*SPEEDS)), SPEEDS > 10)
+    return examples(features(crowd(*SPEEDS)), SPEEDS > 10)
 
 
 @pytest.fixture(scope="module")
 def standing(spectators):
-    return learn(spectators, Filter()).filter
+    return fit_filter(spectators, Filter()).filter
 
 
 def test_three_deleted_spectators_are_enough(spectators):
-    tried = learn(spectators, Filter())
-    assert str(tried.filter) == "Person tracks that never move much"
-    assert tried.held.tolist() == (SPEEDS < 10).tolist()
-    assert not learn(spectators, Filter(), caution=20).filter.rules
+    fitted = fit_filter(spectators, Filter())
+    assert str(fitted.filter) == "Person tracks that never move much"
+    assert fitted.held.tolist() == (SPEEDS < 10).tolist()
+    assert not fit_filter(spectators, Filter(), caution=20).filter.rules
 
 
 def test_motion_is_over_the_ground_and_in_body_heights(standing):
-    assert standing.holds(traits(crowd(0, 60), pan=lambda t: -10 * t)).tolist() == [True, False]
-    assert standing.holds(traits(crowd(0, 60, start=lambda row: 600), pan=lambda t: -60 * t)).tolist() == [True, False]
-    assert not standing.holds(traits(crowd(12, size=(8, 20)), noise=0.2)).any()
+    assert standing.holds(features(crowd(0, 60), pan=lambda t: -10 * t)).tolist() == [True, False]
+    assert standing.holds(features(crowd(0, 60, start=lambda row: 600), pan=lambda t: -60 * t)).tolist() == [
+        True,
+        False,
+    ]
+    assert not standing.holds(features(crowd(12, size=(8, 20)), noise=0.2)).any()
 
 
 def test_one_who_stands_and_later_walks_is_proposed(standing):
     def late(t):
         return walker(300, 60)(max(t - 28, 0))
 
-    assert not standing.holds(traits([late], seconds=30)).any()
+    assert not standing.holds(features([late], seconds=30)).any()
 
 
 def test_one_who_is_seen_too_briefly_to_tell_is_proposed(standing):
-    assert not standing.holds(traits(crowd(0), seconds=1.5)).any()
+    assert not standing.holds(features(crowd(0), seconds=1.5)).any()
 
 
 def test_a_rule_is_for_its_own_label(standing):
-    assert not standing.holds(traits(crowd(0, kind=2))).any()
+    assert not standing.holds(features(crowd(0, kind=2))).any()
 
 
 def test_a_place_counts_only_in_its_own_view():
     def sides(view):
-        return traits(crowd(*[10] * 14, start=lambda row: 100 + 800 * (row % 2) + 60 * (row % 5)), view)
+        return features(crowd(*[10] * 14, start=lambda row: 100 + 800 * (row % 2) + 60 * (row % 5)), view)
 
-    made = learn(examples(sides(HERE), [True, False] * 7), Filter()).filter
+    made = fit_filter(examples(sides(HERE), [True, False] * 7), Filter()).filter
     assert made.holds(sides(HERE)).tolist() == [False, True] * 7
     assert not made.holds(sides(THERE)).any()
-    assert not learn(examples(sides(ANY_VIEW), [True, False] * 7), Filter()).filter.rules
+    assert not fit_filter(examples(sides(ANY_VIEW), [True, False] * 7), Filter()).filter.rules
 
 
 def dressed(seed):
     """Every other person wears a uniform."""
     looks = np.random.default_rng(seed).normal(size=(20, 64)) + np.outer(np.arange(20) % 2, np.ones(64)) * 1.5
-    return replace(traits(crowd(*[60] * 10))[np.arange(20) // 2], looks=looks / np.linalg.norm(looks, axis=1)[:, None])
+    return replace(
+        features(crowd(*[60] * 10))[np.arange(20) // 2], embeddings=looks / np.linalg.norm(looks, axis=1)[:, None]
+    )
 
 
 def test_looks_count_only_with_their_own_embedder(tmp_path, standing):
-    made = learn(examples(dressed(0), [True, False] * 10), standing).filter
+    made = fit_filter(examples(dressed(0), [True, False] * 10), standing).filter
     (path := tmp_path / "filter.npz").write_bytes(made.to_bytes("osnet"))
     held = Filter.load(path, "osnet").holds(dressed(1))
     assert held[1::2].sum() >= 8
@@ -148,24 +153,26 @@ def test_looks_count_only_with_their_own_embedder(tmp_path, standing):
 
 def test_a_track_between_the_kept_and_the_deleted_is_proposed():
     def sized(*heights):
-        seen = traits(crowd(60))[np.zeros(len(heights), dtype=int)]
-        seen.measures[:, Measure.HEIGHT] = np.log(heights)
+        seen = features(crowd(60))[np.zeros(len(heights), dtype=int)]
+        seen.values[:, Feature.HEIGHT] = np.log(heights)
         return seen
 
     heights = np.append(np.linspace(0.38, 0.42, 8), np.linspace(0.09, 0.11, 8))
-    made = learn(examples(sized(*heights), heights > 0.2), Filter()).filter
+    made = fit_filter(examples(sized(*heights), heights > 0.2), Filter()).filter
     assert made.holds(sized(0.3, 0.17, 0.11)).tolist() == [False, False, True]
 
 
 def test_random_deletion_seldom_gives_a_rule():
     random = np.random.default_rng(0)
-    seen = traits(crowd(*random.uniform(0, 80, 12)), HERE)
-    assert sum(bool(learn(examples(seen, random.random(12) > 0.25), Filter()).filter.rules) for _ in range(40)) <= 1
+    seen = features(crowd(*random.uniform(0, 80, 12)), HERE)
+    assert (
+        sum(bool(fit_filter(examples(seen, random.random(12) > 0.25), Filter()).filter.rules) for _ in range(40)) <= 1
+    )
 
 
 def test_a_live_rule_stays_unless_people_bring_its_tracks_back(spectators, standing):
-    assert learn(spectators[spectators.wanted], standing).filter.rules == standing.rules
-    assert not learn(replace(spectators, wanted=np.ones(len(SPEEDS), dtype=bool)), standing).filter.rules
+    assert fit_filter(spectators[spectators.wanted], standing).filter.rules == standing.rules
+    assert not fit_filter(replace(spectators, wanted=np.ones(len(SPEEDS), dtype=bool)), standing).filter.rules
 
 
 def test_a_view_is_known_again_in_other_light_and_with_other_people(tmp_path):
@@ -199,8 +206,8 @@ def filmed(tmp_path_factory):
 
 def without_the_distant(path):
     tracks, analysis = sized_people(*range(170, 210, 5), *range(44, 52))
-    seen = traits_of(tracks, analysis, view_of(path, probe(path)))
-    return examples(seen, seen.measures[:, Measure.HEIGHT] > np.log(0.15))
+    seen = track_features(tracks, analysis, view_of(path, probe(path)))
+    return examples(seen, seen.values[:, Feature.HEIGHT] > np.log(0.15))
 
 
 def held_in(made, path, *heights):
@@ -210,14 +217,14 @@ def held_in(made, path, *heights):
 
 def test_a_rule_on_size_leaves_other_cameras_alone(filmed):
     here, there, _ = filmed
-    made = learn(without_the_distant(here), Filter(), caution=20).filter
+    made = fit_filter(without_the_distant(here), Filter(), caution=20).filter
     assert "size" in str(made)
     for heights in ([48] * 7, [48] * 7 + [190] * 4):
         assert (held_in(made, here, *heights), held_in(made, there, *heights)) == (7, 0)
 
 
 def test_a_rule_never_empties_a_video_whose_view_is_in_doubt(filmed):
-    made = learn(without_the_distant(plain := filmed[2]), Filter()).filter
+    made = fit_filter(without_the_distant(plain := filmed[2]), Filter()).filter
     assert held_in(made, plain, *[48] * 7, *[190] * 4) == 7
     assert held_in(made, plain, *[48] * 7) == 0
 
@@ -225,13 +232,13 @@ def test_a_rule_never_empties_a_video_whose_view_is_in_doubt(filmed):
 def test_what_another_camera_keeps_does_not_stop_a_rule(filmed):
     here, there = map(without_the_distant, filmed[:2])
     both = Examples.joined([here, replace(there, wanted=np.ones(len(there), dtype=bool))])
-    assert (learn(both, Filter()).filter.holds(both.traits) == ~both.wanted).all()
+    assert (fit_filter(both, Filter()).filter.holds(both.features) == ~both.wanted).all()
 
 
 def test_a_rule_on_motion_leaves_other_cameras_alone():
-    made = learn(examples(traits(crowd(*SPEEDS), HERE), SPEEDS > 10), Filter()).filter
-    assert made.holds(traits(crowd(0), HERE)).all()
-    assert not made.holds(traits(crowd(0), THERE)).any()
+    made = fit_filter(examples(features(crowd(*SPEEDS), HERE), SPEEDS > 10), Filter()).filter
+    assert made.holds(features(crowd(0), HERE)).all()
+    assert not made.holds(features(crowd(0), THERE)).any()
 
 
 def test_a_filter_of_format_1_serves_as_before_but_empties_no_other_camera(tmp_path, filmed):

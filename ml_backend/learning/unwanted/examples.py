@@ -10,16 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from importers.label_studio.press import Region, regions
-from importers.label_studio.results import Json as Result
 from importers.label_studio.results import saved_annotation
 from importers.label_studio.tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles, read_roles
 from ml_backend.identity.store import PeopleStore
-from ml_backend.learning.unwanted.evidence import Evidence, evidence
+from ml_backend.learning.unwanted.features import TrackFeatures, track_features
 from ml_backend.learning.unwanted.fitting import Examples
-from ml_backend.learning.unwanted.traits import Traits, traits_of
+from ml_backend.learning.unwanted.review import Review, review, shown_prelabels
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
 from ml_backend.prelabel.delivery import Delivery, TaskRef
 from ml_backend.runtime.cache import digest, in_use
@@ -34,7 +32,7 @@ from tracks.errors import PacerError, explain, writing_to
 from tracks.track import Track
 from tracks.video import probe
 
-FORMAT = 2
+FORMAT = 3
 _MOST_TRACKS = 3000
 _FOLDER = "examples"
 
@@ -102,7 +100,7 @@ class ExampleReader:
 
     def _try(self, number: int, read: Callable[[TaskRef, Json, Json], Examples | None]) -> Examples | None:
         """`read` takes a video of the task, the task and its work. A task that cannot be read counts as empty, and is
-        tried again next time."""
+        fitted again next time."""
         try:
             with blaming(f"task {number}"):
                 task = self._delivery.studio.task(self._project, number, full=True)
@@ -124,15 +122,18 @@ class ExampleReader:
         # Where Pacer proposed nothing, the video has not been analysed either.
         if not any(map(is_pacers, task["predictions"])):
             return _NONE
-        if not (shown := _shown(task, work, order.roles)) and not in_earnest:
+        if (
+            not (shown := shown_prelabels(list(filter(is_pacers, task["predictions"])), work, order.roles))
+            and not in_earnest
+        ):
             return None
         with self._opened(order, work) as (path, submitted):
-            judged = evidence(saved_annotation(shown, "", submitted.video, order.rate, order.roles).targets, submitted)
+            judged = review(saved_annotation(shown, "", submitted.video, order.rate, order.roles).targets, submitted)
             return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
 
     def _compared(self, order: TaskRef, task: Json, work: Json) -> Examples | None:
         """Only of the labels that the work uses."""
-        if _shown(task, work, order.roles):
+        if shown_prelabels(list(filter(is_pacers, task["predictions"])), work, order.roles):
             return None
         with self._opened(order, work) as (path, submitted):
             if not (
@@ -142,17 +143,17 @@ class ExampleReader:
                 return None
             found = self._delivery.prelabeller.annotate(path, order.roles, learnt=replace(self._learnt, filter=None))
             proposed = [track for track in found.tracks if track.label in used]
-            return self._examples(order, path, submitted, evidence(proposed, submitted))
+            return self._examples(order, path, submitted, review(proposed, submitted))
 
     @contextmanager
     def _opened(self, order: TaskRef, work: Json) -> Iterator[tuple[Path, Annotation]]:
         with in_use(self._delivery.fetch(order)) as path:
             yield path, saved_annotation(work["result"], "", probe(path), order.rate, order.roles)
 
-    def _examples(self, order: TaskRef, path: Path, submitted: Annotation, judged: Evidence) -> Examples:
+    def _examples(self, order: TaskRef, path: Path, submitted: Annotation, judged: Review) -> Examples:
         analysis = self._delivery.prelabeller.analyse(path, order.roles, learnt=self._learnt)
-        traits = traits_of(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
-        traits.looks[self._forgotten(order.task, submitted, judged)] = np.nan
+        traits = track_features(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
+        traits.embeddings[self._forgotten(order.task, submitted, judged)] = np.nan
         return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
 
     def _labels(self, roles: Roles) -> set[str | None]:
@@ -163,7 +164,7 @@ class ExampleReader:
         labels = self._labels(roles)
         return [track if track.label in labels else replace(track, label=None) for track in tracks]
 
-    def _forgotten(self, number: int, submitted: Annotation, judged: Evidence) -> list[int]:
+    def _forgotten(self, number: int, submitted: Annotation, judged: Review) -> list[int]:
         clip = self._people.clips().get(number) if self._people.exists() else None
         ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
         if not (theirs := [track for track in submitted.tracks if track.id in ids]):
@@ -172,38 +173,21 @@ class ExampleReader:
         return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
 
 
-def _shown(task: Json, work: Json, view: Roles) -> list[Result]:
-    """The pre-labels that the annotator started from: those of the labels of which some proposed keyframe stands in
-    the work, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
-    Studio names, else the shortest: what a filter held back, nobody deleted."""
-    saved, fitting = regions(view.own(work["result"]), view), []
-    for prediction in sorted(filter(is_pacers, task["predictions"]), key=lambda one: len(one["result"])):
-        proposed = regions(view.own(prediction["result"]), view).values()
-        labels = {region.label for region in proposed if _stands(region, saved.get(region.id))}
-        if shown := [result for region in proposed if region.label in labels for result in region.results]:
-            if prediction["id"] == work.get("parent_prediction"):
-                return shown
-            fitting.append(shown)
-    return next(iter(fitting), [])
-
-
-def _stands(proposed: Region, saved: Region | None) -> bool:
-    return bool(saved and proposed.sequence and np.isin(proposed.stamps, saved.stamps).any())
-
-
-_NONE = Examples(Traits(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
+_NONE = Examples(
+    TrackFeatures(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int)
+)
 
 
 def _save(file: Path, part: Examples | None, task: int) -> None:
     with writing_to(file.parent), file.open("wb") as opened:
         if part is not None:
-            np.savez_compressed(opened, **vars(part.traits), wanted=part.wanted, seconds=part.seconds, task=task)
+            np.savez_compressed(opened, **vars(part.features), wanted=part.wanted, seconds=part.seconds, task=task)
 
 
 def _load(file: Path) -> Examples | None:
     try:
         with np.load(file) as stored:
-            traits = Traits(*(stored[name] for name in ("labels", "measures", "looks", "views")))
+            traits = TrackFeatures(*(stored[name] for name in ("labels", "values", "embeddings", "views")))
             return Examples(traits, stored["wanted"], stored["seconds"], np.full(len(traits), stored["task"]))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None

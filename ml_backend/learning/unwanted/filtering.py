@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from label_configs.roles import read_roles
 from ml_backend.learning.unwanted.examples import ExampleReader
 from ml_backend.learning.unwanted.filter import Filter
-from ml_backend.learning.unwanted.fitting import LEAST_KEPT, Examples, Tried, learn
+from ml_backend.learning.unwanted.fitting import PARAMS, Examples, FittedFilter, fit_filter
 from ml_backend.learning.versions import verdict
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, State, Trial
 from ml_backend.prelabel.delivery import Delivery, TaskRef
@@ -82,19 +82,19 @@ def filter_project(
             )
         else:
             outcome.lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
-            tried = learn(examples, live, bar.caution)
-            trial = _trial(examples, live, tried, bar)
+            fitted = fit_filter(examples, live, bar.caution)
+            trial = _trial(examples, live, fitted, bar)
             if trial.better and (bar is ASKED or not is_paused(shelf)):
-                version = shelf.offer(Kind.FILTER, tried.filter.to_bytes(embedder), trial, digest(tasks))
+                version = shelf.offer(Kind.FILTER, fitted.filter.to_bytes(embedder), trial, digest(tasks))
                 outcome.adopted = True
                 outcome.lines.append(f"Adopted {version.name}: {verdict(version)}.")
                 outcome.lines.append(
-                    f"It holds back {tried.filter}. Other views than the reviewed ones keep all their tracks."
+                    f"It holds back {fitted.filter}. Other views than the reviewed ones keep all their tracks."
                     f" `pacer rollback {project}` undoes this."
                 )
                 return outcome
             outcome.lines.append(
-                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {LEAST_KEPT:.0%} of"
+                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {PARAMS.min_recall:.0%} of"
                 " the others. Submit more tasks, and ask again."
             )
         if model:
@@ -127,10 +127,10 @@ def _video_project(studio: Studio, project: int) -> Json:
     return found
 
 
-def _trial(examples: Examples, live: Filter, tried: Tried, bar: Bar) -> Trial:
-    before, after = live.holds(examples.traits), tried.held
+def _trial(examples: Examples, live: Filter, fitted: FittedFilter, bar: Bar) -> Trial:
+    before, after = live.holds(examples.features), fitted.held
     data = f"{len(examples)} tracks, each left out of training"
-    if examples.kept(before) < LEAST_KEPT:
+    if examples.kept(before) < PARAMS.min_recall:
         freed = (before & ~after & examples.wanted).sum()
         # Only what people took the trouble to bring back can show this, so less of it is needed.
         return Trial(

@@ -1,4 +1,4 @@
-"""What can tell a track that people want from one that they do not: its motion, its place and its looks."""
+"""Features that can tell a wanted track from an unwanted one: its motion, position and appearance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,25 +14,33 @@ from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import centres, iou, sizes, to_xyxy
 from tracks.track import Track
 
-_JITTER = 0.05
-"""Body heights a second by which the box of a standing person seems to move."""
-_SAME_BOX = 0.5
-_RESTING_CAMERA = 0.01
-"""Of the picture's width, a second."""
+
+@dataclass(frozen=True)
+class FeatureParams:
+    jitter: float = 0.05
+    """Body heights a second by which a standing person's box seems to move. Raising it hides slow motion."""
+    embedding_iou: float = 0.5
+    """From this IoU a detection's embedding counts for a track. Raising it leaves more tracks without one."""
+    camera_speed: float = 0.01
+    """Picture widths a second, above which the camera counts as moving."""
 
 
-class Measure(IntEnum):
-    """Motion is over the ground, in body heights, and on a log scale. Place is in shares of the picture."""
+_PARAMS = FeatureParams()
+
+
+class Feature(IntEnum):
+    """Motion is camera-compensated, in body heights and on a log scale. Position is in shares of the picture."""
 
     PEAK = 0
     """Speed over the fastest two seconds, toward the camera too. It is high for one who stands and later walks."""
     SPEED = 1
     REACH = 2
-    """How far the track gets."""
+    """The diagonal of the box around its path."""
     DRIFT = 3
     """Speed across the picture, if the camera moves. It is low for one who goes along with the camera."""
     HEIGHT = 4
     X = 5
+    """To YY: first and second moments of the foot point."""
     Y = 6
     XX = 7
     XY = 8
@@ -43,14 +51,14 @@ class Measure(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Traits:
+class TrackFeatures:
     """Parallel arrays with a row per track. What could not be measured is NaN."""
 
     labels: np.ndarray
     """(N,) text, empty for a track without a label."""
-    measures: Floats
-    """(N, len(Measure))"""
-    looks: Floats
+    values: Floats
+    """(N, len(Feature))"""
+    embeddings: Floats
     """(N, D) the mean embedding, of unit length."""
     views: Floats
     """(N, V) as `view_of` gives them."""
@@ -58,24 +66,29 @@ class Traits:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """A video in which nothing was embedded does not know the embeddings' length."""
-        length = max(part.looks.shape[1] for part in parts)
-        looks = [one.looks if one.looks.shape[1] == length else np.full((len(one), length), np.nan) for one in parts]
-        labels, measures, views = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "measures", "views")
+        length = max(part.embeddings.shape[1] for part in parts)
+        embeddings = [
+            one.embeddings if one.embeddings.shape[1] == length else np.full((len(one), length), np.nan)
+            for one in parts
+        ]
+        labels, values, views = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "values", "views")
         )
-        return cls(labels, measures, np.concatenate(looks, dtype=np.float32), views)
+        return cls(labels, values, np.concatenate(embeddings, dtype=np.float32), views)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.labels[rows], self.measures[rows], self.looks[rows], self.views[rows])
+        return type(self)(self.labels[rows], self.values[rows], self.embeddings[rows], self.views[rows])
 
 
-def traits_of(tracks: Sequence[Track], analysis: Analysis, view: Floats = ANY_VIEW) -> Traits:
-    measures = np.array([_measures(track, analysis) for track in tracks]).reshape(-1, len(Measure))
+def track_features(tracks: Sequence[Track], analysis: Analysis, view: Floats = ANY_VIEW) -> TrackFeatures:
+    values = np.array([_feature_row(track, analysis) for track in tracks]).reshape(-1, len(Feature))
     labels = np.array([track.label or "" for track in tracks], dtype=str)
-    return Traits(labels, measures, _looks(tracks, analysis), np.broadcast_to(view, (len(tracks), len(view))))
+    return TrackFeatures(
+        labels, values, _mean_embeddings(tracks, analysis), np.broadcast_to(view, (len(tracks), len(view)))
+    )
 
 
 def _camera_moves(analysis: Analysis, samples: Ints) -> bool:
@@ -83,26 +96,26 @@ def _camera_moves(analysis: Analysis, samples: Ints) -> bool:
     corners = np.array([[0], [complex(width, height)]])
     times = analysis.video.times[analysis.frames[samples]]
     paths = np.cumsum(np.insert((zoom - 1) * corners + shift, 0, 0, axis=1), axis=1) / width
-    return len(samples) > 1 and max(np.abs(_velocities(path, times, 1)).mean() for path in paths) > _RESTING_CAMERA
+    return len(samples) > 1 and max(np.abs(_velocities(path, times, 1)).mean() for path in paths) > _PARAMS.camera_speed
 
 
 def _velocities(path: np.ndarray, times: Floats, seconds: float) -> np.ndarray:
-    """Over each stretch of about this length, or over the whole of a shorter path."""
+    """Finite differences over about `seconds`, or over the whole of a shorter path. Points are complex, x + iy."""
     lag = int(np.clip(round(seconds / np.diff(times).mean()), 1, len(times) - 1))
     return (path[lag:] - path[:-lag]) / (times[lag:] - times[:-lag])
 
 
-def _measures(track: Track, analysis: Analysis) -> Floats:
+def _feature_row(track: Track, analysis: Analysis) -> Floats:
     shown = np.flatnonzero(track.keyframes.visible(analysis.frames))
     if len(shown) < 2:
-        return np.full(len(Measure), np.nan)
+        return np.full(len(Feature), np.nan)
     samples = np.arange(shown[0], shown[-1] + 1)
     frames, size_wh = analysis.frames[samples], np.array(analysis.video.size_wh)
     times, xyxy = analysis.video.times[frames], to_xyxy(track.keyframes.boxes(frames))
     points, heights = centres(xyxy) @ [1, 1j], np.maximum(sizes(xyxy)[:, 1], 1)
     zoom, shift = analysis.zooms_and_shifts(samples[1:])
     bodies = (heights[1:] + heights[:-1]) / 2
-    ground, picture, nearness = (
+    ground, picture, log_scale = (
         np.append(0, np.cumsum(steps))
         for steps in (
             (points[1:] - zoom * points[:-1] - shift) / bodies,
@@ -110,13 +123,13 @@ def _measures(track: Track, analysis: Analysis) -> Floats:
             np.log(heights[1:] / heights[:-1] / np.abs(zoom)),
         )
     )
-    peak = np.hypot(np.abs(_velocities(ground, times, 2)), _velocities(nearness, times, 2)).max()
-    reach = np.linalg.norm(np.ptp([ground.real, ground.imag, nearness], axis=1))
+    peak = np.hypot(np.abs(_velocities(ground, times, 2)), _velocities(log_scale, times, 2)).max()
+    reach = np.linalg.norm(np.ptp([ground.real, ground.imag, log_scale], axis=1))
     velocities = _velocities(ground, times, 1)
     drift = np.abs(_velocities(picture, times, 1)).mean() if _camera_moves(analysis, samples) else np.nan
     speed = np.abs(velocities).mean()  # For one who turns back it is over the two seconds' peak.
-    motion = np.log(np.array([max(peak, speed), speed, reach, drift]) + _JITTER)
-    heading = velocities.mean() / np.exp(motion[Measure.SPEED])
+    motion = np.log(np.array([max(peak, speed), speed, reach, drift]) + _PARAMS.jitter)
+    heading = velocities.mean() / np.exp(motion[Feature.SPEED])
     x, y = (np.column_stack([points.real, xyxy[:, 3]]) / size_wh - 0.5)[shown - shown[0]].T
     place = np.mean([x, y, x * x, x * y, y * y], axis=1)
     return np.array(
@@ -124,12 +137,13 @@ def _measures(track: Track, analysis: Analysis) -> Floats:
     )
 
 
-def _looks(tracks: Sequence[Track], analysis: Analysis) -> Floats:
+def _mean_embeddings(tracks: Sequence[Track], analysis: Analysis) -> Floats:
+    """(N, D) of the detections on each track, weighted by score and L2-normalised. NaN where there is none."""
     boxes, found = SampledBoxes.of(tracks, analysis.frames), analysis.detections[analysis.embedded]
     sums = np.zeros((len(tracks), analysis.embeddings.shape[1]), dtype=np.float32)
     for ours, theirs in boxes.shared_frames(analysis.samples[analysis.embedded]):
         overlaps = iou(boxes.xyxy[ours, None], found.xyxy[theirs])
-        nearest = overlaps >= np.maximum(overlaps.max(axis=0), _SAME_BOX)
+        nearest = overlaps >= np.maximum(overlaps.max(axis=0), _PARAMS.embedding_iou)
         sums[boxes.tracks[ours]] += (nearest * found.scores[theirs]) @ analysis.embeddings[theirs]
     lengths = np.linalg.norm(sums, axis=1, keepdims=True)
     return sums / np.where(lengths > 0, lengths, np.nan)
