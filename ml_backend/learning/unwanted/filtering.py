@@ -94,8 +94,8 @@ def filter_project(
                 )
                 return outcome
             outcome.lines.append(
-                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps {PARAMS.min_recall:.0%} of"
-                " the others. Submit more tasks, and ask again."
+                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps"
+                f" {PARAMS.min_recall:.0%} of the others. Submit more tasks, and ask again."
             )
         if model:
             outcome.lines.append(f"{model.name} stays, and holds back {live}.")
