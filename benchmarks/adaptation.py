@@ -27,8 +27,8 @@ from importers.sources import Hints
 from ml_backend.learning.scene.truth import Truth, curve
 from ml_backend.models.store import NOTHING_LEARNT, ModelStore
 from ml_backend.prelabel.files import roles_for_files
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import make_prelabeller
 
 
 def timed(*arguments):
@@ -41,13 +41,13 @@ def timed(*arguments):
 
 def curves(prelabeller, sequence, learnt):
     """Before and after, of the detections that the tracker is given."""
-    video, roles = sequence / "video.mp4", roles_for_files(prelabeller, None, [])
-    (kind,) = prelabeller.match(roles).labels
+    video, roles = sequence / "video.mp4", roles_for_files(prelabeller.models, None, [])
+    (kind,) = prelabeller.models.match(roles).labels
     labelled = mot.read(sequence / "gt/gt.txt", Hints(videos=(video,))).sources[0].annotation
     tracks = tuple(replace(track, label=str(kind)) if track in labelled.targets else track for track in labelled.tracks)
     truth = Truth(replace(labelled, tracks=tracks), np.ones(labelled.video.frame_count, dtype=bool))
     return {
-        name: curve([(prelabeller.analyse(video, roles, None, models), truth)], [kind])
+        name: curve([(prelabeller.pipeline.analyse(video, roles, None, models), truth)], [kind])
         for name, models in (("Before", NOTHING_LEARNT), ("After", learnt))
     }
 
@@ -74,8 +74,8 @@ def main():
     parser.add_argument("--plots", type=Path, help="a folder for each sequence's curves")
     options = parser.parse_args()
     settings = Settings.from_environment()
-    prelabeller = Prelabeller(settings)
-    prelabeller.load()
+    prelabeller = make_prelabeller(settings)
+    prelabeller.models.load()
     for variant in options.variants:
         rows = []
         for source in sorted(path.parent for path in options.data.glob("mot/*/video.mp4")):

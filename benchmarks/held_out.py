@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.scoring import score
 from ml_backend.models.detections import Query
-from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.scan import Scanner
 from ml_backend.vision.tracking import linking, tracker
@@ -42,7 +42,7 @@ def main():
     parser.add_argument("data", type=Path)
     videos = sorted(parser.parse_args().data.glob("mot/*/video.mp4"))
     settings = Settings.from_environment()
-    models = Prelabeller(settings)
+    models = ModelRegistry(settings)
     scanner = Scanner(models.detector(), models.embedder(), Query((0,), 640, 0.1, 0.7), settings.analysis_fps)
     analyses = {video.parent: scanner.scan(video, probe(video), lambda share: None) for video in videos}
     table = []

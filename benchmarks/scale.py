@@ -23,11 +23,11 @@ import psutil
 
 from benchmarks.footage import looped
 from ml_backend.prelabel.delivery import Delivery
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.local_studio import local_studio
 from ml_backend.setup.processes import free_port
 from ml_backend.studio.client import Studio
+from ml_backend.wiring import make_prelabeller
 from tests.clips import write_video
 from tests.command import PACER
 from tracks.pictures import decode
@@ -91,8 +91,8 @@ def megabytes(*paths):
 
 def measure(clips, work, server):
     settings, meter = Settings.from_environment(), Meter(server, len(clips))
-    studio, prelabeller = Studio(settings), Prelabeller(settings)
-    prelabeller.load()
+    studio, prelabeller = Studio(settings), make_prelabeller(settings)
+    prelabeller.models.load()
     database = megabytes(work / "studio/label_studio.sqlite3")
     meter.run("`pacer create`: pre-labels", "create", "Scale", *clips, first="`pacer create`: tasks")
     project = next(studio.projects())["id"]

@@ -25,11 +25,11 @@ from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.filtering import ASKED, UNASKED
 from ml_backend.learning.unwanted.fitting import Examples, fit_filter
 from ml_backend.prelabel.backlog import prelabel_project
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import create_project
 from ml_backend.studio.client import Studio
 from ml_backend.vision.views import view_of
+from ml_backend.wiring import make_prelabeller
 from tracks.boxes import to_xyxy
 from tracks.names import check_id
 from tracks.video import probe
@@ -50,7 +50,7 @@ _DRAWS = 50
 class Bench:
     def __init__(self, data, work):
         self.settings, self.work = Settings.from_environment(), work
-        self.studio, self.models = Studio(self.settings), Prelabeller(self.settings)
+        self.studio, self.models = Studio(self.settings), make_prelabeller(self.settings)
         self.sequences = [footage.Sequence(video.parent) for video in sorted(data.glob("mot/*/video.mp4"))]
 
     def video(self, sequence, kind, half):
@@ -106,7 +106,7 @@ class Bench:
         """Too many draws for Label Studio, so the learner gets the tracks directly."""
         roles, random, found = read_roles(shipped_config("video")), np.random.default_rng(0), np.zeros(2, dtype=int)
         for path in (self.video(sequence, "plain", half) for half in (0, 1)):
-            analysis, tracks = self.models.analyse(path, roles), self.models.annotate(path, roles).tracks
+            analysis, tracks = self.models.pipeline.analyse(path, roles), self.models.annotate(path, roles).tracks
             traits = track_features(tracks, analysis, view_of(path, analysis.video))
             seconds = np.array([len(track.keyframes) for track in tracks]) / analysis.video.fps
             for share in np.linspace(0.1, 0.5, _DRAWS):

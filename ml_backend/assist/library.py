@@ -9,10 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ml_backend.prelabel.delivery import Delivery, TaskRef
+from ml_backend.prelabel.delivery import Delivery
 from ml_backend.runtime.cache import file_stamp
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.settings import Settings
+from ml_backend.studio.task_ref import TaskRef
 from ml_backend.vision.dense.footage import Footage
 from tracks.clock import Clock
 from tracks.video import probe

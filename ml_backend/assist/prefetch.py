@@ -14,11 +14,11 @@ from weakref import WeakKeyDictionary
 
 from label_configs.roles import Roles
 from ml_backend.assist.library import Library, NotReadyError
-from ml_backend.prelabel.delivery import TaskRef
 from ml_backend.prelabel.reports import Reports
 from ml_backend.runtime.cache import in_use
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.executor import Rank, Scheduler
+from ml_backend.studio.task_ref import TaskRef
 from ml_backend.vision.dense.footage import CACHE_TOO_SMALL, Footage
 from tracks.errors import PacerError, explain
 from tracks.track import Span
@@ -165,7 +165,7 @@ class Prefetcher:
     def _analyse(self, footage: Footage, span: Span) -> Generator[Span]:
         try:
             with in_use(footage.path), self._crashes.watching(*_work_on(footage)):
-                yield from footage.analyse(span, self._library.delivery.prelabeller.detector())
+                yield from footage.analyse(span, self._library.delivery.models.detector())
         except Exception as error:
             self._faults[footage] = f"the video cannot be analysed: {explain(error)}"
             raise

@@ -8,7 +8,7 @@ import numpy as np
 from exporters.pictures import PeopleFinder
 from label_configs.classes import is_person
 from ml_backend.models.detections import Query
-from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.runtime.settings import Settings
 from tracks.arrays import Floats, Ints, Picture
 from tracks.boxes import iou
@@ -27,7 +27,7 @@ _SAME = 0.6
 
 def people_finder(settings: Settings) -> PeopleFinder:
     """It looks at every picture that is written, at the detector's size and, for distant people, at twice that."""
-    detector = Prelabeller(settings).detector()
+    detector = ModelRegistry(settings).detector()
     classes = tuple(index for index, name in enumerate(detector.names) if is_person(name))
     if not classes:
         raise PacerError("--blur-heads needs a detector that knows people; set PACER_DETECTOR to one")

@@ -18,8 +18,8 @@ from ml_backend.identity.sightings import NOBODY, erase, lasting_key
 from ml_backend.identity.store import PeopleStore, photo_owner
 from ml_backend.learning.unwanted.examples import drop_examples
 from ml_backend.runtime.cache import Cache
-from ml_backend.setup.projects import is_pacers
 from ml_backend.studio.client import Studio
+from ml_backend.studio.task_ref import is_pacers
 from tracks.race import is_placeholder
 
 

@@ -23,7 +23,7 @@ from tracks.errors import PacerError
 
 if TYPE_CHECKING:
     from ml_backend.identity.matching import Candidate
-    from ml_backend.prelabel.prelabeller import Prelabeller
+    from ml_backend.models.registry import ModelRegistry
 
 _LISTED = 5
 """Candidates in a region's Info panel."""
@@ -47,9 +47,9 @@ def candidate_line(names: Names, candidate: "Candidate") -> str:
 class Identities:
     """Thread-safe. A project costs nothing until it has a roster, cameras or a name that a person typed."""
 
-    def __init__(self, settings: Settings, prelabeller: "Prelabeller | None" = None) -> None:
+    def __init__(self, settings: Settings, models: "ModelRegistry | None" = None) -> None:
         self.settings, self.studio = settings, Studio(settings)
-        self.recogniser = Recogniser(settings, prelabeller)
+        self.recogniser = Recogniser(settings, models)
         self.faults: dict[int, list[str]] = {}
         """By project, why some tasks could not be read the last time."""
         self._one_camera: dict[Path, int] = {}

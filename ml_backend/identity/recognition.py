@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from label_configs.classes import is_person
 from ml_backend.identity import appearance
 from ml_backend.identity.bibs import Bib, read_bib
 from ml_backend.models.detections import Detections, Query
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.text import TextReader
 from ml_backend.models.weights import HUB_EMBEDDER, Weights
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.pools import thread_pool
 from ml_backend.runtime.settings import Settings
 from tracks.arrays import Floats, Picture
@@ -27,12 +26,9 @@ _CONFIDENT = 0.45
 class Recogniser:
     """Each model is loaded when first needed. Several threads may use it at once."""
 
-    def __init__(self, settings: Settings, prelabeller: Prelabeller | None = None) -> None:
-        self._prelabeller = prelabeller or Prelabeller(settings)
+    def __init__(self, settings: Settings, models: ModelRegistry | None = None) -> None:
+        self._models = models or ModelRegistry(settings)
         self._weights = Weights(settings.embedder, settings.weights_folder)
-        self._objects = self._prelabeller
-        if not self._weights.is_transformers:  # OSNet knows only people.
-            self._objects = Prelabeller(replace(settings, embedder=HUB_EMBEDDER))
         self._reader: TextReader | None = None
         self._loading = threading.Lock()
 
@@ -48,7 +44,8 @@ class Recogniser:
 
     def describe(self, crops: Sequence[Picture], people: bool = True) -> Floats:
         """(crops, D)"""
-        embedder = (self._prelabeller if people else self._objects).embedder()
+        # OSNet knows only people.
+        embedder = self._models.embedder(None if people or self._weights.is_transformers else HUB_EMBEDDER)
         return np.array(list(thread_pool("identity").map(lambda crop: appearance.describe(embedder, crop), crops)))
 
     def read_bib(self, views: Sequence[tuple[Picture, Floats]]) -> Bib | None:
@@ -57,7 +54,7 @@ class Recogniser:
         return read_bib(self._reader, views)
 
     def people_in(self, photo: Picture) -> Detections:
-        detector = self._prelabeller.detector()
+        detector = self._models.detector()
         classes = tuple(index for index, name in enumerate(detector.names) if is_person(name))
         if not classes:
             raise PacerError("the detector has no class for people, so it cannot find them in photos")

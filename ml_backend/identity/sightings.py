@@ -22,10 +22,10 @@ from ml_backend.identity.succession import succeed
 from ml_backend.identity.trails import OVERLAP, Trail
 from ml_backend.runtime.cache import digest, in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import is_pacers
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioError, StudioUnavailable
+from ml_backend.studio.task_ref import is_pacers
 from tracks.annotation import is_target
 from tracks.errors import PacerError
 from tracks.pictures import decode

@@ -21,8 +21,8 @@ from ml_backend.exchange.importing import fetch_video, video_roles
 from ml_backend.identity.store import PeopleStore
 from ml_backend.learning.conditions import NEUTRAL, Glimpse, combined, grades
 from ml_backend.learning.sampling import choose
+from ml_backend.models.registry import ModelRegistry, matched
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
-from ml_backend.prelabel.prelabeller import Prelabeller, matched
 from ml_backend.runtime.cache import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import choose_config
@@ -175,10 +175,10 @@ def _kept(path: Path | None) -> tuple[dict[tuple[int, str], str], list[list[obje
 
 
 def _measurer(settings: Settings, footage: Collection) -> Callable[[Path, Video], Floats]:
-    prelabeller = Prelabeller(settings)
-    matched(prelabeller.match(footage.roles, footage.learnt))
-    detector = prelabeller.detector(footage.roles, footage.learnt)
-    query = replace(prelabeller.query(footage.roles, footage.learnt), confidence=_CONFIDENCE)
+    models = ModelRegistry(settings)
+    matched(models.match(footage.roles, footage.learnt))
+    detector = models.detector(footage.roles, footage.learnt)
+    query = replace(models.query(footage.roles, footage.learnt), confidence=_CONFIDENCE)
 
     def measure(path: Path, video: Video) -> Floats:
         return grades(

@@ -44,9 +44,12 @@ class Owner:
         if damaged := {model.name: model.damage for model in learnt.models if not model.is_intact}:
             return damaged
         if learnt.scene:
-            from ml_backend.prelabel.prelabeller import Prelabeller  # It is slow to load.
+            from ml_backend.learning.scene.ensemble import SceneModel
+            from ml_backend.models.registry import ModelRegistry
+            from ml_backend.vision.pipeline import TrackingPipeline  # It is slow to load.
 
-            if not Prelabeller(self.settings).scene(self.roles or read_roles(shipped_config("video")), learnt):
+            pipeline = TrackingPipeline(ModelRegistry(self.settings), SceneModel.load)
+            if not pipeline.scene(self.roles or read_roles(shipped_config("video")), learnt):
                 return {learnt.scene.name: f"{learnt.scene.name} {UNSUITED}"}
         return {}
 

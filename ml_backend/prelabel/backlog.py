@@ -12,16 +12,18 @@ from itertools import islice
 from label_configs.roles import Roles
 from ml_backend.identity.identities import Identities
 from ml_backend.models.store import LiveModels
-from ml_backend.prelabel.delivery import Delivery, Posted, TaskRef
+from ml_backend.prelabel.delivery import Delivery, Posted, PrelabelTask
 from ml_backend.prelabel.notices import post_notice
 from ml_backend.prelabel.pool import WorkerPool, local_crew
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.worker import Unfit
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import VERSION_PREFIX, backend_status, connect
+from ml_backend.setup.projects import backend_status, connect
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.studio.task_ref import VERSION_PREFIX
+from ml_backend.wiring import make_prelabeller
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
 Show = Callable[[float, int], None]
@@ -51,7 +53,7 @@ def prelabel_project(
     settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None, ray: str | None = None
 ) -> Outcome:
     """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
-    prelabeller = prelabeller or Prelabeller(settings)
+    prelabeller = prelabeller or make_prelabeller(settings)
     hire: Callable[[int], WorkerPool] = partial(local_crew, settings, prelabeller)
     if ray is not None:
         from ml_backend.prelabel.cluster import Cluster, checked_address
@@ -62,7 +64,7 @@ def prelabel_project(
     recipe = None
     while recipe != (recipe := delivery.recipe(project)):
         outcome = _Round(settings, delivery, project, *recipe).run(hire, show)
-    Identities(settings, prelabeller).follow(project)
+    Identities(settings, prelabeller.models).follow(project)
     return outcome
 
 
@@ -87,8 +89,8 @@ class _Round:
         if not (total := sum(1 for _ in self._pending())):
             return self._outcome
         show(0, total)
-        self._delivery.prelabeller.load()
-        self._outcome.notes += _unmatched_note(self._delivery.check_labels(*self._recipe))
+        self._delivery.models.load()
+        self._outcome.notes += _unmatched_note(self._delivery.models.check_labels(*self._recipe))
         orders, flying, ended = self._orders(), dict[Future[bool], int](), 0
         with closing(hire(total)) as crew, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
             try:
@@ -109,7 +111,7 @@ class _Round:
         show(total, total)
         return self._outcome
 
-    def _orders(self) -> Iterator[TaskRef]:
+    def _orders(self) -> Iterator[PrelabelTask]:
         looked = time.monotonic()
         for order in self._pending(_PAGE):
             if time.monotonic() > looked + _RECIPE_SECONDS:
@@ -129,7 +131,7 @@ class _Round:
             if self._outcome.done == 1:
                 self._outcome.notes += _show_in_label_stream(self._delivery.studio, self._project, self._version)
 
-    def _prelabel(self, crew: WorkerPool, order: TaskRef) -> bool:
+    def _prelabel(self, crew: WorkerPool, order: PrelabelTask) -> bool:
         """Whether the task has its prediction now. One that was deleted or taken up meanwhile has not, nor failed."""
         try:
             while (posted := self._attempt(crew, order)) is Posted.CHANGED:
@@ -147,7 +149,7 @@ class _Round:
                 post_notice(self._delivery, order, explain(error))
             raise
 
-    def _attempt(self, crew: WorkerPool, order: TaskRef) -> Posted:
+    def _attempt(self, crew: WorkerPool, order: PrelabelTask) -> Posted:
         progress = partial(self._progress, order.task)
         watch = self._crashes.watching("prelabel", order.key, order.created, wait=lambda: not self._stopped.is_set())
         with watch if crew.in_process or order.lacks_rate else nullcontext():

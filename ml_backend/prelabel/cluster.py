@@ -102,12 +102,13 @@ class _Actor:
         embedder = Weights(self.settings.embedder, self.settings.weights_folder)
         settings = replace(
             without_secrets(self.settings),
-            detector=self._weights(self.prelabeller.weights(roles)),
+            detector=self._weights(self.prelabeller.models.weights(roles)),
             embedder=self._weights(embedder),
         )
         models = {kind: replace(model, path=self._send(model.path)) for kind, model in vars(learnt).items() if model}
         roles = replace(roles, model=replace(roles.model, path=None))
-        return Job(settings, self._shared(path) or self._send(path), roles, rate, LiveModels(**models))
+        path = self._shared(path) or self._send(path)
+        return Job(settings, self.prelabeller.loaders, path, roles, rate, LiveModels(**models))
 
     def _weights(self, weights: Weights) -> str:
         """Under a name that gives the same digest, which learnt models are tied to."""

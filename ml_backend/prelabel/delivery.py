@@ -6,12 +6,11 @@ is the only one that a waiting label stream sees. Both are taken under the task'
 
 import json
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -19,15 +18,15 @@ from filelock import BaseFileLock, Timeout
 
 from exporters.label_studio.results import rate_data
 from label_configs.roles import Roles, read_roles
+from ml_backend.models.registry import prelabelled_views
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
 from ml_backend.prelabel import superseding
-from ml_backend.prelabel.prelabeller import Prelabeller, joined, matched
+from ml_backend.prelabel.prelabeller import Prelabeller, joined
 from ml_backend.runtime.cache import Cache, digest, file_stamp, in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger, TaskKey
-from ml_backend.studio.client import UNANNOTATED, UNPREDICTED, UNTOUCHED, Json, Studio, where
-from ml_backend.studio.media import Media
+from ml_backend.studio.client import UNPREDICTED, UNTOUCHED, Json, Studio, where
 from ml_backend.studio.session import Session, StudioError, with_retries
+from ml_backend.studio.task_ref import TaskRef, TaskSource
 from tracks.errors import PacerError
 from tracks.video import probe
 
@@ -56,109 +55,49 @@ class Posted(Enum):
 
 
 @dataclass(frozen=True)
-class TaskRef:
-    """A task to pre-label, as it was when last read."""
+class PrelabelTask(TaskRef):
+    """A task with the models that it is to be pre-labelled by."""
 
-    project: int
-    task: int
-    data: Json
-    roles: Roles
-    version: str
-    created: str | None
-    """When the task was made. Label Studio may give a deleted task's id to a new one."""
+    version: str = ""
     learnt: LiveModels = NOTHING_LEARNT
     unasked: bool = False
     """Pacer chose the task for being untouched, and leaves it alone if someone starts on it."""
 
     @classmethod
-    def of(cls, project: int, task: Json, roles: Roles, version: str, learnt: LiveModels = NOTHING_LEARNT) -> Self:
-        return cls(project, task["id"], task["data"], roles, version, task.get("created_at"), learnt)
-
-    @property
-    def views(self) -> list[Self]:
-        """The same order for each of the task's videos or images by itself. A task need not fill every tag."""
-        views = [replace(self, roles=view) for view in self.roles.views]
-        return [view for view in views if self.data.get(view.roles.data_key)] or views[:1]
-
-    def pressed(self, results: Sequence[Json]) -> Self:
-        """For the view that a press is on."""
-        return replace(self, roles=self.roles.view_of(results))
+    def of(cls, project: int, task: Json, roles: Roles, version: str = "", learnt: LiveModels = NOTHING_LEARNT) -> Self:
+        return replace(super().of(project, task, roles), version=version, learnt=learnt)
 
     @property
     def work(self) -> Hashable:
-        """Equal for orders that one job can fill."""
+        """Equal for requests that one job can fill."""
         return self.key, self.roles, self.version
-
-    @property
-    def key(self) -> TaskKey:
-        return TaskKey(self.project, self.task, digest(self.data.get(self.roles.data_key)))
-
-    @property
-    def address(self) -> str:
-        return self.roles.media_address(self.data)
-
-    @property
-    def rate(self) -> float:
-        return self.roles.editor_rate(self.data)
-
-    @property
-    def footage(self) -> list[tuple[object, float]]:
-        """Each view's address and rate. A prediction fits no others."""
-        return [(self.data.get(view.roles.data_key), view.rate) for view in self.views]
-
-    @property
-    def lacks_rate(self) -> bool:
-        """Whether the config asks the task for a frame rate, and the editor would find none."""
-        keys = (view.roles.rate_key for view in self.views)
-        try:
-            return not all(float(self.data[key]) > 0 for key in keys if key is not None)
-        except (KeyError, TypeError, ValueError):
-            return True
-
-
-def _proposed_on(roles: Roles) -> list[Roles]:
-    if roles.box is None:
-        raise PacerError("the label config has no VideoRectangle to hold tracks")
-    if not (views := [view for view in roles.views if view.box and not view.model.skip]):
-        raise PacerError(f'model_skip="true" on {roles.box!r} turns pre-labels off')
-    return views
 
 
 def _part_done(progress: Callable[[float], None], part: int, parts: int, share: float) -> None:
     progress((part + share) / parts)
 
 
-def _stored(studio: Studio, order: TaskRef) -> list[Json]:
+def _stored(studio: Studio, order: PrelabelTask) -> list[Json]:
     return [each for each in studio.predictions(order.task) if each["model_version"] == order.version]
 
 
-class Delivery:
+class Delivery(TaskSource):
     """Thread-safe. Without an API key it still makes predictions and hands them over in replies."""
 
     def __init__(self, settings: Settings, prelabeller: Prelabeller) -> None:
-        self._settings = settings
-        self.prelabeller = prelabeller
-        self.has_api = settings.api_key is not None
-        self.studio = Studio(settings)
+        super().__init__(settings)
+        self.prelabeller, self.models = prelabeller, prelabeller.models
         self._hasty = Studio(settings, Session(settings, _HASTY_SECONDS))
-        self.ledger = Ledger(settings)
-        self._media = Media(settings, self.studio.session)
         self._cache = Cache(settings)
-
-    def check_labels(self, roles: Roles, learnt: LiveModels) -> tuple[str, ...]:
-        """Refuse a config for which every prediction would be empty. Returns the labels that no class gives."""
-        matches = [self.prelabeller.match(view, learnt) for view in _proposed_on(roles)]
-        matched(max(matches, key=lambda match: len(match.labels)))
-        return tuple(dict.fromkeys(label for match in matches for label in match.unmatched))
 
     def recipe(self, project: int) -> tuple[Roles, LiveModels]:
         """What the project's predictions are made from just now."""
         found = self.studio.brief(project)
-        return read_roles(found["label_config"]), ModelStore(self._settings, ProjectKey.of(found)).live()
+        return read_roles(found["label_config"]), ModelStore(self.settings, ProjectKey.of(found)).live()
 
     def pending(
         self, project: int, roles: Roles, version: str, learnt: LiveModels = NOTHING_LEARNT, page: int = 0
-    ) -> Iterator[TaskRef]:
+    ) -> Iterator[PrelabelTask]:
         """The tasks that lack this version: those that someone opened too early, then the untouched ones.
 
         With a small `page`, each was read shortly before it comes.
@@ -167,21 +106,16 @@ class Delivery:
         owed = set()
         for key in self.ledger.owed(project):
             task = self.studio.task(project, key.task, _lacking(version))
-            if task and (order := TaskRef.of(project, task, roles, version, learnt)).key == key:
+            if task and (order := PrelabelTask.of(project, task, roles, version, learnt)).key == key:
                 owed.add(key.task)
                 yield order
             else:
                 self.ledger.settle(key)
         for task in self.studio.tasks(project, _lacking(version), *UNTOUCHED, full=False, size=page):
             if task["id"] not in owed:
-                yield replace(TaskRef.of(project, task, roles, version, learnt), unasked=True)
+                yield replace(PrelabelTask.of(project, task, roles, version, learnt), unasked=True)
 
-    def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[TaskRef]:
-        """The views of the next tasks that nobody has submitted or skipped."""
-        tasks = self.studio.tasks(project, where("id", "greater", after), UNANNOTATED, full=False)
-        return [view for task in islice(tasks, count) for view in TaskRef.of(project, task, roles, "").views]
-
-    def reread(self, order: TaskRef) -> TaskRef | None:
+    def reread(self, order: PrelabelTask) -> PrelabelTask | None:
         """With the task's present data. None if it needs no prediction now, or its media, config or models changed."""
         untouched = UNTOUCHED if order.unasked and self.ledger.handed(order.key) is None else ()
         try:
@@ -192,20 +126,16 @@ class Delivery:
             if error.status == 404:
                 return None
             raise
-        fresh = TaskRef.of(order.project, task, order.roles, order.version, order.learnt)
+        fresh = PrelabelTask.of(order.project, task, order.roles, order.version, order.learnt)
         return replace(fresh, unasked=order.unasked) if fresh.key == order.key else None
 
-    def fetch(self, order: TaskRef) -> Path:
-        with self.ledger.lock("fetch", order.key):
-            return self._media.fetch(order.address, order.task, order.created)
-
-    def downloaded_bytes(self, order: TaskRef) -> int:
+    def downloaded_bytes(self, order: PrelabelTask) -> int:
         """What the videos that tell the task's frame rates take of the cache."""
-        views = (view for view in order.views if view.lacks_rate and not self._media.local_file(view.address))
+        views = (view for view in order.views if view.lacks_rate and not self.media.local_file(view.address))
         return sum(self.fetch(view).stat().st_size for view in views)
 
     @with_retries
-    def with_rate(self, order: TaskRef) -> TaskRef:
+    def with_rate(self, order: PrelabelTask) -> PrelabelTask:
         """Write the video's frame rate into a task that lacks one, unless something already counts frames without it.
 
         That is any annotation, draft or prediction, and any editor that has the task open. The label stream reads a
@@ -230,9 +160,9 @@ class Delivery:
                 self.studio.set_task_data(order.task, fresh.data)
             return fresh
 
-    def predict(self, order: TaskRef, progress: Callable[[float], None], job: Predict | None = None) -> Json:
+    def predict(self, order: PrelabelTask, progress: Callable[[float], None], job: Predict | None = None) -> Json:
         """Made once, by `job` or else in this thread, and kept until Label Studio can take it."""
-        self.check_labels(order.roles, order.learnt)
+        self.models.check_labels(order.roles, order.learnt)
         name = self._kept_name(order)
         with self.ledger.lock("predict", name):
             if kept := self.kept(order):
@@ -247,12 +177,12 @@ class Delivery:
                 file.write(json.dumps(prediction).encode())
             return prediction
 
-    def proposed_views(self, order: TaskRef) -> list[TaskRef]:
+    def proposed_views(self, order: PrelabelTask) -> list[PrelabelTask]:
         """Those that get pre-labels."""
-        able = [view for view in _proposed_on(order.roles) if self.prelabeller.match(view, order.learnt).labels]
+        able = [view for view in prelabelled_views(order.roles) if self.models.match(view, order.learnt).labels]
         return [view for view in order.views if view.roles in able]
 
-    def kept(self, order: TaskRef) -> Json | None:
+    def kept(self, order: PrelabelTask) -> Json | None:
         """The prediction, if it has been made."""
         try:
             path = self._cache.find(self._kept_name(order))
@@ -261,7 +191,7 @@ class Delivery:
             return None
 
     @with_retries
-    def post(self, order: TaskRef, prediction: Json) -> Posted:
+    def post(self, order: PrelabelTask, prediction: Json) -> Posted:
         """Store the prediction through the API unless it is there already."""
         while True:
             with self.writer_lock(order):
@@ -276,14 +206,14 @@ class Delivery:
                     return Posted.STORED
             time.sleep(0.3)
 
-    def writer_lock(self, order: TaskRef) -> BaseFileLock:
+    def writer_lock(self, order: PrelabelTask) -> BaseFileLock:
         return self.ledger.lock("write", order.key)
 
-    def data_lock(self, order: TaskRef) -> BaseFileLock:
+    def data_lock(self, order: PrelabelTask) -> BaseFileLock:
         """Label Studio replaces a task's data whole, so those who change it take turns."""
         return self.ledger.lock("data", order.key)
 
-    def note_opened(self, order: TaskRef) -> None:
+    def note_opened(self, order: PrelabelTask) -> None:
         """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
         if self.has_api:
             self.ledger.owe(order.key)
@@ -291,7 +221,7 @@ class Delivery:
             with suppress(Timeout), self.data_lock(order).acquire(timeout=_HASTY_SECONDS):
                 pass
 
-    def hand_over(self, order: TaskRef, asked_at: float) -> bool:
+    def hand_over(self, order: PrelabelTask, asked_at: float) -> bool:
         """Whether a reply may carry the prediction; if so, others now wait for it. Call it under the writer lock."""
         handed, stored = self.ledger.handed(order.key) or 0, []
         try:
@@ -312,13 +242,13 @@ class Delivery:
         self.ledger.owe(order.key, handed=True)
         return True
 
-    def _store(self, order: TaskRef, prediction: Json) -> None:
+    def _store(self, order: PrelabelTask, prediction: Json) -> None:
         if earlier := superseding.replaceable(self.studio, order.project, order.task):
             superseding.overwrite(self.studio, earlier, prediction)
         else:
             self._keep_one(order, self.studio.add_prediction(order.task, prediction)["id"])
 
-    def _keep_one(self, order: TaskRef, own: int | None = None) -> bool:
+    def _keep_one(self, order: PrelabelTask, own: int | None = None) -> bool:
         """Whether the task has its prediction. Copies come from a lost answer, or from a Pacer on another machine.
 
         The first stays, and so does one that an editor may have started from.
@@ -329,7 +259,7 @@ class Delivery:
                 self.studio.delete_prediction(copy)
         return bool(stored)
 
-    def _kept_name(self, order: TaskRef) -> str:
-        files = [self._media.local_file(view.address) for view in order.views]
+    def _kept_name(self, order: PrelabelTask) -> str:
+        files = [self.media.local_file(view.address) for view in order.views]
         stamps = [file_stamp(file) if file else order.created for file in files]
         return digest(self.studio.session.url, order.work, order.footage, stamps) + ".json"

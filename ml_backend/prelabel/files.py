@@ -11,13 +11,15 @@ from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
 from ml_backend.exchange.formats import check_tasks_file
 from ml_backend.learning.versions import UNSUITED, Owner
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import NOTHING_LEARNT
-from ml_backend.prelabel.prelabeller import Prelabeller, sparse_tolerance
+from ml_backend.prelabel.prelabeller import sparse_tolerance
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import choose_config
 from ml_backend.studio.local_files import obstacle
 from ml_backend.studio.media import local_name
 from ml_backend.vision.scan import Progress
+from ml_backend.wiring import make_prelabeller
 from tracks.errors import PacerError
 from tracks.transcode import conversion_notes
 from tracks.video import probe
@@ -54,18 +56,18 @@ def track_files(
             outcome.failures.append(str(error))
     if not addresses:
         raise PacerError("; ".join(dict.fromkeys(outcome.failures)))
-    prelabeller = Prelabeller(settings)
+    prelabeller = make_prelabeller(settings)
     own = owner.roles if owner and not (config or labels) else None
     if own and own.is_video and own.box:
         roles = own
     else:
-        roles = roles_for_files(prelabeller, config, [one.value for one in own.labels] if own else labels)
+        roles = roles_for_files(prelabeller.models, config, [one.value for one in own.labels] if own else labels)
     version = prelabeller.version(roles, learnt)
-    if learnt.scene and not prelabeller.scene(roles, learnt):
+    if learnt.scene and not prelabeller.pipeline.scene(roles, learnt):
         outcome.notes.append(f"{learnt.scene.name} {UNSUITED}")
-    if unmatched := prelabeller.match(roles, learnt).unmatched:
+    if unmatched := prelabeller.models.match(roles, learnt).unmatched:
         outcome.notes.append(f"the detector has no class for {', '.join(unmatched)}")
-    prelabeller.embedder()
+    prelabeller.models.embedder()
 
     def tasks() -> Iterator[dict[str, Any]]:
         for path, address in addresses:
@@ -90,10 +92,10 @@ def track_files(
     return outcome
 
 
-def roles_for_files(prelabeller: Prelabeller, config: str | None, labels: Sequence[str]) -> Roles:
+def roles_for_files(models: ModelRegistry, config: str | None, labels: Sequence[str]) -> Roles:
     """Unless told otherwise, people; or all classes of a detector that knows no people."""
-    if not config and not labels and not any(map(is_person, prelabeller.detector().names)):
-        labels = prelabeller.detector().names
+    if not config and not labels and not any(map(is_person, models.detector().names)):
+        labels = models.detector().names
     roles = read_roles(choose_config(config or "video", labels, ()))
     if not roles.is_video or not roles.box:
         raise PacerError(f"{config} has no Video tag with a VideoRectangle")

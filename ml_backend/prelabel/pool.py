@@ -19,7 +19,7 @@ from ml_backend.models.network import has_cuda
 from ml_backend.models.store import LiveModels
 from ml_backend.prelabel import worker
 from ml_backend.prelabel.delivery import Predict
-from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.prelabeller import Loaders, Prelabeller
 from ml_backend.prelabel.worker import Failure, Job
 from ml_backend.runtime.crashes import MOST_DEATHS
 from ml_backend.runtime.pools import CORES
@@ -120,8 +120,8 @@ class WorkerPool:
 
 
 class _Process:
-    def __init__(self, settings: Settings, seat: Seat) -> None:
-        self._settings = without_secrets(settings)
+    def __init__(self, settings: Settings, loaders: Loaders, seat: Seat) -> None:
+        self._settings, self._loaders = without_secrets(settings), loaders
         self._pipe, other = Pipe()
         with other:
             command = [sys.executable, "-P", "-m", worker.__name__, str(other.fileno())]
@@ -132,7 +132,7 @@ class _Process:
 
     def __call__(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: LiveModels) -> Json:
         try:
-            self._pipe.send(Job(self._settings, path, roles, rate, learnt))
+            self._pipe.send(Job(self._settings, self._loaders, path, roles, rate, learnt))
             while not isinstance(answer := self._pipe.recv(), dict | Failure):
                 progress(answer)
         except (EOFError, OSError):
@@ -147,15 +147,15 @@ class Processes(WorkerPool):
 
     in_process = False
 
-    def __init__(self, settings: Settings, places: list[Seat]) -> None:
+    def __init__(self, settings: Settings, loaders: Loaders, places: list[Seat]) -> None:
         super().__init__()
-        self._settings, self._places = settings, places
+        self._settings, self._loaders, self._places = settings, loaders, places
         self._seated: dict[int, _Process] = {}
 
     def tend(self) -> None:
         for number, seat in enumerate(self._places):
             if self._seated.get(number) not in self.workers:
-                self._seated[number] = _Process(self._settings, seat)
+                self._seated[number] = _Process(self._settings, self._loaders, seat)
                 self.add(self._seated[number])
 
     def close(self) -> None:
@@ -167,7 +167,9 @@ class Processes(WorkerPool):
 def local_crew(settings: Settings, prelabeller: Prelabeller, videos: int) -> WorkerPool:
     """On a machine for one worker, two threads: one video's networks run while the other is opened or tracked."""
     places = seats(CORES, _free_memory(), has_cuda(), videos)
-    return Processes(settings, places) if len(places) > 1 else WorkerPool([prelabeller.predict] * 2)
+    if len(places) > 1:
+        return Processes(settings, prelabeller.loaders, places)
+    return WorkerPool([prelabeller.predict] * 2)
 
 
 def _free_memory() -> int:

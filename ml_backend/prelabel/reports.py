@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.prelabel.delivery import PrelabelTask
 from ml_backend.runtime.cache import digest, file_stamp
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
@@ -86,13 +86,13 @@ class Reports:
         with self._lock:
             self._projects.pop(project, None)
 
-    def succeeded(self, order: TaskRef) -> None:
+    def succeeded(self, order: PrelabelTask) -> None:
         with self._lock:
             self._state(order.project).done += 1
             self._forget(order.project, order.task)
         log.info("project %d, task %d is pre-labelled", order.project, order.task)
 
-    def failed(self, order: TaskRef, error: Exception) -> None:
+    def failed(self, order: PrelabelTask, error: Exception) -> None:
         work, full = self._work(order), isinstance(error, DiskFullError)
         with self._lock:
             state = self._state(order.project)
@@ -107,11 +107,11 @@ class Reports:
                     path.write_bytes(msgspec.json.encode(failure))
         log.warning("project %d, task %d failed: %s", order.project, order.task, failure.cause)
 
-    def cause(self, order: TaskRef) -> str | None:
+    def cause(self, order: PrelabelTask) -> str | None:
         """Why the task's last try failed, if it did."""
         return last.cause if (last := self._last(order)) else None
 
-    def may_try(self, order: TaskRef) -> bool:
+    def may_try(self, order: PrelabelTask) -> bool:
         last = self._last(order)
         return last is None or (last.due is not None and time.time() >= last.due) or last.work != self._work(order)
 
@@ -132,11 +132,11 @@ class Reports:
                 del self._projects[stranger]
         return self._projects.setdefault(project, _Project())
 
-    def _last(self, order: TaskRef) -> _Failure | None:
+    def _last(self, order: PrelabelTask) -> _Failure | None:
         with self._lock:
             return self._projects.get(order.project, _Project()).failures.get(order.task)
 
-    def _work(self, order: TaskRef) -> str:
+    def _work(self, order: PrelabelTask) -> str:
         """A local file that was still being copied is another video once it is whole."""
         with suppress(PacerError, OSError, ValueError):
             if local := self._media.local_file(order.address):

@@ -8,8 +8,8 @@ cannot do that: the earlier one is then retired, and deleted when any editor has
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from ml_backend.setup.projects import VERSION_PREFIX, is_pacers
 from ml_backend.studio.client import UNTOUCHED, Json, Studio, where
+from ml_backend.studio.task_ref import VERSION_PREFIX, is_pacers
 
 RETIRED = f"{VERSION_PREFIX}superseded"
 """Under its own version, it would pass for the task's prediction after a rollback."""

@@ -16,9 +16,10 @@ from ml_backend.prelabel.reports import Reports
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.executor import Job, Scheduler
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import VERSION_PREFIX, connect, same_address
+from ml_backend.setup.projects import connect, same_address
 from ml_backend.studio.login import renew_login
 from ml_backend.studio.session import StudioError, StudioUnavailable
+from ml_backend.studio.task_ref import VERSION_PREFIX
 from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
@@ -165,7 +166,7 @@ class Watcher:
         self._remember(project)
         self._versions[project] = version
         self._drop_outdated(project, roles, version, learnt)
-        self._reports.project_ready(project, version, self._delivery.check_labels(roles, learnt))
+        self._reports.project_ready(project, version, self._delivery.models.check_labels(roles, learnt))
         self._queue(project, roles, version, learnt)
         return True
 

@@ -8,14 +8,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from label_configs.roles import Roles
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import LiveModels
-from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.prelabeller import Loaders, Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.vision.scan import Progress
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
-_prelabeller = lru_cache(maxsize=1)(Prelabeller)
+_registry = lru_cache(maxsize=1)(ModelRegistry)
 
 
 class Unfit(PacerError):
@@ -36,6 +37,7 @@ class Failure:
 @dataclass(frozen=True)
 class Job:
     settings: Settings
+    loaders: Loaders
     path: Path
     roles: Roles
     rate: float
@@ -43,10 +45,10 @@ class Job:
 
     def run(self, progress: Progress) -> Json | Failure:
         """The models stay loaded for the process's next job."""
-        prelabeller, loaded = _prelabeller(self.settings), False
+        prelabeller, loaded = Prelabeller(_registry(self.settings), self.loaders), False
         try:
-            prelabeller.detector(self.roles, self.learnt)
-            prelabeller.embedder()
+            prelabeller.models.detector(self.roles, self.learnt)
+            prelabeller.models.embedder()
             loaded = True
             return prelabeller.predict(self.path, self.roles, self.rate, progress, self.learnt)
         except VideoError as error:

@@ -19,7 +19,7 @@ from ml_backend.learning.training.background import Trainer
 from ml_backend.learning.unwanted.background import Sifter
 from ml_backend.models.device import device
 from ml_backend.models.store import ModelStore, ProjectKey
-from ml_backend.prelabel.delivery import Delivery, Posted, TaskRef
+from ml_backend.prelabel.delivery import Delivery, Posted, PrelabelTask
 from ml_backend.prelabel.notices import post_notice
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.reports import Reports
@@ -30,6 +30,7 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.runtime.state import TaskKey
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError, StudioUnavailable
+from ml_backend.wiring import make_prelabeller
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ class Backend:
     def __init__(self, settings: Settings, prelabeller: Prelabeller | None = None, attach_url: str | None = None):
         """With `attach_url`, new projects are connected to that address."""
         self.settings = settings
-        self._delivery = Delivery(settings, prelabeller or Prelabeller(settings))
+        self._delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
         self._loaded = False
         self._seats = threading.Semaphore(MOST_WAITING)
         self._reports = Reports(settings)
@@ -59,7 +60,7 @@ class Backend:
         """Tasks that were opened without pre-labels."""
         self._scheduler = Scheduler(self._compute, self._store)
         self._watcher = Watcher(settings, self._delivery, self._scheduler, self._reports, attach_url)
-        self.identities = Identities(settings, self._delivery.prelabeller)
+        self.identities = Identities(settings, self._delivery.models)
         self.follower = Follower(self.identities)
         self.trainer = Trainer(settings, self.hint)
         self.sifter = Sifter(settings, self._delivery, self._scheduler, self.hint)
@@ -68,7 +69,7 @@ class Backend:
         self._assistant = Assistant(library, self.identities, self._analyst.hurry, self._analyst.prepare)
 
     def load(self) -> None:
-        self._delivery.prelabeller.load()
+        self._delivery.models.load()
         self._loaded = True
 
     def stop(self) -> None:
@@ -118,11 +119,11 @@ class Backend:
         try:
             roles = read_roles(config)
             if pressed:
-                return self._press(TaskRef.of(project, tasks[0], roles, ""), tasks[0], pressed)
+                return self._press(PrelabelTask.of(project, tasks[0], roles, ""), tasks[0], pressed)
             learnt = ModelStore(self.settings, key).live()
             version = self._delivery.prelabeller.version(roles, learnt)
             return self._prelabels(
-                [TaskRef.of(project, task, roles, version, learnt) for task in tasks], gone, from_studio
+                [PrelabelTask.of(project, task, roles, version, learnt) for task in tasks], gone, from_studio
             )
         except (PacerError, OSError) as error:
             self._reports.project_problem(project, explain(error))
@@ -150,7 +151,7 @@ class Backend:
             }
         return status
 
-    def _prelabels(self, orders: Sequence[TaskRef], gone: Callable[[], bool], from_studio: bool) -> Json:
+    def _prelabels(self, orders: Sequence[PrelabelTask], gone: Callable[[], bool], from_studio: bool) -> Json:
         # Without a key, Pacer cannot ask whether an earlier reply was stored.
         asked_at = time.time() - (_STORING_SECONDS if from_studio and not self._delivery.has_api else 0)
         with ExitStack() as stack:
@@ -168,7 +169,7 @@ class Backend:
         errors = [f"task {order.task}: {cause}" for order, (_, cause) in zip(orders, answers, strict=True) if cause]
         return {"results": results if any(results) else []} | ({"errors": errors} if errors else {})
 
-    def _press(self, order: TaskRef, task: Json, results: list[Json]) -> Json:
+    def _press(self, order: PrelabelTask, task: Json, results: list[Json]) -> Json:
         view = order.pressed(results)
         # An image's answer may wait a minute for SAM, which is too long to hold up other work.
         with self._analyst.giving_way() if view.roles.is_video else ExitStack():
@@ -177,7 +178,7 @@ class Backend:
         # With Auto-Accept on, even an empty `result` would delete the points of extreme clicks under way.
         return {"results": [{"result": answer}] if answer else []}
 
-    def _tidings(self, order: TaskRef, task: Json) -> str:
+    def _tidings(self, order: PrelabelTask, task: Json) -> str:
         """For someone who opened the task without pre-labels. The editor shows a message only after a press."""
         if order.key not in self._early:
             return ""
@@ -191,7 +192,7 @@ class Backend:
         return "" if share is None else f"Pre-labels are on their way ({min(share, 0.99):.0%})."
 
     def _open(
-        self, order: TaskRef, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
+        self, order: PrelabelTask, asked_at: float, deadline: float, seated: bool, gone: Callable[[], bool]
     ) -> tuple[Json | None, str | None]:
         """Someone's editor waits. The writer lock is held throughout, so that only the reply can store."""
         with ExitStack() as stack:
@@ -220,7 +221,7 @@ class Backend:
             return None, job.failure
 
     def _batch(
-        self, orders: Sequence[TaskRef], asked_at: float, deadline: float
+        self, orders: Sequence[PrelabelTask], asked_at: float, deadline: float
     ) -> list[tuple[Json | None, str | None]]:
         """Retrieve Predictions. They go through the API; without a key, the reply takes what is ready in time."""
         jobs = [self._scheduler.add(order, trusted=True) for order in orders]

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from PIL import Image
 
 from label_configs.roles import shipped_config
-from ml_backend.prelabel.prelabeller import Prelabeller, with_reachable_models
+from ml_backend.models.registry import ModelRegistry, with_reachable_models
 from ml_backend.runtime.files import atomic_path
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.installing import label_studio_program
@@ -83,7 +83,7 @@ def running_demo(
         for note in notes:
             say(note)
         # This converts the models while Label Studio starts, and stops the demo if the given weights are unusable.
-        Prelabeller(settings).load()
+        ModelRegistry(settings).load()
         local.server.wait_until_up()
 
         port = free_port(ports[1])

@@ -13,9 +13,8 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.learning.training.status import Outcome, read_status
 from ml_backend.learning.versions import Owner
 from ml_backend.models.device import device
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ProjectKey
-from ml_backend.prelabel.delivery import Delivery
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.local_media import unshown
 from ml_backend.setup.local_studio import VERSION
@@ -162,9 +161,9 @@ def _backend(
             return
 
     # No backend has looked at this, so load here what it would load. A running one may have been given other weights.
-    prelabeller = Prelabeller(settings)
+    models = ModelRegistry(settings)
     try:
-        prelabeller.load()
+        models.load()
     except PacerError:
         if status is None:
             raise
@@ -173,7 +172,7 @@ def _backend(
     if status is None:
         yield Finding(Level.NOTE if device().fault else Level.OK, str(device()))
     if roles:
-        yield from _unmatched(Delivery(settings, prelabeller).check_labels(roles, learnt))
+        yield from _unmatched(models.check_labels(roles, learnt))
 
 
 def _unmatched(labels: Sequence[str]) -> Iterator[Finding]:

@@ -20,23 +20,19 @@ from ml_backend.setup.local_media import share_files, share_tasks_files
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.login import login_fields
 from ml_backend.studio.session import StudioError, http_client
+from ml_backend.studio.task_ref import VERSION_PREFIX
 from tracks.annotation import IGNORE, POINT
 from tracks.errors import PacerError
 from tracks.transcode import playable
 from tracks.video import probe
 
 BACKEND_TITLE = "Pacer"
-VERSION_PREFIX = "pacer-"
 DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 NO_WEBHOOK = "Label Studio sends Pacer no webhook, so new tasks and submitted work are noticed late"
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 _BATCH_FILES = 50
 _BATCH_BYTES = 2**24
 """Small files go many to a request."""
-
-
-def is_pacers(prediction: Json) -> bool:
-    return str(prediction.get("model_version")).startswith(VERSION_PREFIX)
 
 
 def choose_config(

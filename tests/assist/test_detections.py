@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.assistance_annotator import sequences
-from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.dense.footage import Footage
 from ml_backend.vision.following.chain import best_chain
@@ -46,7 +46,7 @@ def test_bending_follows_measurements_but_not_an_outlier_nor_off_the_pins():
 def real(shared, own_home):
     """The footage and true boxes of a sequence."""
     settings = Settings.from_environment(own_home)
-    detector = Prelabeller(settings).detector()
+    detector = ModelRegistry(settings).detector()
     known = {sequence.name: sequence for kind in ("sot", "mot") for sequence in sequences(shared / "data", kind)}
 
     def load(name):

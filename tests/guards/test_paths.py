@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.studio.media import check_url
 from tests.clips import numbered_clip
 from tests.formats.samples import load, save, still, task
@@ -100,5 +100,5 @@ def test_other_users_can_read_nothing_in_the_home(start, alone, clip, made_by_op
 
 
 def test_a_home_that_begins_with_the_models_is_shut_too(alone):
-    Prelabeller(alone)
+    ModelRegistry(alone)
     assert stat.S_IMODE(alone.home.stat().st_mode) == 0o700

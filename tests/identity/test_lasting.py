@@ -17,11 +17,12 @@ from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.identity.identities import Identities
 from ml_backend.identity.review import ask_again
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.weights import HUB_EMBEDDER
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.superseding import overwrite
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import VERSION_PREFIX, media_data
+from ml_backend.setup.projects import media_data
+from ml_backend.studio.task_ref import VERSION_PREFIX
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
@@ -62,7 +63,9 @@ class ColourEmbedder:
 def embedders(monkeypatch):
     """The names of those that were asked for."""
     used = set()
-    monkeypatch.setattr(Prelabeller, "embedder", lambda self: used.add(self._settings.embedder) or ColourEmbedder())
+    monkeypatch.setattr(
+        ModelRegistry, "embedder", lambda self, name: used.add(name or self.settings.embedder) or ColourEmbedder()
+    )
     return used
 
 

@@ -8,7 +8,7 @@ from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.identity.identities import Identities
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import VERSION_PREFIX
+from ml_backend.studio.task_ref import VERSION_PREFIX
 from tracks.annotation import Annotation
 from tracks.boxes import to_xywh
 from tracks.track import Keyframes, Track

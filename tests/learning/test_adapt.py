@@ -13,8 +13,8 @@ from benchmarks.footage import degrade
 from label_configs.roles import shipped_config
 from ml_backend.models.store import ModelStore
 from ml_backend.prelabel.files import roles_for_files
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import make_prelabeller
 from tests.clips import write_video
 from tests.command import pacer
 
@@ -31,7 +31,7 @@ def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
     assert re.search(r"Before: [\d.]+%.*After: [\d.]+%", legend)
 
     settings = Settings.from_environment(own_home)
-    prelabeller, learnt = Prelabeller(settings), ModelStore(settings, "night").live()
+    prelabeller, learnt = make_prelabeller(settings), ModelStore(settings, "night").live()
     assert all(each.log_average < 0.7 for each in curves(prelabeller, dark, learnt).values())
 
     pacer(own_home, "track", dark / "video.mp4", "-o", tmp_path / "tasks.json", "--learnt", "night")
@@ -40,8 +40,8 @@ def test_video_files_are_adapted_to_without_labels(own_home, dark, tmp_path):
     assert prediction["result"]
     assert "scene2 is not proved" in pacer(own_home, "adapt", dark / "video.mp4", "--name", "night")
 
-    roles = roles_for_files(prelabeller, None, [])
-    other = Prelabeller(Settings(settings.home, detector="yolov8n.pt"))
+    roles = roles_for_files(prelabeller.models, None, [])
+    other = make_prelabeller(Settings(settings.home, detector="yolov8n.pt"))
     assert other.version(roles, learnt) == other.version(roles)
 
 

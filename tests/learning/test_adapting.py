@@ -9,11 +9,13 @@ import pytest
 from label_configs.roles import read_roles
 from ml_backend.learning.scene import adapting
 from ml_backend.learning.scene.adapting import Clip, Lesson, adapt
+from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.scene.trial import Tallies
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import choose_config
+from ml_backend.vision.pipeline import TrackingPipeline
 from tests.learning.cameras import camera
 from tests.learning.test_scene import WALKERS, street, truth_of
 from tests.tracking.walkers import walker
@@ -26,13 +28,15 @@ ROLES = read_roles(choose_config("video", ["Person", "Car"], ()))
 ALL = np.arange(600)
 
 
-class Staged(Prelabeller):
-    def __init__(self, settings, seen):
-        super().__init__(settings)
-        self.seen = seen
-
-    def detector(self, roles=None, learnt=None):
+class StagedModels(ModelRegistry):
+    def detector(self, roles=None, live=None):
         return SimpleNamespace(size=640, names=("person", "bicycle", "car"))
+
+
+class Staged(TrackingPipeline):
+    def __init__(self, settings, seen):
+        super().__init__(StagedModels(settings), SceneModel.load)
+        self.seen = seen
 
     def _scan(self, *_):
         return self.seen

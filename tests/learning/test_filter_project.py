@@ -1,7 +1,6 @@
 """The filter in a real Label Studio. The analysis is made up, so no model runs."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,15 +13,19 @@ from ml_backend.learning.unwanted import background as sifter
 from ml_backend.learning.unwanted.examples import drop_examples
 from ml_backend.learning.unwanted.filtering import UNASKED, Bar, filter_project, held_back
 from ml_backend.learning.versions import Owner
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.runtime.state import Ledger
 from ml_backend.server.serving import listening
+from ml_backend.vision.pipeline import TrackingPipeline
+from ml_backend.wiring import make_prelabeller
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.learning.test_unwanted import crowd
+from tests.server.fakes import FakeModels
 from tests.tracking.test_tracker import SIZE, analyse
 from tracks.errors import PacerError
 
@@ -30,21 +33,23 @@ SPEEDS = (60, 0, 70, 50, 1, 80, 65, 0, 55, 0, 75, 2, 58, 0)
 STANDING = 6
 
 
-class Staged(Prelabeller):
-    analysed = 0
-
-    def load(self):
-        pass
-
-    def detector(self, roles=None, learnt=None):
-        return SimpleNamespace(size=320)
-
-    def match(self, roles, learnt=None):
+class StagedModels(FakeModels, ModelRegistry):
+    def match(self, roles, live=None):
         return match_classes(roles.labels, ["person"])
 
-    def analyse(self, path, roles, progress=None, learnt=None):
+
+class StagedPipeline(TrackingPipeline):
+    analysed = 0
+
+    def analyse(self, path, roles, progress=None, live=None):
         self.analysed += 1
         return analyse(crowd(*SPEEDS), 2)
+
+
+class Staged(Prelabeller):
+    def __init__(self, settings):
+        super().__init__(StagedModels(settings), make_prelabeller(settings).loaders)
+        self.pipeline = StagedPipeline(self.models, self.loaders.scene)
 
 
 @pytest.fixture(scope="module")
@@ -104,10 +109,10 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
     assert results[0]["meta"]["text"][-1].startswith(f"Held back {STANDING} tracks")
     assert len(held_back(race.settings, race.project, race.second, race.models)) == STANDING
 
-    work, analysed = race.submit(race.second, prediction["result"]), race.models.analysed
+    work, analysed = race.submit(race.second, prediction["result"]), race.models.pipeline.analysed
     assert f"Deleted: {STANDING}. No new filter" in race.filter(), "nobody deleted what was held back"
     assert "filter1 stays" in race.filter()
-    assert race.models.analysed == analysed + 1, "each task is read once"
+    assert race.models.pipeline.analysed == analysed + 1, "each task is read once"
 
     with listening(race.settings, "127.0.0.1", 0, False, race.models) as backend:
         desk = Desk(backend.settings.backend_url, "", project=race.project)
@@ -123,11 +128,11 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
 
 def test_work_that_did_not_start_from_pre_labels_deletes_only_when_a_person_asks(race):
     work = race.submit(race.first, race.runners, was_cancelled=True)
-    analysed = race.models.analysed
+    analysed = race.models.pipeline.analysed
     assert race.filter().startswith("Nothing to learn")
     race.change(work, [each | {"id": f"own-{each['id']}"} for each in race.runners if each["from_name"] == "box"])
     assert race.filter(UNASKED).startswith("Nothing to learn")
-    assert race.models.analysed == analysed
+    assert race.models.pipeline.analysed == analysed
     race.studio.api("DELETE", f"/api/predictions/{race.studio.tasks(race.project)[0]['predictions'][0]['id']}/")
     assert f"Deleted: {STANDING}. Adopted filter1" in race.filter()
     assert "filter1 stays" in race.filter()

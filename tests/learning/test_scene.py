@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml_backend.learning.scene.ensemble import SceneModel, modest_size
+from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.scene.fitting import Footage, fit
 from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.vision.pipeline import modest_size
 from ml_backend.vision.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
 from tracks.annotation import Annotation

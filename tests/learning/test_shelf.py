@@ -7,10 +7,11 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.versions import Owner
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import NOTHING_LEARNT, Kind, ModelStore, ProjectKey, Scope, Trial
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.views import ANY_VIEW, pack_views, view_of
+from ml_backend.wiring import make_prelabeller
 from tests.command import pacer
 from tests.learning.cameras import camera
 from tracks.errors import PacerError
@@ -48,7 +49,7 @@ ROLES = read_roles(shipped_config("video"))
 
 
 def adopt(owner, kind):
-    detector = Prelabeller(owner.settings).weights(ROLES, owner.shelf.live()).digest
+    detector = make_prelabeller(owner.settings).models.weights(ROLES, owner.shelf.live()).digest
     contents = {
         Kind.SCENE: SceneModel(detector, False, {}, ANY_VIEW[None]).to_bytes(),
         Kind.FILTER: Filter().to_bytes("osnet"),
@@ -57,7 +58,7 @@ def adopt(owner, kind):
 
 
 def named_in_predictions(owner):
-    return Prelabeller(owner.settings).version(ROLES, owner.shelf.live()).split("-")[1:-1]
+    return make_prelabeller(owner.settings).version(ROLES, owner.shelf.live()).split("-")[1:-1]
 
 
 def test_a_scene_model_is_live_only_with_its_detector(tmp_path):
@@ -95,14 +96,14 @@ def test_a_model_of_a_later_format_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_detector_trained_on_a_known_class_serves_it_only_in_its_own_views(tmp_path, monkeypatch):
-    monkeypatch.setattr(Prelabeller, "detector", lambda *_: SimpleNamespace(size=640, names=("person",)))
-    monkeypatch.setattr(Prelabeller, "embedder", lambda _: None)
+    monkeypatch.setattr(ModelRegistry, "detector", lambda *_: SimpleNamespace(size=640, names=("person",)))
+    monkeypatch.setattr(ModelRegistry, "embedder", lambda _: None)
     monkeypatch.setattr("ml_backend.vision.scan.Scanner.scan", lambda scanner, *_: scanner.query.untrained)
-    monkeypatch.setattr("ml_backend.prelabel.prelabeller.kept_analysis", lambda *given: given[-1]())
+    monkeypatch.setattr("ml_backend.vision.pipeline.kept_analysis", lambda *given: given[-1]())
     here, again, there = (camera(tmp_path / f"{n}.mp4", seed, 4 + n) for n, seed in enumerate((0, 0, 1)))
-    shelf, models = ModelStore(Settings(tmp_path), "street"), Prelabeller(Settings(tmp_path))
+    shelf, models = ModelStore(Settings(tmp_path), "street"), make_prelabeller(Settings(tmp_path))
     shelf.offer(Kind.DETECTOR, b"a", BETTER, "", Scope((0,), pack_views([view_of(here, probe(here))])))
-    assert [models.analyse(path, ROLES, None, shelf.live()) for path in (again, there)] == [(), (0,)]
+    assert [models.pipeline.analyse(path, ROLES, None, shelf.live()) for path in (again, there)] == [(), (0,)]
 
 
 def test_versions_that_were_stored_without_a_scope_serve_everywhere(tmp_path):

@@ -15,11 +15,12 @@ from benchmarks.prelabels import METRICS, pacer_figures
 from label_configs.roles import read_roles
 from ml_backend.models.detections import Query
 from ml_backend.models.network import TorchNetwork, has_cuda
+from ml_backend.models.registry import with_reachable_models
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
-from ml_backend.prelabel.prelabeller import Prelabeller, with_reachable_models
 from ml_backend.runtime.cache import Cache
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import make_prelabeller
 from tests.clips import write_video
 from tracks.boxes import iou
 from tracks.errors import PacerError
@@ -28,7 +29,7 @@ from tracks.stills import read_picture
 
 @pytest.fixture(scope="module")
 def prelabeller(weights):
-    return Prelabeller(Settings.from_environment(weights))
+    return make_prelabeller(Settings.from_environment(weights))
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +126,7 @@ def test_the_version_follows_weights_and_mapping_and_needs_no_model(tmp_path):
     def version(content, roles):
         (tmp_path / content).mkdir(exist_ok=True)
         (tmp_path / content / "w.pt").write_text(content)
-        return Prelabeller(Settings(tmp_path, detector=str(tmp_path / content / "w.pt"))).version(roles)
+        return make_prelabeller(Settings(tmp_path, detector=str(tmp_path / content / "w.pt"))).version(roles)
 
     assert version("a", config()) == version("a", config())
     assert len({version("a", config()), version("b", config()), version("a", config('<Label value="Car"/>'))}) == 3
@@ -136,7 +137,7 @@ def test_model_path_takes_only_installed_weights(tmp_path, name):
     (tmp_path / "models").mkdir()
     (tmp_path / "outside.pt").write_text("not installed")
     with pytest.raises(PacerError, match="is not installed"):
-        Prelabeller(Settings(tmp_path)).match(config(box=f'model_path="{name.format(home=tmp_path)}"'))
+        make_prelabeller(Settings(tmp_path)).models.match(config(box=f'model_path="{name.format(home=tmp_path)}"'))
 
 
 @pytest.mark.parametrize("family", ["yolov8n", "yolo26n"])
@@ -155,7 +156,7 @@ def test_a_teams_own_classes_and_training_size_are_used(weights, street, tmp_pat
     checkpoint["model"].names = {index: f"thing {index}" for index in range(80)}
     checkpoint["train_args"] = {"imgsz": 320}
     torch.save(checkpoint, tmp_path / "own.pt")
-    own = Prelabeller(replace(Settings.from_environment(weights), detector=str(tmp_path / "own.pt")))
+    own = make_prelabeller(replace(Settings.from_environment(weights), detector=str(tmp_path / "own.pt")))
     assert own.detector().size == 320
     assert [track.label for track in own.annotate(street, config('<Label value="Thing 5"/>')).tracks] == ["Thing 5"]
 
@@ -171,7 +172,7 @@ def test_torch_batches_agree_with_ultralytics_and_with_the_converted_model(prela
     picture, query = read_picture(photos / "bus.jpg"), Query((0, 5), 640, 0.8, 0.7)
     theirs = YOLO(weights["PACER_DETECTOR"])(photos / "bus.jpg", conf=0.8, verbose=False)[0].boxes.xyxy.cpu().numpy()
     batched = YoloDetector(TorchNetwork(yolo(Path(weights["PACER_DETECTOR"])), device)).detect([picture] * 2, query)
-    for ours in [*batched, *prelabeller.detector().detect([picture], query)]:
+    for ours in [*batched, *prelabeller.models.detector().detect([picture], query)]:
         assert len(ours) == len(theirs) == 4
         assert iou(ours.xyxy[:, None], theirs[None]).max(axis=1).min() > 0.9
 
@@ -222,5 +223,5 @@ def test_hugging_face_models_stand_in_for_defaults_that_cannot_be_had(weights, s
     monkeypatch.setattr(Weights, "file", unreachable)
     settings, notes = with_reachable_models(Settings(Path(weights["PACER_HOME"])))
     assert (settings.detector, settings.embedder, len(notes)) == ("facebook/detr-resnet-50", "facebook/dinov2-small", 2)
-    tracks = Prelabeller(replace(settings, detector_size=320)).annotate(street, config()).tracks
+    tracks = make_prelabeller(replace(settings, detector_size=320)).annotate(street, config()).tracks
     assert sum(track.keyframes.spans(30) == [(0, 29)] for track in tracks) >= 3

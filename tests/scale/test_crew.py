@@ -17,9 +17,9 @@ from ml_backend.models.weights import Weights
 from ml_backend.prelabel import pool as crew
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.notices import NOTICE
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port
+from ml_backend.wiring import make_prelabeller
 from tests.clips import write_video
 from tests.command import eventually, pacer
 from tests.scale.nodes import RAY, Node
@@ -33,7 +33,7 @@ def clips(shared, own_home, tmp_path_factory):
     source, folder = shared / "data/mot/TUD-Campus/video.mp4", tmp_path_factory.mktemp("clips")
     pictures = [frame.picture((640, 480)) for frame in islice(decode(source, probe(source)), 60)]
     paths = [write_video(folder / f"walk{n}.mp4", pictures[15 * n : 15 * n + 30], fps=25) for n in range(3)]
-    prelabeller, roles = Prelabeller(Settings.from_environment(own_home)), read_roles(shipped_config("video"))
+    prelabeller, roles = make_prelabeller(Settings.from_environment(own_home)), read_roles(shipped_config("video"))
     results = {path: prelabeller.predict(path, roles, 25)["result"] for path in paths}
     assert all(results.values())
     return results

@@ -4,20 +4,14 @@ import threading
 from types import SimpleNamespace
 
 from label_configs.classes import match_classes
+from ml_backend.models.registry import ModelRegistry
 from tracks.video import probe
 
 VERSION = "pacer-fake-1"
 
 
-class FakePrelabeller:
-    """A video with `slow` in its name goes on until `release` is set. `meanwhile` is called in it, and ends it."""
-
-    def __init__(self, meanwhile=None):
-        self.meanwhile = meanwhile
-        self.release = threading.Event()
-        self.started = []
-        self.finished = []
-        self.steps = 0
+class FakeModels:
+    check_labels = ModelRegistry.check_labels
 
     def load(self):
         pass
@@ -26,11 +20,24 @@ class FakePrelabeller:
         """No YOLO, so assistance has only the flow."""
         return SimpleNamespace(size=320)
 
+    def match(self, roles, live=None):
+        return match_classes(roles.labels, ["person", "car"])
+
+
+class FakePrelabeller:
+    """A video with `slow` in its name goes on until `release` is set. `meanwhile` is called in it, and ends it."""
+
+    def __init__(self, meanwhile=None):
+        self.meanwhile = meanwhile
+        self.models = FakeModels()
+        self.detector = self.models.detector
+        self.release = threading.Event()
+        self.started = []
+        self.finished = []
+        self.steps = 0
+
     def version(self, roles, learnt=None):
         return f"pacer-{learnt.models[0].name}" if learnt and learnt.models else VERSION
-
-    def match(self, roles, learnt=None):
-        return match_classes(roles.labels, ["person", "car"])
 
     def predict(self, path, roles, rate, progress=None, learnt=None):
         self.started.append(path.name)

@@ -22,7 +22,7 @@ from tracks.errors import PacerError
 @pytest.fixture
 def pacer(studio, beside, monkeypatch):
     """Runs a command with a fake pre-labeller. By default no backend is at PACER_URL."""
-    monkeypatch.setattr(backlog, "Prelabeller", lambda settings: run.fake)
+    monkeypatch.setattr(backlog, "make_prelabeller", lambda settings: run.fake)
     environment = studio.environment | {"PACER_HOME": str(beside.home), "PACER_URL": f"127.0.0.1:{free_port()}"}
 
     def run(*words):

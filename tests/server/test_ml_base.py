@@ -24,7 +24,7 @@ from label_studio_ml.api import init_app
 from ml_backend.server import backend, ml_base
 from tests.server.fakes import FakePrelabeller
 
-backend.Prelabeller = lambda settings: FakePrelabeller()
+backend.make_prelabeller = lambda settings: FakePrelabeller()
 client = init_app(ml_base.PacerModel, model_dir=sys.argv[1]).test_client()
 print(json.dumps([client.post(path, json=body).json for path, body in json.load(sys.stdin)]))
 """

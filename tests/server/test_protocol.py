@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from label_configs.roles import shipped_config
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel import delivery
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.server.backend import MOST_WAITING
@@ -174,7 +175,7 @@ def test_setup_is_answered_while_models_load_and_a_failed_load_stops_the_server(
         except requests.ConnectionError:
             return None
 
-    monkeypatch.setattr(Prelabeller, "load", load)
+    monkeypatch.setattr(ModelRegistry, "load", load)
     monkeypatch.setattr(Prelabeller, "version", lambda self, roles, learnt: VERSION)
     port = free_port()
     with ThreadPoolExecutor(1) as pool:

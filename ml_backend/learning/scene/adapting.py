@@ -10,14 +10,15 @@ from filelock import Timeout
 
 from label_configs.classes import is_person, shows_person
 from label_configs.roles import Roles
-from ml_backend.learning.scene.ensemble import SceneModel, modest_size
+from ml_backend.learning.scene.ensemble import SceneModel
 from ml_backend.learning.scene.fitting import Footage, fit
 from ml_backend.learning.scene.trial import MEASURE, PARAMS, Tallies
 from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.models.registry import matched
 from ml_backend.models.store import Kind, LiveModels, ModelStore, Trial, Version
-from ml_backend.prelabel.prelabeller import Prelabeller, matched
 from ml_backend.runtime.cache import digest
 from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.pipeline import TrackingPipeline, modest_size
 from ml_backend.vision.scan import Progress
 from ml_backend.vision.tracking.tracker import find_tracks
 from ml_backend.vision.views import similar_footage, view_of
@@ -67,22 +68,24 @@ class Adapted:
     """Whether there were enough labels to judge it by."""
 
 
-def adapt(prelabeller: Prelabeller, lesson: Lesson, watch: Watch) -> Adapted:
+def adapt(pipeline: TrackingPipeline[SceneModel], lesson: Lesson, watch: Watch) -> Adapted:
     try:
         with lesson.shelf.learning(Kind.SCENE).acquire(timeout=1):
-            return _Adaptation(prelabeller, lesson, lesson.shelf.live(), watch).run()
+            return _Adaptation(pipeline, lesson, lesson.shelf.live(), watch).run()
     except Timeout:
         raise PacerError("another `pacer adapt` is at work on these models") from None
 
 
 class _Adaptation:
-    def __init__(self, prelabeller: Prelabeller, lesson: Lesson, learnt: LiveModels, watch: Watch) -> None:
-        self._prelabeller, self._lesson, self._learnt, self._watch = prelabeller, lesson, learnt, watch
-        self._labels = matched(prelabeller.match(lesson.roles, learnt)).labels
-        self._names = prelabeller.detector(lesson.roles, learnt).names
+    def __init__(
+        self, pipeline: TrackingPipeline[SceneModel], lesson: Lesson, learnt: LiveModels, watch: Watch
+    ) -> None:
+        self._pipeline, self._lesson, self._learnt, self._watch = pipeline, lesson, learnt, watch
+        self._labels = matched(pipeline.models.match(lesson.roles, learnt)).labels
+        self._names = pipeline.models.detector(lesson.roles, learnt).names
         self._stretches: dict[Clip, slice] = {}
         self._unreadable: dict[Clip, str] = {}
-        self._live = prelabeller.scene(lesson.roles, learnt)
+        self._live = pipeline.scene(lesson.roles, learnt)
         self._footage, self._view, self._tracks = cache(self._analysed), cache(self._view_of), cache(self._tracked)
 
     def run(self) -> Adapted:
@@ -98,7 +101,7 @@ class _Adaptation:
         judges = [self._at(clip, modest) for clip in sources or labelled]
         if not (ensembles := fit([self._at(clip, modest) for clip in targets], judges, self._labels)):
             raise PacerError("the footage shows too few long, confident tracks to learn from; add videos with more")
-        detector = self._prelabeller.weights(lesson.roles, self._learnt).digest
+        detector = self._pipeline.models.weights(lesson.roles, self._learnt).digest
         model = SceneModel(detector, modest, ensembles, np.array([self._view(clip) for clip in targets]))
         labelled += [clip for clip in sources if not any(clip.path.samefile(other.path) for other in labelled)]
 
@@ -165,7 +168,7 @@ class _Adaptation:
     def _tracked(self, model: SceneModel | None, clip: Clip) -> list[Track]:
         """The pre-labels, labelled with the numbers of their classes."""
         roles = self._lesson.roles
-        seen = self._seen(model, clip).above(self._prelabeller.query(roles, self._learnt).confidence)
+        seen = self._seen(model, clip).above(self._pipeline.models.query(roles, self._learnt).confidence)
         return find_tracks(seen, {kind: str(kind) for kind in self._labels}, roles.model.score_threshold)
 
     def _seen(self, model: SceneModel | None, clip: Clip) -> Analysis:
@@ -195,13 +198,13 @@ class _Adaptation:
 
     def _at(self, clip: Clip, modest: bool) -> Footage:
         """The same object at either size, unless the video is small."""
-        size = self._prelabeller.query(self._lesson.roles, self._learnt).size
+        size = self._pipeline.models.query(self._lesson.roles, self._learnt).size
         size_wh = self._footage(clip, False).analysis.video.size_wh
         return self._footage(clip, modest and modest_size(size, size_wh) < size)
 
     def _analysed(self, clip: Clip, modest: bool) -> Footage:
         roles, progress = self._lesson.roles, self._watch(clip.name)
-        analysis = self._prelabeller.candidates(clip.path, roles, progress, self._learnt, modest)
+        analysis = self._pipeline.candidates(clip.path, roles, progress, self._learnt, modest)
         same = (source.labelled for source in self._lesson.sources if source.path.samefile(clip.path))
         labelled = clip.labelled or next(same, None)
         truth = self._truth(labelled, analysis) if labelled else None

@@ -16,14 +16,12 @@ from tracks.boxes import sizes
 
 FORMAT = 2
 """Format 1 has no views, and serves all."""
-CANDIDATE_CONFIDENCE = 0.04
 
 _SAY = 0.5
 """The members' part in a score. The rest is the detector's, which still ranks the boxes that all vote for."""
 _OUTVOTED = 1.0
 """The log odds that a box loses with a member that prefers another box in its place."""
 _LONGEST_SHIFT = 0.3
-_MODEST_SHARE = 0.65
 _ROWS_AT_ONCE = 20_000
 
 
@@ -80,12 +78,6 @@ class SceneModel:
         xyxy = np.where(evidence.clipped, found.xyxy, np.clip(xyxy, 0, np.tile(analysis.video.size_wh, 2)))
         xyxy = np.where((sizes(xyxy) > 0).all(axis=1, keepdims=True), xyxy, found.xyxy)
         return replace(analysis, detections=replace(found, xyxy=xyxy, scores=scores, descriptors=None))
-
-
-def modest_size(size: int, size_wh: tuple[int, int]) -> int:
-    """The detector's input for a video that `size` would enlarge far beyond its detail; for others, `size`."""
-    modest = 32 * round(max(_MODEST_SHARE * size, *size_wh) / 32)
-    return modest if modest <= 0.75 * size else size
 
 
 def _votes(logits: Floats, rivals: tuple[Ints, Ints]) -> Floats:

@@ -15,9 +15,9 @@ from ml_backend.exchange.reading import Origin, annotation_of
 from ml_backend.learning.scene.adapting import Clip, Lesson
 from ml_backend.learning.training.dataset import chosen_work, filled_views
 from ml_backend.learning.versions import Owner
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
 from ml_backend.prelabel.files import roles_for_files
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.cache import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import ANNOTATED, Studio
@@ -58,7 +58,7 @@ def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack
 
 
 def files_lesson(
-    settings: Settings, prelabeller: Prelabeller, videos: Sequence[Path], name: str, labels: Sequence[str], most: int
+    settings: Settings, models: ModelRegistry, videos: Sequence[Path], name: str, labels: Sequence[str], most: int
 ) -> Lesson:
     if name.isdigit():
         raise PacerError(f"--name {name} would read as a project's number; put a letter in it")
@@ -67,7 +67,7 @@ def files_lesson(
         probe(path)
     notes = [f"Taking {most} of the {len(videos)} videos; --videos changes that."] if len(videos) > most else []
     clips = [Clip(path.name, path) for path in chosen]
-    return Lesson(shelf, roles_for_files(prelabeller, None, labels), clips, notes=notes)
+    return Lesson(shelf, roles_for_files(models, None, labels), clips, notes=notes)
 
 
 def name_after(video: Path) -> str:

@@ -19,10 +19,10 @@ from ml_backend.learning.training.trial import MEASURE, is_better, margins, prov
 from ml_backend.learning.versions import UNSUITED, verdict
 from ml_backend.models.detections import Detector
 from ml_backend.models.loading import load_detector
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Scope, Trial, Version
 from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
-from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
@@ -90,8 +90,8 @@ class _Training:
     def __init__(self, settings: Settings, studio: Studio, project: Json, scratch: Path, report: Report) -> None:
         self._settings, self._scratch, self._report = settings, scratch, report
         self._key, self._roles = ProjectKey.of(project), read_roles(project["label_config"])
-        self._shelf, self._prelabeller = ModelStore(settings, self._key), Prelabeller(settings)
-        self._weights, self._converted = self._prelabeller.weights(self._roles), settings.converted_folder
+        self._shelf, self._models = ModelStore(settings, self._key), ModelRegistry(settings)
+        self._weights, self._converted = self._models.weights(self._roles), settings.converted_folder
         if self._weights.is_transformers:
             raise PacerError(
                 f"training needs YOLO weights, and {self._weights.name} is a Hugging Face model;"
@@ -99,8 +99,8 @@ class _Training:
             )
         report("Reading the work", 0)
         self._reader = WorkReader(studio, Media(settings, studio.session), self._key.id, self._roles)
-        self._base = self._prelabeller.detector(self._roles)
-        query = self._prelabeller.query(self._roles)
+        self._base = self._models.detector(self._roles)
+        query = self._models.query(self._roles)
         bar = _CONFIDENCE if self._roles.model.score_threshold is None else self._roles.model.score_threshold
         self._query = replace(query, confidence=max(query.confidence, bar))
         self._class_of = classes_to_train(self._roles.labels, self._base.names)
@@ -117,7 +117,7 @@ class _Training:
             last = earlier[-1]
             message = f"nothing to train: the work is unchanged since {last.name} ({last.state}): {verdict(last)}"
             return Status(self._key, Outcome.UNCHANGED, message, notes=tuple(self._reader.notes))
-        split, live = Split(clips, len(self._names)), self._prelabeller.detector(self._roles, self._shelf.live())
+        split, live = Split(clips, len(self._names)), self._models.detector(self._roles, self._shelf.live())
         self._check(split, live)
         learnt = self._examples(split, split.learnt, MOST_TO_LEARN, "Taking pictures to learn from")
         tested = self._examples(split, split.tested, MOST_TO_TEST, "Taking pictures to test on")

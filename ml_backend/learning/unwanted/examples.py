@@ -19,12 +19,12 @@ from ml_backend.learning.unwanted.features import TrackFeatures, track_features
 from ml_backend.learning.unwanted.fitting import Examples
 from ml_backend.learning.unwanted.review import Review, review, shown_prelabels
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
-from ml_backend.prelabel.delivery import Delivery, TaskRef
+from ml_backend.prelabel.delivery import Delivery
 from ml_backend.runtime.cache import digest, in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import is_pacers
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.studio.task_ref import TaskRef, is_pacers
 from ml_backend.vision.track_matching import unmatched_tracks
 from ml_backend.vision.views import view_of
 from tracks.annotation import Annotation
@@ -60,7 +60,7 @@ class ExampleReader:
     def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
         """From these briefly listed tasks, the newest first. None while there is no filter and nobody has deleted a
         track: until then no model is loaded and no video analysed."""
-        recipe = (FORMAT, self._delivery.prelabeller.embedder_digest, self._roles.labels)
+        recipe = (FORMAT, self._delivery.models.embedder_digest, self._roles.labels)
         files = {task["id"]: self._folder / digest(task, recipe) for task in tasks}
         self._folder.mkdir(parents=True, exist_ok=True)
         for stale in set(self._folder.iterdir()) - set(files.values()):
@@ -105,7 +105,7 @@ class ExampleReader:
             with blaming(f"task {number}"):
                 task = self._delivery.studio.task(self._project, number, full=True)
                 if task and (work := submitted_work(task)) and work["result"]:
-                    orders = TaskRef.of(self._project, task, self._roles, "").views
+                    orders = TaskRef.of(self._project, task, self._roles).views
                     parts = [read(order, task, work) for order in orders if order.roles.is_video]
                     if found := [part for part in parts if part]:
                         return Examples.joined(found)
@@ -151,13 +151,13 @@ class ExampleReader:
             yield path, saved_annotation(work["result"], "", probe(path), order.rate, order.roles)
 
     def _examples(self, order: TaskRef, path: Path, submitted: Annotation, judged: Review) -> Examples:
-        analysis = self._delivery.prelabeller.analyse(path, order.roles, learnt=self._learnt)
+        analysis = self._delivery.prelabeller.pipeline.analyse(path, order.roles, live=self._learnt)
         traits = track_features(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
         traits.embeddings[self._forgotten(order.task, submitted, judged)] = np.nan
         return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
 
     def _labels(self, roles: Roles) -> set[str | None]:
-        return set(self._delivery.prelabeller.match(roles, self._learnt).labels.values())
+        return set(self._delivery.models.match(roles, self._learnt).labels.values())
 
     def _as_proposed(self, tracks: Iterable[Track], roles: Roles) -> list[Track]:
         """People who are proposed without a label get one from whoever draws them."""

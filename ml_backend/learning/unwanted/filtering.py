@@ -9,11 +9,13 @@ from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import PARAMS, Examples, FittedFilter, fit_filter
 from ml_backend.learning.versions import verdict
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, State, Trial
-from ml_backend.prelabel.delivery import Delivery, TaskRef
+from ml_backend.prelabel.delivery import Delivery
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.cache import digest, in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.task_ref import TaskRef
+from ml_backend.wiring import make_prelabeller
 from tracks.errors import PacerError
 
 _MOST_TASKS = 200
@@ -59,12 +61,12 @@ def filter_project(
     show: Callable[[float, int], None] = lambda done, total: None,
     prelabeller: Prelabeller | None = None,
 ) -> Outcome:
-    delivery = Delivery(settings, prelabeller or Prelabeller(settings))
-    found, embedder = _video_project(delivery.studio, project), delivery.prelabeller.embedder_digest
+    delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
+    found, embedder = _video_project(delivery.studio, project), delivery.models.embedder_digest
     shelf = ModelStore(settings, ProjectKey.of(found))
     with shelf.learning(Kind.FILTER):
         reader, model = ExampleReader(settings, delivery, found), shelf.live().filter
-        live, tasks = delivery.prelabeller.filter(shelf.live()), latest_work(delivery.studio, project)
+        live, tasks = Filter.load(model.file(), embedder) if model else Filter(), latest_work(delivery.studio, project)
         examples = reader.read(tasks, show)
         # Such work may be partial, so it counts only when a person asks and no review says more.
         if bar is ASKED and (examples is None or examples.wanted.all()):
@@ -104,11 +106,11 @@ def filter_project(
 
 def held_back(settings: Settings, project: int, task: int, prelabeller: Prelabeller | None = None) -> list[str]:
     """A line for each track that the live filter keeps out of a task's pre-labels."""
-    delivery = Delivery(settings, prelabeller or Prelabeller(settings))
+    delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
     found = _video_project(delivery.studio, project)
     if not (stored := delivery.studio.task(project, task)):
         raise PacerError(f"project {project} has no task {task}")
-    orders = TaskRef.of(project, stored, read_roles(found["label_config"]), "").views
+    orders = TaskRef.of(project, stored, read_roles(found["label_config"])).views
     learnt, lines = ModelStore(settings, ProjectKey.of(found)).live(), []
     for order in orders:
         with in_use(delivery.fetch(order)) as path:
