@@ -1,7 +1,7 @@
 """Where a proposed track is most likely wrong: weak evidence, jumps in place or area, crossings, and its ends."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,33 +10,46 @@ from tracks.boxes import areas, centres, iou, sizes, to_xyxy
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 
-_UNSEEN_SECONDS = 0.6
-"""This far from a detection, a box is as likely wrong as right."""
-_JUMP_SECONDS = 0.2
-_JUMP_IN_PLACE, _JUMP_IN_AREA = 0.4, 0.3
-"""Over that time, the change of step in box sizes, and of the area's logarithm, that give a doubt of one half."""
-_END_SECONDS = 0.2
-_CHECKS_A_TRACK = 12
+
+@dataclass(frozen=True)
+class DoubtParams:
+    """The first three each give a doubt of one half. Raising one flags fewer frames, and misses more errors."""
+
+    unseen_seconds: float = 0.6
+    """From the nearest detection."""
+    position_jump: float = 0.4
+    """The centre's second difference over `jump_seconds`, in box sizes."""
+    area_jump: float = 0.3
+    """The change of the area's logarithm over that time."""
+    jump_seconds: float = 0.2
+    end_seconds: float = 0.2
+    checks_per_track: int = 12
+
+
+_PARAMS = DoubtParams()
 
 
 def weak_evidence(times: Floats, seen_times: Floats, seen_scores: Floats) -> Floats:
     """From 0 to 1 at these seconds, for a target that was detected at others."""
     after = seen_times.searchsorted(times).clip(max=len(seen_times) - 1)
     unseen = np.minimum(np.abs(seen_times[after] - times), np.abs(seen_times[np.maximum(after - 1, 0)] - times))
-    return _any_of(_rising(unseen / _UNSEEN_SECONDS), 0.6 * (1 - np.interp(times, seen_times, seen_scores)) ** 2)
+    return _noisy_or(
+        _saturate(unseen / _PARAMS.unseen_seconds), 0.6 * (1 - np.interp(times, seen_times, seen_scores)) ** 2
+    )
 
 
 def with_checks(tracks: Sequence[Track], evidence: Sequence[Floats], video: Video) -> list[Track]:
     """The tracks have a keyframe on every frame, and `evidence` the doubt that their detections leave on each."""
     checked = []
     for track, weak, crossing in zip(tracks, evidence, _crossings(tracks), strict=True):
-        doubt = _any_of(weak, _jumps(track.keyframes, video.fps), 0.6 * crossing**1.5, _ends(track.keyframes, video))
-        checked.append(replace(track, checks=peaks(track.keyframes.frames, doubt, video.fps, _CHECKS_A_TRACK)))
+        doubt = _noisy_or(weak, _jumps(track.keyframes, video.fps), 0.6 * crossing**1.5, _ends(track.keyframes, video))
+        checks = peaks(track.keyframes.frames, doubt, video.fps, _PARAMS.checks_per_track)
+        checked.append(replace(track, checks=checks))
     return checked
 
 
 def peaks(frames: Ints, doubt: Floats, fps: float, most: int, drawn: Collection[int] = ()) -> dict[int, float]:
-    """The most doubtful frames that are not `drawn`, no two within a second unless a drawn one lies between them."""
+    """Temporal NMS: the worst frames not `drawn`, no two within a second unless a drawn one lies between them."""
     left = np.where(np.isin(frames, list(drawn)), -1.0, doubt)
     gaps = np.searchsorted(sorted(drawn), frames)
     found: dict[int, float] = {}
@@ -46,21 +59,21 @@ def peaks(frames: Ints, doubt: Floats, fps: float, most: int, drawn: Collection[
     return found
 
 
-def _rising(amount: Floats) -> Floats:
+def _saturate(amount: Floats) -> Floats:
     """0 for none, one half for 1, and toward 1 beyond."""
     return amount**2 / (1 + amount**2)
 
 
-def _any_of(*doubts: Floats) -> Floats:
+def _noisy_or(*doubts: Floats) -> Floats:
     return 1 - np.prod(1 - np.array(doubts), axis=0)
 
 
 def _jumps(boxes: Keyframes, fps: float) -> Floats:
-    step = max(round(_JUMP_SECONDS * fps), 1)
+    step = max(round(_PARAMS.jump_seconds * fps), 1)
     before, here, after = (to_xyxy(boxes.boxes(boxes.frames + shift)) for shift in (-step, 0, step))
     bend = (centres(before) - 2 * centres(here) + centres(after)) / np.maximum(sizes(here), 1)
     growth = np.log(np.maximum(areas(after), 1) / np.maximum(areas(before), 1))
-    doubt = _any_of(_rising(np.hypot(*bend.T) / _JUMP_IN_PLACE), _rising(growth / 2 / _JUMP_IN_AREA))
+    doubt = _noisy_or(_saturate(np.hypot(*bend.T) / _PARAMS.position_jump), _saturate(growth / 2 / _PARAMS.area_jump))
     return doubt * (boxes.visible(boxes.frames - step) & boxes.visible(boxes.frames + step))
 
 
@@ -68,7 +81,7 @@ def _ends(boxes: Keyframes, video: Video) -> Floats:
     """Where a target comes or goes it is half hidden, and the track may well start or stop on the wrong frame."""
     ends = np.setdiff1d(boxes.spans(video.frame_count), [0, video.frame_count - 1])
     apart = np.abs(boxes.frames[:, None] - ends).min(axis=1, initial=video.frame_count) / video.fps
-    return 0.4 * np.exp(-apart / _END_SECONDS)
+    return 0.4 * np.exp(-apart / _PARAMS.end_seconds)
 
 
 def _crossings(tracks: Sequence[Track]) -> list[Floats]:
