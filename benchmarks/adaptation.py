@@ -24,7 +24,7 @@ from exporters.report.charts import miss_rates
 from exporters.staging import write_file
 from importers.mot import reader as mot
 from importers.sources import Hints
-from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.learning.scene.evaluation import GroundTruth, miss_rate_curve
 from ml_backend.models.store import NOTHING_LEARNT, ModelStore
 from ml_backend.prelabel.files import roles_for_files
 from ml_backend.runtime.settings import Settings
@@ -45,9 +45,9 @@ def curves(prelabeller, sequence, learnt):
     (kind,) = prelabeller.models.match(roles).labels
     labelled = mot.read(sequence / "gt/gt.txt", Hints(videos=(video,))).sources[0].annotation
     tracks = tuple(replace(track, label=str(kind)) if track in labelled.targets else track for track in labelled.tracks)
-    truth = Truth(replace(labelled, tracks=tracks), np.ones(labelled.video.frame_count, dtype=bool))
+    truth = GroundTruth(replace(labelled, tracks=tracks), np.ones(labelled.video.frame_count, dtype=bool))
     return {
-        name: curve([(prelabeller.pipeline.analyse(video, roles, None, models), truth)], [kind])
+        name: miss_rate_curve([(prelabeller.pipeline.analyse(video, roles, None, models), truth)], [kind])
         for name, models in (("Before", NOTHING_LEARNT), ("After", learnt))
     }
 

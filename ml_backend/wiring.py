@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def make_prelabeller(settings: Settings, models: "ModelRegistry | None" = None) -> "Prelabeller":
     """With a project's scene model and filter."""
-    from ml_backend.learning.scene.ensemble import SceneModel
+    from ml_backend.learning.scene.model import SceneModel
     from ml_backend.learning.unwanted.filter import Filter
     from ml_backend.models.registry import ModelRegistry
     from ml_backend.prelabel.prelabeller import Loaders, Prelabeller

@@ -44,7 +44,7 @@ class Owner:
         if damaged := {model.name: model.damage for model in learnt.models if not model.is_intact}:
             return damaged
         if learnt.scene:
-            from ml_backend.learning.scene.ensemble import SceneModel
+            from ml_backend.learning.scene.model import SceneModel
             from ml_backend.models.registry import ModelRegistry
             from ml_backend.vision.pipeline import TrackingPipeline  # It is slow to load.
 

@@ -9,8 +9,8 @@ import pytest
 from label_configs.roles import read_roles
 from ml_backend.learning.scene import adapting
 from ml_backend.learning.scene.adapting import Clip, Lesson, adapt
-from ml_backend.learning.scene.ensemble import SceneModel
-from ml_backend.learning.scene.trial import Tallies
+from ml_backend.learning.scene.evaluation import IdCounts
+from ml_backend.learning.scene.model import SceneModel
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
 from ml_backend.runtime.settings import Settings
@@ -134,7 +134,7 @@ def test_a_track_in_two_pieces_scores_only_its_longer_one():
         replace(whole, id=who, who=who, keyframes=Keyframes.on_frames(frames, whole.keyframes.boxes(frames)))
         for who, frames in (("P1", ALL[:150]), ("P2", ALL[150:]))
     ]
-    assert Tallies.of(pieces, truth, ALL, [0]).idf1 == pytest.approx(0.75)
+    assert IdCounts.of(pieces, truth, ALL, [0]).idf1 == pytest.approx(0.75)
 
 
 @pytest.mark.parametrize(
@@ -142,5 +142,5 @@ def test_a_track_in_two_pieces_scores_only_its_longer_one():
     [([5] * 6, True), ([5] * 4, False), ([0.1] * 60, False), ([0, 0, 0, 0, 0, 30], False), ([9, -6] * 3, False)],
 )
 def test_a_gain_must_be_clear_and_steady(gains, better):
-    before = Tallies(*(np.full(len(gains), value) for value in (20.0, 100.0, 7)))
+    before = IdCounts(*(np.full(len(gains), value) for value in (20.0, 100.0, 7)))
     assert replace(before, hits=before.hits + gains).beats(before) == better

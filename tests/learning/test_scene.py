@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml_backend.learning.scene.ensemble import SceneModel
-from ml_backend.learning.scene.fitting import Footage, fit
-from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.learning.scene.evaluation import GroundTruth, miss_rate_curve
+from ml_backend.learning.scene.fitting import AnalysedVideo, fit
+from ml_backend.learning.scene.model import SceneModel
 from ml_backend.vision.pipeline import modest_size
 from ml_backend.vision.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
@@ -36,7 +36,7 @@ def street(seed, others=(), seconds=20):
 
 
 def truth_of(targets, seconds=20):
-    return Footage(analyse(targets, seconds, noise=0)).trusted
+    return AnalysedVideo(analyse(targets, seconds, noise=0)).trusted
 
 
 def adapted(targets, judges=()):
@@ -44,14 +44,14 @@ def adapted(targets, judges=()):
 
 
 def test_a_model_learnt_without_labels_misses_less_in_another_video():
-    model, other, truth = adapted([Footage(street(0))]), street(1), truth_of(WALKERS)
-    before, after = (curve([(seen, truth)], [0]).log_average for seen in (other, model.applied(other)))
+    model, other, truth = adapted([AnalysedVideo(street(0))]), street(1), truth_of(WALKERS)
+    before, after = (miss_rate_curve([(seen, truth)], [0]).log_average for seen in (other, model.applied(other)))
     assert before > 0.4
     assert after < 0.05
 
 
 def test_a_stored_model_gives_the_same(tmp_path):
-    model, other = adapted([Footage(street(0))]), street(1)
+    model, other = adapted([AnalysedVideo(street(0))]), street(1)
     (tmp_path / "scene.npz").write_bytes(model.to_bytes())
     stored = SceneModel.load(tmp_path / "scene.npz")
     assert (stored.detector, stored.modest) == ("digest", False)
@@ -59,7 +59,7 @@ def test_a_stored_model_gives_the_same(tmp_path):
 
 
 def test_a_model_of_format_1_serves_every_view(tmp_path):
-    ensemble = adapted([Footage(street(0))]).ensembles[0]
+    ensemble = adapted([AnalysedVideo(street(0))]).ensembles[0]
     arrays = {f"{name}0": value for name, value in vars(ensemble).items()}
     np.savez(tmp_path / "scene.npz", format=1, detector="digest", modest=False, classes=[0], **arrays)
     stored = SceneModel.load(tmp_path / "scene.npz")
@@ -71,7 +71,7 @@ def test_the_held_out_frames_teach_nothing():
     seen = street(0)
     late = seen.frames[seen.samples] > 0.7 * seen.video.frame_count
     found = replace(seen.detections, descriptors=np.where(late[:, None], 9, seen.detections.descriptors))
-    same = (adapted([Footage(each)]).ensembles[0].members for each in (seen, replace(seen, detections=found)))
+    same = (adapted([AnalysedVideo(each)]).ensembles[0].members for each in (seen, replace(seen, detections=found)))
     assert np.array_equal(*same)
 
 
@@ -82,7 +82,10 @@ def test_labels_decide_whether_a_weak_track_is_a_target():
 
     def vote(labelled):
         return (
-            adapted([Footage(seen)], [Footage(seen, truth_of(labelled))]).applied(seen).detections.scores[rows].mean()
+            adapted([AnalysedVideo(seen)], [AnalysedVideo(seen, truth_of(labelled))])
+            .applied(seen)
+            .detections.scores[rows]
+            .mean()
         )
 
     assert vote(WALKERS) < 0.38 - 0.1
@@ -91,7 +94,7 @@ def test_labels_decide_whether_a_weak_track_is_a_target():
 
 def test_a_class_with_too_few_tracks_stays_as_it_is():
     seen = street(0, [walker(640, 0, lambda t: t < 1, y=60, kind=2, score=0.9)])
-    model, cars = adapted([Footage(seen)]), seen.detections.classes == 2
+    model, cars = adapted([AnalysedVideo(seen)]), seen.detections.classes == 2
     assert set(model.ensembles) == {0}
     assert (model.applied(seen).detections.scores[cars] == 0.9).all()
 
@@ -99,9 +102,12 @@ def test_a_class_with_too_few_tracks_stays_as_it_is():
 def test_an_empty_video_teaches_nothing_and_takes_any_model():
     empty = analyse([], 2)
     empty = replace(empty, detections=replace(empty.detections, descriptors=np.empty((0, 6))))
-    assert not adapted([Footage(empty)]).ensembles
-    assert len(adapted([Footage(street(0)), Footage(empty)]).applied(empty).detections) == 0
-    assert curve([(empty, Truth(Annotation("", empty.video), np.ones(60, dtype=bool)))], [0]).log_average == 1
+    assert not adapted([AnalysedVideo(empty)]).ensembles
+    assert len(adapted([AnalysedVideo(street(0)), AnalysedVideo(empty)]).applied(empty).detections) == 0
+    assert (
+        miss_rate_curve([(empty, GroundTruth(Annotation("", empty.video), np.ones(60, dtype=bool)))], [0]).log_average
+        == 1
+    )
 
 
 @pytest.mark.parametrize(

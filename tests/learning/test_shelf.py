@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.learning.scene.ensemble import SceneModel
+from ml_backend.learning.scene.model import SceneModel
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.versions import Owner
 from ml_backend.models.registry import ModelRegistry

@@ -10,10 +10,9 @@ from filelock import Timeout
 
 from label_configs.classes import is_person, shows_person
 from label_configs.roles import Roles
-from ml_backend.learning.scene.ensemble import SceneModel
-from ml_backend.learning.scene.fitting import Footage, fit
-from ml_backend.learning.scene.trial import MEASURE, PARAMS, Tallies
-from ml_backend.learning.scene.truth import Truth, curve
+from ml_backend.learning.scene.evaluation import MEASURE, PARAMS, GroundTruth, IdCounts, miss_rate_curve
+from ml_backend.learning.scene.fitting import AnalysedVideo, fit
+from ml_backend.learning.scene.model import SceneModel
 from ml_backend.models.registry import matched
 from ml_backend.models.store import Kind, LiveModels, ModelStore, Trial, Version
 from ml_backend.runtime.cache import digest
@@ -115,7 +114,7 @@ class _Adaptation:
             data = "too few labels" if labelled else "its own confident tracks"
             trial = Trial("log-average miss rate (%)", f"{data}, which prove nothing", old, new, lesson.unproved)
             lesson.notes.append(
-                f"To prove a scene model, box every target in {3 * PARAMS.fewest_seconds} seconds of a view."
+                f"To prove a scene model, box every target in {3 * PARAMS.min_seconds} seconds of a view."
             )
         names = digest([clip.name for clip in (*lesson.targets, *lesson.sources)])
         return Adapted(lesson.shelf.offer(Kind.SCENE, model.to_bytes(), trial, names), curves, bool(judgeable))
@@ -143,18 +142,18 @@ class _Adaptation:
                 )
         changed = [clip for clip in labelled if self._serves(model, clip) or self._serves(self._live, clip)]
         before, after = (
-            Tallies.joined([self._tallies(one if self._serves(one, clip) else None, [clip]) for clip in changed])
+            IdCounts.joined([self._tallies(one if self._serves(one, clip) else None, [clip]) for clip in changed])
             for one in (self._live, model)
         )
         against = "labelled frames" if self._lesson.sources else "submitted work"
         data = f"{after.frames.sum()} held-out frames, against {against}"
         return model, Trial(MEASURE, data, 100 * before.idf1, 100 * after.idf1, bool(won) and after.beats(before))
 
-    def _tallies(self, model: SceneModel | None, clips: Sequence[Clip], classes: Collection[int] = ()) -> Tallies:
+    def _tallies(self, model: SceneModel | None, clips: Sequence[Clip], classes: Collection[int] = ()) -> IdCounts:
         plain = [self._footage(clip, False) for clip in clips]
-        return Tallies.joined(
+        return IdCounts.joined(
             [
-                Tallies.of(self._tracks(model, clip), one.test, one.analysis.frames, classes or self._labels)
+                IdCounts.of(self._tracks(model, clip), one.test, one.analysis.frames, classes or self._labels)
                 for clip, one in zip(clips, plain, strict=True)
             ]
         )
@@ -163,7 +162,9 @@ class _Adaptation:
         truths = [self._at(clip, model.modest).test for clip in clips]
         before = [self._seen(self._live if self._serves(self._live, clip) else None, clip) for clip in clips]
         sides = {"Before": before, "After": [self._seen(model, clip) for clip in clips]}
-        return {name: curve(list(zip(seen, truths, strict=True)), self._labels) for name, seen in sides.items()}
+        return {
+            name: miss_rate_curve(list(zip(seen, truths, strict=True)), self._labels) for name, seen in sides.items()
+        }
 
     def _tracked(self, model: SceneModel | None, clip: Clip) -> list[Track]:
         """The pre-labels, labelled with the numbers of their classes."""
@@ -173,7 +174,7 @@ class _Adaptation:
 
     def _seen(self, model: SceneModel | None, clip: Clip) -> Analysis:
         footage = self._at(clip, bool(model and model.modest))
-        return model.applied(footage.analysis, footage.evidence) if model else footage.analysis
+        return model.applied(footage.analysis, footage.features) if model else footage.analysis
 
     def _view_of(self, clip: Clip) -> Floats:
         return view_of(clip.path, self._footage(clip, False).analysis.video)
@@ -196,22 +197,22 @@ class _Adaptation:
         self._lesson.notes.extend(self._unreadable.values())
         return clips
 
-    def _at(self, clip: Clip, modest: bool) -> Footage:
+    def _at(self, clip: Clip, modest: bool) -> AnalysedVideo:
         """The same object at either size, unless the video is small."""
         size = self._pipeline.models.query(self._lesson.roles, self._learnt).size
         size_wh = self._footage(clip, False).analysis.video.size_wh
         return self._footage(clip, modest and modest_size(size, size_wh) < size)
 
-    def _analysed(self, clip: Clip, modest: bool) -> Footage:
+    def _analysed(self, clip: Clip, modest: bool) -> AnalysedVideo:
         roles, progress = self._lesson.roles, self._watch(clip.name)
         analysis = self._pipeline.candidates(clip.path, roles, progress, self._learnt, modest)
         same = (source.labelled for source in self._lesson.sources if source.path.samefile(clip.path))
         labelled = clip.labelled or next(same, None)
         truth = self._truth(labelled, analysis) if labelled else None
         analysis = analysis.part(self._stretches.setdefault(clip, _busiest(analysis, truth)))
-        return Footage(analysis, truth and truth.on(analysis.covered))
+        return AnalysedVideo(analysis, truth and truth.on(analysis.covered))
 
-    def _truth(self, labelled: Annotation, analysis: Analysis) -> Truth | None:
+    def _truth(self, labelled: Annotation, analysis: Analysis) -> GroundTruth | None:
         """On the frames with a box of a class that is proposed, unless they are too few to judge by. People label
         parts of a video, and the rest is no background."""
         tracks = tuple(
@@ -220,7 +221,7 @@ class _Adaptation:
         )
         annotation = replace(labelled, tracks=tracks)
         frames = annotation.boxed_frames(track for track in annotation.targets if track.label)
-        return Truth(annotation, frames) if frames[analysis.frames].sum() >= 3 * _FEWEST_FRAMES else None
+        return GroundTruth(annotation, frames) if frames[analysis.frames].sum() >= 3 * _FEWEST_FRAMES else None
 
     def _class_of(self, label: str | None) -> str | None:
         text = (label or "").casefold()
@@ -230,7 +231,7 @@ class _Adaptation:
         return next(map(str, kinds + named + people), None)
 
 
-def _busiest(analysis: Analysis, truth: Truth | None) -> slice:
+def _busiest(analysis: Analysis, truth: GroundTruth | None) -> slice:
     """The samples to keep: those with the most labelled frames, or else the most confident detections."""
     count = len(analysis.frames)
     worth = truth.frames[analysis.frames] if truth else np.bincount(analysis.above(_SURE).samples, minlength=count)
@@ -239,8 +240,8 @@ def _busiest(analysis: Analysis, truth: Truth | None) -> slice:
     return slice(start, start + length)
 
 
-def _is_better_small(plain: Sequence[Footage], modest: Sequence[Footage]) -> bool:
-    def confidence(footage: Footage) -> float:
+def _is_better_small(plain: Sequence[AnalysedVideo], modest: Sequence[AnalysedVideo]) -> bool:
+    def confidence(footage: AnalysedVideo) -> float:
         return float(np.sum(footage.analysis.above(_SURE).detections.scores ** 2))
 
     pairs = [(confidence(one), confidence(other)) for one, other in zip(plain, modest, strict=True) if one is not other]
