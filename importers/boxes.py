@@ -1,6 +1,9 @@
 """Tables whose rows start with a frame, an id and a box, as those of MOT, VisDrone and ViTBAT do."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,8 +12,28 @@ from label_configs.layouts.mot import ABSENT, Column
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.limits import MAX_FRAMES, MAX_TRACKS
+from tracks.names import target_name
+from tracks.track import Keyframes, Reading, Steps, Track
 
 _OTHER_BOXES = re.compile("(bb|bbox)?(x2|xmax|right|cx|xc|xcent(er|re)|cent(er|re)x)")
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """A table in MOT's terms. Each array has a value for each row."""
+
+    table: Table
+    """Starts with frame, id, left, top, width and height. MOT's pixels count from 1."""
+    readings: dict[Reading, Floats] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    """Where the file itself tells them."""
+    class_heading: str = ""
+    from_zero: bool = False
+    """Whether frames count from 0."""
+
+    @property
+    def first_frame(self) -> int:
+        return 0 if self.from_zero else 1
 
 
 def check_header(table: Table) -> None:
@@ -78,8 +101,8 @@ def check_no_corners(table: Table, xywh: Floats, ids: Floats, size_wh: tuple[int
         )
 
 
-def pieces(table: Table, cut_at: int | None = None) -> tuple[Ints, list[slice]]:
-    """The rows in order of id and frame, and each track's among those.
+def track_runs(table: Table, cut_at: int | None = None) -> tuple[Ints, list[slice]]:
+    """(rows,) the order that sorts the table by id and frame, and each track's slice of that order.
 
     A detection is a track of its own, and a change in the column `cut_at` starts another track of the same id.
     """
@@ -96,3 +119,34 @@ def pieces(table: Table, cut_at: int | None = None) -> tuple[Ints, list[slice]]:
     if len(starts) > MAX_TRACKS:
         raise PacerError(f"it has {len(starts):,} tracks or detections, and the limit is {MAX_TRACKS:,}")
     return order, list(map(slice, starts, [*starts[1:], len(order)]))
+
+
+def score_column(column: Floats) -> dict[Reading, Floats]:
+    """Ground truth has a flag of 0 or 1 where a tracker's results have a confidence."""
+    return {Reading.FLAG if np.isin(column, (0, 1)).all() else Reading.CONFIDENCE: column}
+
+
+def tracks_of(boxes: Boxes, xywh: Floats, cut_at: int | None = None) -> tuple[Track, ...]:
+    """`xywh` is (rows, 4) in pixels from 0. See `track_runs` for `cut_at`."""
+    table = boxes.table
+    order, runs = track_runs(table, cut_at)
+    frames = table.values[:, Column.FRAME].astype(np.int64) - boxes.first_frame
+    confidences = boxes.readings.get(Reading.CONFIDENCE)
+    if confidences is not None and not 0 <= confidences.min() <= confidences.max() <= 1:
+        confidences = None
+
+    def track(run: slice) -> Track:
+        rows = order[run]
+        number = int(table.values[rows[0], Column.ID])
+        # The label goes with the first class number that is kept. Else it is the vote of a detector that may waver.
+        voters = rows[:1] if Reading.CLASS in boxes.readings else rows
+        return Track(
+            id=f"line{table.lines[rows[0]]}" if number == ABSENT or cut_at else f"id{number}",
+            keyframes=Keyframes.on_frames(frames[rows], xywh[rows]),
+            label=Counter(boxes.labels[row] for row in voters.tolist()).most_common(1)[0][0] or None,
+            who=None if number == ABSENT else target_name(number),
+            score=None if confidences is None else float(confidences[rows].mean()),
+            readings={reading: Steps.of(frames[rows], values[rows]) for reading, values in boxes.readings.items()},
+        )
+
+    return tuple(map(track, runs))

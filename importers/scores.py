@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from importers.sheets import Sheet, read_sheets, words
+from importers.sheets import Sheet, read_sheets, role_of, words
 from tracks.arrays import Bools, Floats
 from tracks.errors import PacerError, naming
 
@@ -24,6 +24,7 @@ _NAMES = {
     MEASURED: MEASURED,
     NAME: "name|camera|video|location",
 }
+_role = partial(role_of, _NAMES)
 _RECORD = re.compile(" ?".join(rf"{name[0]}(\d)" for name in CONDITIONS), re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d{1,15}([.,]\d*)?|[.,]\d+)(e[-+]?\d\d?)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -48,10 +49,6 @@ class Scores:
 def record(grades: Sequence[int]) -> str:
     """The `measured` cell, like L4 R3 A5 O2 C1. It tells later which cells of its row a person changed."""
     return " ".join(f"{name[0].upper()}{grade}" for name, grade in zip(CONDITIONS, grades, strict=True))
-
-
-def _role(name: str) -> str | None:
-    return next((role for role, pattern in _NAMES.items() if re.fullmatch(pattern, words(name))), None)
 
 
 def read_scores(path: Path) -> Scores:

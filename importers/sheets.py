@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -65,6 +65,11 @@ def read_sheets(path: Path, known: Known) -> list[Sheet]:
 def words(header: str) -> str:
     """`cumulativeTime_5k` as `cumulative time 5k`."""
     return plain(re.sub(r"(?<=[a-z]{2})(?=[A-Z0-9])", " ", header).replace("#", " no "))
+
+
+def role_of(patterns: Mapping[str, str], heading: str) -> str | None:
+    """The first role whose regular expression fits the heading's `words`."""
+    return next((role for role, pattern in patterns.items() if re.fullmatch(pattern, words(heading))), None)
 
 
 def _csv(content: bytes, known: Known) -> list[list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from importers.boxes import check_header, check_no_corners, check_sides
 from importers.files import open_files
-from importers.sources import Hints, Read, Source, blaming, video_in
+from importers.sources import Hints, Read, blaming, video_in
 from importers.tables import Table, read_table
 from label_configs.layouts.single_target import Layout
 from tracks.annotation import Annotation
@@ -49,14 +49,14 @@ def read(layout: Layout, path: Path, hints: Hints) -> Read:
             lengths = {file: int(own.max(initial=-1)) + 1 for file, own in frames.items()}
             with blaming(str(file)):
                 video = known if known and video_file else hints.video(None, max(1, *lengths.values()))
-            tracks = []
+            tracks, notes = [], []
             for number, file in targets.items():
                 with blaming(str(file)):
                     if keyframes := _keyframes(tables[file], frames[file], layout, video):
                         tracks.append(Track(f"id{number}", keyframes, who=target_name(number)))
                 if (count := lengths[file]) < video.frame_count:
-                    result.notes.append(f"{name}: {file.name} is taken for frames 1 to {count} of {video.frame_count}")
-            result.sources.append(Source(Annotation(name, video, tuple(tracks)), video_file=video_file))
+                    notes.append(f"{file.name} is taken for frames 1 to {count} of {video.frame_count}")
+            result.add(Annotation(name, video, tuple(tracks)), video_file, notes)
     return result
 
 

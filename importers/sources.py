@@ -96,6 +96,10 @@ class Read:
     notes: list[str] = field(default_factory=list)
     """What was left out or assumed."""
 
+    def add(self, annotation: Annotation, video_file: Path | None, notes: list[str]) -> None:
+        self.sources.append(Source(annotation, video_file=video_file))
+        self.notes.extend(f"{annotation.name}: {note}" for note in notes)
+
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from importers.boxes import check_frames, check_header, check_sides, check_within, pieces
+from importers.boxes import check_frames, check_header, check_sides, check_within, track_runs
 from importers.files import Files, open_files
-from importers.problems import span_problems
-from importers.sources import Hints, Read, Source, blaming, video_in
+from importers.sources import Hints, Read, blaming, video_in
+from importers.spans import span_problems
 from importers.tables import Table, read_table
 from label_configs.layouts.formulas import unguarded
 from label_configs.layouts.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named, unnamed
@@ -98,8 +98,7 @@ def read(path: Path, hints: Hints) -> Read:
             notes: list[str] = []
             annotation = _annotation(files, parts, name, hints, video_file, notes)
             notes += span_problems(annotation, Clock(annotation.video, annotation.video.fps))
-            result.sources.append(Source(annotation, video_file=video_file))
-            result.notes.extend(f"{name}: {note}" for note in notes)
+            result.add(annotation, video_file, notes)
     return result
 
 
@@ -208,7 +207,7 @@ def _all_states(states: Table, members: Table, notes: list[str]) -> Table:
 
 
 def _tracks(states: Table, names: Names) -> tuple[Track, ...]:
-    order, runs = pieces(states)
+    order, runs = track_runs(states)
     values, tracks = states.values[order], []
     for rows in runs:
         number, xywh = int(values[rows.start, 1]), values[rows, 2:] - (1, 1, 0, 0)

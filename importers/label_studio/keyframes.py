@@ -97,13 +97,16 @@ def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | Non
 
 
 def _with_positive_sides(keyframes: Keyframes, frame_count: int) -> Keyframes:
-    """A box that was drawn leftward or upward is saved with a negative side. It gets its opposite corner."""
     flipped = keyframes.xywh[:, 2:] < 0
     if not np.count_nonzero(flipped):
         return keyframes
-    # That corner moves in a straight line only while the box neither turns nor flips.
+    # The opposite corner moves in a straight line only while the box neither turns nor flips.
     bends = np.ptp(keyframes.rotation) or (flipped != flipped[0]).any()
     if bends and len(frames := keyframes.visible_frames(frame_count)):
         keyframes = Keyframes.on_frames(frames, keyframes.boxes(frames), keyframes.rotations(frames))
-    corner: Floats = keyframes.xywh[:, :2] + turned(np.minimum(keyframes.xywh[:, 2:], 0), keyframes.rotation)
-    return replace(keyframes, xywh=np.concatenate([corner, np.abs(keyframes.xywh[:, 2:])], axis=1))
+    return replace(keyframes, xywh=unflipped(keyframes.xywh, keyframes.rotation))
+
+
+def unflipped(xywh: Floats, degrees: Floats) -> Floats:
+    """(K, 4) the same boxes with positive sides. One that was drawn leftward or upward is saved with a negative one."""
+    return np.hstack([xywh[:, :2] + turned(np.minimum(xywh[:, 2:], 0), degrees), np.abs(xywh[:, 2:])])

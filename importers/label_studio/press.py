@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from importers.label_studio.keyframes import FRAME, usable_rows
+from importers.label_studio.keyframes import FRAME, unflipped, usable_rows
 from importers.sources import blaming
 from label_configs.layouts.meta import Memory, recalled
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
-from tracks.boxes import turned
 from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, PROPOSED, TOUCHED, Key, checksums, frames_that_differ, from_digest, stamps
 from tracks.limits import MAX_FRAMES, MAX_PRESS_KEYFRAMES, MAX_PRESS_REGIONS
@@ -112,9 +111,7 @@ class Region:
         """In order. Keyframes that stand as in a prediction are a machine's too, whichever backend made that."""
         table, rows = self._rows
         proposed = np.isin(self.stamps, np.concatenate([self.stamps[:0], *(other.stamps for other in predicted)]))
-        # A box that was drawn leftward or upward has a negative side.
-        corner = table[:, 1:3] + turned(np.minimum(table[:, 3:5], 0), table[:, 5])
-        xywh = np.column_stack([corner, np.abs(table[:, 3:5])]).tolist()
+        xywh = unflipped(table[:, 1:5], table[:, 5]).tolist()
         sent = [self.sequence[row] for row in rows]
         columns = table.tolist(), xywh, sent, checksums(table).tolist(), proposed.tolist()
         return [

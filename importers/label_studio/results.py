@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from importers.label_studio.keyframes import FRAME, TIME, drawn_keyframes, last_keyframe, sequence_table
-from importers.label_studio.spans import Drawn, with_spans
 from importers.sources import blaming
+from importers.spans import DrawnSpan, with_spans
 from label_configs.layouts.meta import recorded_labels, recorded_number, with_region_meta, with_shape
 from label_configs.roles import Roles, field_of
 from tracks.annotation import CHECK, IGNORE, POINT, Annotation, Behaviour, is_label
@@ -26,7 +26,7 @@ Json = Mapping[str, Any]
 
 VALUE_TYPES = {"text": "textarea"} | {key: key for key in ("choices", "number", "taxonomy", "rating", "datetime")}
 """The keys under which per-region controls keep their values, and their results' types."""
-_REGION_TYPES = ("videorectangle", "timelinelabels")
+REGION_TYPES = ("videorectangle", "timelinelabels")
 _TRACK_KEY = "Track"
 """The label of the Track key in the shipped configs."""
 _ROUNDED_TIME, _EXACT_TIME = 6e-5, 1e-11
@@ -53,7 +53,7 @@ class Timing:
 
 def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
     """An export does not state the editor's rate, but each keyframe's time is its frame over that rate."""
-    regions = [result for result in results if result.get("type") in _REGION_TYPES]
+    regions = [result for result in results if result.get("type") in REGION_TYPES]
     values = [result.get("value") or {} for result in regions]
     count, duration = (
         max(float(value.get(key) or 0) for value in [{}, *values]) for key in ("framesCount", "duration")
@@ -95,14 +95,11 @@ def annotation(
 ) -> Parsed:
     """The tracks, behaviours and groups in one video's results, which were saved at `rate` editor frames a second."""
     clock, lost = Clock(video, rate), Counter[str]()
-    regions = defaultdict(list)
-    for place, result in enumerate(results, 1):
-        regions[str(result.get("id") or f"region{place}")].append(result)
     editor_shows_who = any(_control(result) == "who" for result in results)
     keys = _track_keys(results, roles)
 
     tracks, drawn, links, boxes = [], [], [], 0
-    for region_id, region in regions.items():
+    for region_id, region in _by_region(results).items():
         with blaming(f"region {region_id}"):
             if box := next((result for result in region if result.get("type") == "videorectangle"), None):
                 if track := _track(region_id, box, region, clock, keys, lost):
@@ -134,6 +131,13 @@ def saved_annotation(
     """What is on the view of `roles`, at the rate that the results show, or else at the likely one."""
     results = roles.own(results) if roles else results
     return annotation(results, name, video, timing(results, likely_rate).rate or likely_rate, roles).annotation
+
+
+def _by_region(results: Sequence[Json]) -> dict[str, list[Json]]:
+    regions = defaultdict(list)
+    for place, result in enumerate(results, 1):
+        regions[str(result.get("id") or f"region{place}")].append(result)
+    return regions
 
 
 def _track_keys(results: Sequence[Json], roles: Roles | None) -> set[str]:
@@ -179,11 +183,6 @@ def _controls(region: Sequence[Json]) -> dict[str, tuple[str, ...]]:
     return {_control(result): texts for result in others if (texts := _texts(result.get("value") or {}))}
 
 
-def _latest(texts: tuple[str, ...] | None) -> str | None:
-    """A text area that takes several entries appends a correction to the old text."""
-    return texts[-1] if texts else None
-
-
 def _track(
     region_id: str, box: Json, region: Sequence[Json], clock: Clock, keys: Container[str], lost: Counter[str]
 ) -> Track | None:
@@ -202,13 +201,14 @@ def _track(
     if len(labels) > 1:
         lost["tracks with several labels keep the first"] += 1
     controls = _controls(region)
-    controls.pop("cmd", None)
+    # A text area that takes several entries appends a correction to the old text.
+    who, identity, _ = (controls.pop(name, (None,))[-1] for name in ("who", "identity", "cmd"))
     return Track(
         id=region_id,
         keyframes=keyframes,
         label=next(iter(labels), None),
-        who=_latest(controls.pop("who", None)),
-        identity=_latest(controls.pop("identity", None)),
+        who=who,
+        identity=identity,
         score=None if box.get("score") is None else float(box["score"]),
         readings={Reading.CONFIDENCE: scores} if scores else {},
         attributes=controls,
@@ -221,14 +221,16 @@ def _ranges(value: Json) -> list[tuple[int, int]]:
     return [(min(pair), max(pair)) for pair in ends]
 
 
-def _spans(region_id: str, region: Sequence[Json], clock: Clock) -> Iterator[Drawn]:
-    who = _latest(_controls(region).get("who"))
+def _spans(region_id: str, region: Sequence[Json], clock: Clock) -> Iterator[DrawnSpan]:
+    who = _controls(region).get("who", (None,))[-1]
     for result in region:
         value = result.get("value") or {}
         for label in map(str, value.get("timelinelabels") or []):
             number = recorded_number(result.get("meta"), label)
             for first, last in _ranges(value):
-                yield Drawn(region_id, Behaviour(label, clock.span_to_decoded(Span(first - 1, last - 1)), who, number))
+                yield DrawnSpan(
+                    region_id, Behaviour(label, clock.span_to_decoded(Span(first - 1, last - 1)), who, number)
+                )
 
 
 def _links(region_id: str, region: Sequence[Json]) -> list[tuple[str, str]]:
@@ -248,11 +250,9 @@ def is_point(region: Sequence[Json]) -> bool:
 
 
 def image_tracks(results: Sequence[Json], size_wh: tuple[int, int]) -> list[Track]:
-    regions = defaultdict(list)
-    for result in results:
-        regions[str(result.get("id"))].append(result)
+    """The boxes on an image, each as a track with one keyframe on frame 0."""
     tracks = []
-    for region_id, region in regions.items():
+    for region_id, region in _by_region(results).items():
         if box := next((one["value"] for one in region if one.get("type") in ("rectanglelabels", "rectangle")), None):
             xywh = np.array([[box[key] for key in ("x", "y", "width", "height")]], dtype=float) * (size_wh * 2) / 100
             labels = [

@@ -1,14 +1,17 @@
-"""What the columns of a MOT-like table mean. A header settles it; without one, their number and values must."""
+"""What the columns and class numbers of a MOT-like table mean.
+
+A header settles it. Without one, the number of columns and their values must.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from importers.boxes import corner_signs
+from importers.boxes import Boxes, corner_signs, score_column
 from importers.tables import Table
-from label_configs.layouts.mot import ABSENT, BOX, ORIGIN_XYWH, Column
+from label_configs.layouts.mot import ABSENT, BOX, CLASS_NAMES, LABELS, ORIGIN_XYWH, PEDESTRIAN, Column, class_name
 from tracks.arrays import Floats
 from tracks.errors import PacerError
 from tracks.track import Reading
@@ -39,20 +42,6 @@ _MOT_PLACES = set(zip(_HEADINGS, Column, strict=False))
 _SIZES = ("left", "top", "width", "height")
 _CENTRES = ("cx", "cy", "width", "height")
 _CORNERS = ("left", "top", "right", "bottom")
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """A table in MOT's terms. Each array has a value for each row."""
-
-    table: Table
-    """Starts with frame, id, left, top, width and height; pixels count from 1."""
-    readings: dict[Reading, Floats] = field(default_factory=dict)
-    labels: Sequence[str] = ()
-    """Where the file itself tells them."""
-    class_heading: str = ""
-    from_zero: bool = False
-    """Whether frames count from 0."""
 
 
 def header_line(table: Table, *headings: str) -> str:
@@ -92,7 +81,7 @@ def _by_header(table: Table, notes: list[str]) -> Boxes | None:
         raise PacerError(f"its header has no column {lacking}; it needs frame, id, and {', '.join(_SIZES)} or corners")
     box = np.column_stack([columns[role] for role in form])
     values = np.column_stack([columns["frame"], columns["id"], _mot_xywh(box, form)])
-    readings = _score(columns["confidence"]) if "confidence" in columns else {}
+    readings = score_column(columns["confidence"]) if "confidence" in columns else {}
     readings |= _given(columns.get("class"), columns.get("visibility"))
     if "visibility" in columns:
         column = list(by_heading).index(headings["visibility"]) + first
@@ -134,7 +123,7 @@ def _by_position(table: Table, stem: str, notes: list[str]) -> Boxes:
             "columns 8 to 10 look like VisDrone's category, truncation and occlusion; read it as visdrone, or put"
             f" a header like {header_line(table, *_SIZES, 'flag', 'class', 'visibility')} above its rows"
         )
-    readings = _score(rest[:, 0]) if rest.size else {}
+    readings = score_column(rest[:, 0]) if rest.size else {}
     if (rest[:, 1:2] % 1 != 0).any() or (rest[:, 3:] != ABSENT).any():
         notes.append("its world coordinates (columns 8 to 10) are left out")
         return Boxes(table, readings)
@@ -146,10 +135,6 @@ def _by_position(table: Table, stem: str, notes: list[str]) -> Boxes:
 
 def _holds_codes(values: Floats, *codes: range) -> bool:
     return len(codes) == values.shape[1] and all(np.isin(*pair).all() for pair in zip(values.T, codes, strict=True))
-
-
-def _score(column: Floats) -> dict[Reading, Floats]:
-    return {Reading.FLAG if np.isin(column, (0, 1)).all() else Reading.CONFIDENCE: column}
 
 
 def _given(classes: Floats | None = None, visibility: Floats | None = None) -> dict[Reading, Floats]:
@@ -172,3 +157,59 @@ def with_sizes(boxes: Boxes, size_wh: tuple[int, int], notes: list[str]) -> Boxe
     values = table.values.copy()
     values[:, BOX] = _mot_xywh(values[:, BOX], _CORNERS)
     return replace(boxes, table=replace(table, values=values))
+
+
+CLASSES = "classes.txt"
+"""As YOLO tools have it: the first line names class 0."""
+_COCO = (
+    "Person,Bicycle,Car,Motorcycle,Airplane,Bus,Train,Truck,Boat,Traffic light,Fire hydrant,Stop sign,Parking meter,"
+    "Bench,Bird,Cat,Dog,Horse,Sheep,Cow,Elephant,Bear,Zebra,Giraffe,Backpack,Umbrella,Handbag,Tie,Suitcase,Frisbee,"
+    "Skis,Snowboard,Sports ball,Kite,Baseball bat,Baseball glove,Skateboard,Surfboard,Tennis racket,Bottle,Wine glass,"
+    "Cup,Fork,Knife,Spoon,Bowl,Banana,Apple,Sandwich,Orange,Broccoli,Carrot,Hot dog,Pizza,Donut,Cake,Chair,Couch,"
+    "Potted plant,Bed,Dining table,Toilet,TV,Laptop,Mouse,Remote,Keyboard,Cell phone,Microwave,Oven,Toaster,Sink,"
+    "Refrigerator,Book,Clock,Vase,Scissors,Teddy bear,Hair drier,Toothbrush"
+)
+
+
+def with_labels(boxes: Boxes, list_beside: Callable[[str], list[str]], *, needed: bool) -> Boxes:
+    """With a label for each row. `list_beside` gives the lines of a file beside the table, if there is one.
+
+    Numbers that count from 0 are dropped, so that an export gives their labels MOT's numbers. Numbers of unknown
+    meaning are refused if labels are `needed`.
+    """
+    others = dict(boxes.readings)
+    others.pop(Reading.CLASS, None)
+    if boxes.labels:
+        return replace(boxes, readings=others)
+    classes = boxes.readings.get(Reading.CLASS, np.full(len(boxes.table.values), ABSENT)).astype(np.int64)
+    used = set(np.unique(classes).tolist()) - {ABSENT}
+    from_one = list_beside(LABELS)
+    from_zero = _COCO.split(",") if boxes.class_heading.startswith("coco") else [] if from_one else list_beside(CLASSES)
+    if 0 in used and len(from_one) > max(used):
+        from_zero = from_one
+
+    if from_zero or used == {0}:  # Trackers of one class write 0 for it.
+        names, boxes = dict(enumerate(from_zero or CLASS_NAMES[:1])), replace(boxes, readings=others)
+    elif from_one or _has_mot_classes(boxes, used):
+        names = {number: class_name(number) for number in used} | dict(enumerate(from_one, 1))
+    elif needed:
+        header = header_line(boxes.table, "left", "top", "width", "height", "confidence", "coco_class")
+        way = "rename that column coco_class" if boxes.table.header else f"put the line {header} above its rows"
+        raise PacerError(
+            f"nothing tells what its classes ({', '.join(map(str, sorted(used)[:8]))}) are, and detectors do not number"
+            f" them as MOT does. For COCO's classes, {way}; for MOT's, write mot_class there. For others, list their"
+            f" names beside it, in {CLASSES} from class 0 or in {LABELS} from class 1"
+        )
+    else:
+        names = {}
+    names = {number: names.get(number, f"Class {number}") for number in used}
+    names[ABSENT] = from_one[0] if from_one else class_name(PEDESTRIAN)
+    return replace(boxes, labels=[names[number] for number in classes.tolist()])
+
+
+def _has_mot_classes(boxes: Boxes, used: set[int]) -> bool:
+    """MOT has classes only in truth, which has flags and at most nine columns, or a visibility."""
+    if used <= {PEDESTRIAN} or boxes.class_heading.startswith("mot"):
+        return True
+    flagged = Reading.FLAG in boxes.readings and boxes.table.values.shape[1] <= len(Column)
+    return 0 not in used and (flagged or Reading.VISIBILITY in boxes.readings)

@@ -1,25 +1,21 @@
 """MOTChallenge truth, results and detections -> Annotation."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from importers.boxes import check_rows, check_within, pieces, share_inside
+from importers.boxes import Boxes, check_rows, check_within, share_inside, tracks_of
 from importers.files import Files, open_files
-from importers.mot.classes import CLASSES, with_labels
-from importers.mot.columns import UAVDT_SUFFIX, Boxes, read_columns, with_sizes
-from importers.sources import Hints, Read, Source, blaming, video_in
+from importers.mot.columns import CLASSES, UAVDT_SUFFIX, read_columns, with_labels, with_sizes
+from importers.sources import Hints, Read, blaming, video_in
 from importers.tables import read_table
-from label_configs.layouts.mot import ABSENT, BOX, IDENTITIES, LABELS, ORIGIN_XYWH, SEQINFO, Column
+from label_configs.layouts.mot import BOX, IDENTITIES, LABELS, ORIGIN_XYWH, SEQINFO
 from tracks.annotation import Annotation
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.names import target_name
-from tracks.track import Keyframes, Reading, Steps, Track
 
 
 @dataclass(frozen=True)
@@ -73,8 +69,7 @@ def read(path: Path, hints: Hints) -> Read:
             with blaming(str(table)):
                 own = replace(boxes.pop(table), from_zero=table.parent in from_zero)
                 annotation = _annotation(own, name, info, hints, video_file, notes[table])
-            result.sources.append(Source(annotation, video_file=video_file))
-            result.notes.extend(f"{name}: {note}" for note in notes[table])
+            result.add(annotation, video_file, notes[table])
     return result
 
 
@@ -97,22 +92,24 @@ def _tables(files: Files, path: Path, notes: list[str]) -> list[PurePosixPath]:
     return chosen
 
 
-def _home(table: PurePosixPath) -> PurePosixPath:
+def _sequence_folder(table: PurePosixPath) -> PurePosixPath:
     """The sequence's folder."""
     return table.parent.parent if table.parent.name.lower() in _ROLES else table.parent
 
 
 def _name(table: PurePosixPath) -> str:
-    return _home(table).name.removesuffix(".zip") if table.stem.lower() in _ROLES else table.stem
+    return _sequence_folder(table).name.removesuffix(".zip") if table.stem.lower() in _ROLES else table.stem
 
 
 def _video_beside(table: PurePosixPath) -> Path | None:
     """A video named after the sequence or, in a folder of the sequence's own, the only one."""
-    return video_in(Path(_home(table)), None if Path(_home(table), SEQINFO).exists() else _name(table))
+    return video_in(
+        Path(_sequence_folder(table)), None if Path(_sequence_folder(table), SEQINFO).exists() else _name(table)
+    )
 
 
 def _seqinfo(files: Files, table: PurePosixPath) -> SeqInfo:
-    file = next(filter(files.has, (table.with_suffix("") / SEQINFO, _home(table) / SEQINFO)), None)
+    file = next(filter(files.has, (table.with_suffix("") / SEQINFO, _sequence_folder(table) / SEQINFO)), None)
     with blaming(str(file)):
         return read_seqinfo(files.text(file)) if file else SeqInfo()
 
@@ -127,12 +124,11 @@ def _list_beside(files: Files, table: PurePosixPath, name: str) -> list[str]:
 def _annotation(
     boxes: Boxes, name: str, info: SeqInfo, hints: Hints, video_file: Path | None, notes: list[str]
 ) -> Annotation:
-    first = 0 if boxes.from_zero else 1
-    length = check_rows(boxes.table, first)
+    length = check_rows(boxes.table, boxes.first_frame)
     stated = replace(hints, size_wh=hints.size_wh or info.size_wh, fps=hints.fps or info.fps)
     video = stated.video(video_file, info.frame_count or length)
     other = None if video_file or info.frame_count else hints.known_video(name)
-    check_within(boxes.table, (other or video).frame_count, first=first)
+    check_within(boxes.table, (other or video).frame_count, first=boxes.first_frame)
     if info.frame_count not in (None, video.frame_count):
         notes.append(f"{SEQINFO} states {info.frame_count} frames, and the video has {video.frame_count}")
     if not len(boxes.table.values):
@@ -147,7 +143,7 @@ def _annotation(
         xywh *= _scale(info.size_wh, video.size_wh, notes)
     if not hints.numbers_only and (share_inside(xywh, video.size_wh) == 0).mean() > 0.1:
         notes.append("many boxes lie outside the picture of {}x{}; check its size".format(*video.size_wh))
-    return Annotation(name, video, _tracks(boxes, xywh, first))
+    return Annotation(name, video, tracks_of(boxes, xywh))
 
 
 def _scale(stated_wh: tuple[int, int], actual_wh: tuple[int, int], notes: list[str]) -> Floats:
@@ -158,28 +154,3 @@ def _scale(stated_wh: tuple[int, int], actual_wh: tuple[int, int], notes: list[s
         raise PacerError(sizes)
     notes.append(f"{sizes}, so they are scaled")
     return np.tile(scale, 2)
-
-
-def _tracks(boxes: Boxes, xywh: Floats, first_frame: int) -> tuple[Track, ...]:
-    table = boxes.table
-    order, runs = pieces(table)
-    frames = table.values[:, Column.FRAME].astype(np.int64) - first_frame
-    confidences = boxes.readings.get(Reading.CONFIDENCE)
-    if confidences is not None and not 0 <= confidences.min() <= confidences.max() <= 1:
-        confidences = None
-
-    def track(run: slice) -> Track:
-        rows = order[run]
-        number = int(table.values[rows[0], Column.ID])
-        # The label goes with the first class number that is kept. Else it is the vote of a detector that may waver.
-        voters = rows[:1] if Reading.CLASS in boxes.readings else rows
-        return Track(
-            id=f"line{table.lines[rows[0]]}" if number == ABSENT else f"id{number}",
-            keyframes=Keyframes.on_frames(frames[rows], xywh[rows]),
-            label=Counter(boxes.labels[row] for row in voters.tolist()).most_common(1)[0][0] or None,
-            who=None if number == ABSENT else target_name(number),
-            score=None if confidences is None else float(confidences[rows].mean()),
-            readings={reading: Steps.of(frames[rows], values[rows]) for reading, values in boxes.readings.items()},
-        )
-
-    return tuple(map(track, runs))

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from importers.race.times import duration, kilometres, moment
-from importers.sheets import read_sheets, words
+from importers.sheets import read_sheets, role_of
 from tracks.errors import PacerError
 from tracks.race import CameraRow, Recording
 from tracks.streams import open_video
@@ -19,13 +20,10 @@ _COLUMNS = {
     "offset": "(clock |time )?offset( (s|sec|seconds))?",
     "recorded": "recorded|start( time)?|track create date",
 }
+_role = partial(role_of, _COLUMNS)
 _ISO_6709 = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)")
 _TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)-?(\d\d)-?(\d\d)[_ T-](\d\d)[.-]?(\d\d)[.-]?(\d\d)")
 _ZONE_STEP = 900
-
-
-def _role(name: str) -> str | None:
-    return next((role for role, pattern in _COLUMNS.items() if re.fullmatch(pattern, words(name))), None)
 
 
 def read_cameras(path: Path) -> list[CameraRow]:

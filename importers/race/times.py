@@ -36,7 +36,7 @@ _DISTANCE = re.compile(
 _RANGE = re.compile(r"\d ?(?:km?|mi|miles?)? ?(?:-|\N{EN DASH}|to) ?(?=[\d.,]+ ?(?:km?|mi|miles?)\b)")
 
 
-class Written(NamedTuple):
+class ParsedTime(NamedTuple):
     value: float
     """In units of its last part."""
     parts: int
@@ -47,16 +47,16 @@ def number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def duration(text: str) -> Written | None:
+def duration(text: str) -> ParsedTime | None:
     """None if it is no time."""
     if plain := _PLAIN.fullmatch(text):  # Nearly every cell, so it is worth a short cut.
-        return Written(int(plain[1]) * 3600 + int(plain[2]) * 60 + int(plain[3]), 3)
+        return ParsedTime(int(plain[1]) * 3600 + int(plain[2]) * 60 + int(plain[3]), 3)
     text = text.lower().strip("+*= ").removeprefix("'").replace("\N{PRIME}", "'").replace("\N{DOUBLE PRIME}", '"')
     if len(text) > 40 or not (dressed := _DRESSING.fullmatch(text)):
         return None
     days, date, core, half_day = dressed.groups()
     if _BARE.fullmatch(text):
-        return Written(number(text), 1)
+        return ParsedTime(number(text), 1)
     if found := _PARTS.fullmatch(core.removesuffix("h").strip()):
         parts = [number(part) for part in found.groups() if part]
         if any(part >= 60 for part in parts[1:]):
@@ -66,11 +66,11 @@ def duration(text: str) -> Written | None:
         # A spreadsheet shows a time of 24 hours or more as a day in January 1900.
         whole_days = int(days or 0) + (int(date[-2:]) if date and date.startswith("1900-01") else 0)
         value = sum(part * 60**power for power, part in enumerate(reversed(parts)))
-        return Written(value + 86400 * whole_days, len(parts))
+        return ParsedTime(value + 86400 * whole_days, len(parts))
     if (found := _UNITS.fullmatch(core)) and any(found.groups()):
         hours, minutes, rest = (number(part or "0") for part in found.groups())
         bare_minutes = found[1] and not found[2] and core[-1].isdigit()
-        return Written(hours * 3600 + minutes * 60 + rest * (60 if bare_minutes else 1), 3)
+        return ParsedTime(hours * 3600 + minutes * 60 + rest * (60 if bare_minutes else 1), 3)
     return None
 
 

@@ -81,7 +81,7 @@ def export(
 ) -> None:
     """Write submitted annotations as another tool's files."""
     from exporters.mot import Kind
-    from importers.label_studio.tasks import Choice
+    from importers.label_studio.choice import Choice
     from ml_backend.exchange.exporting import export_tasks
     from ml_backend.exchange.reading import PROJECT, TASKS, Origin
     from ml_backend.exchange.writers import Export
@@ -121,7 +121,7 @@ def evaluate(
     from exporters.report import charts
     from exporters.report.figures import figure_rows, sequence_rows
     from exporters.staging import write_file
-    from importers.label_studio.tasks import Choice
+    from importers.label_studio.choice import Choice
     from ml_backend.exchange import evaluation
     from ml_backend.exchange.reading import Origin
     from ml_backend.runtime.settings import Settings
@@ -173,7 +173,7 @@ def render(
     from tqdm import tqdm
 
     from exporters.report.overlay import Links
-    from importers.label_studio.tasks import Choice
+    from importers.label_studio.choice import Choice
     from ml_backend.exchange import reporting
     from ml_backend.runtime.settings import Settings
 
@@ -201,7 +201,7 @@ def report(
     annotator: Annotator = None,
 ) -> None:
     """Make one HTML page of a project's tracks, behaviours, metrics and problems."""
-    from importers.label_studio.tasks import Choice
+    from importers.label_studio.choice import Choice
     from ml_backend.exchange.reporting import write_report
     from ml_backend.runtime.settings import Settings
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import UNKNOWN_FPS, UNKNOWN_WH, Hints, Read, Source
 from label_configs.classes import PERSON, is_person
 from ml_backend.exchange.reading import Origin

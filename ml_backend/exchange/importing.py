@@ -21,7 +21,7 @@ from exporters.label_studio.results import (
     write_tasks,
 )
 from exporters.signatures import Output
-from importers.label_studio.tasks import Task, named_tasks
+from importers.label_studio.views import Task, named_tasks
 from importers.sources import Hints, Source
 from label_configs.behaviours import missing_span_labels, with_span_labels
 from label_configs.classes import match_classes

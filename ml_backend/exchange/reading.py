@@ -15,9 +15,11 @@ from exporters.pictures import Pictures
 from importers import single_target, visdrone, vitbat
 from importers.files import Files, open_files
 from importers.label_studio import tasks as label_studio_tasks
+from importers.label_studio.choice import Choice
 from importers.label_studio.keyframes import packed
 from importers.label_studio.results import Json
-from importers.label_studio.tasks import Choice, Finder, Task, named_tasks, no_work, read_any, read_tasks, tasks_in
+from importers.label_studio.tasks import Finder, no_work, read_any, read_tasks, tasks_in
+from importers.label_studio.views import Task, named_tasks
 from importers.mot import reader as mot
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table

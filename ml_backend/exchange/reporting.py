@@ -11,7 +11,8 @@ from exporters.report import overlay
 from exporters.report import page as report
 from exporters.signatures import Output, check_replaceable
 from exporters.staging import staged, write_file
-from importers.label_studio.tasks import Choice, Finder, read_any
+from importers.label_studio.choice import Choice
+from importers.label_studio.tasks import Finder, read_any
 from importers.sources import VIDEO_SUFFIXES, Hints, Read
 from ml_backend.exchange.evaluation import Scored, figures, score
 from ml_backend.exchange.formats import Converted, left_out

@@ -9,7 +9,7 @@ from exporters import mot, people, single_target, visdrone, vitbat, yolo
 from exporters.label_studio.results import write_tasks
 from exporters.pictures import Pictures
 from exporters.spool import Lazy
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import Hints, Source
 from label_configs.layouts.single_target import OTB, VOT, Layout
 from label_configs.roles import Roles

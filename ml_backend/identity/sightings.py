@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from importers.label_studio.choice import submitted_work
 from importers.label_studio.results import image_tracks, saved_annotation
-from importers.label_studio.tasks import submitted_work
 from importers.race.cameras import read_recording
 from importers.sources import blaming
 from label_configs.classes import PERSON, match_classes

@@ -12,7 +12,7 @@ import numpy as np
 
 from exporters.staging import write_file
 from exporters.tables import csv_text
-from importers.label_studio.tasks import named_tasks
+from importers.label_studio.views import named_tasks
 from importers.race.cameras import read_cameras, read_recording
 from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
 from label_configs.layouts.sequences import video_name

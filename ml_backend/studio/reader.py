@@ -1,6 +1,6 @@
 """The one reader of a project's labelled tasks, for export, training, adaptation, the filter and identities.
 
-Tasks stay in Label Studio's JSON. `importers.label_studio.tasks.submitted_work` says which of a task's annotations
+Tasks stay in Label Studio's JSON. `importers.label_studio.choice.submitted_work` says which of a task's annotations
 counts, and `ProjectReader.annotation` turns results into the data model exactly as an export does.
 """
 
@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+from importers.label_studio.choice import Choice
 from importers.label_studio.results import image_tracks
-from importers.label_studio.tasks import Choice, Finder, Task, named_tasks, read_tasks
+from importers.label_studio.tasks import Finder, read_tasks
+from importers.label_studio.views import Task, named_tasks
 from importers.sources import Hints, blaming
 from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.cache import digest, in_use

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from defusedxml.ElementTree import parse
 
-from importers.label_studio.tasks import named_tasks
+from importers.label_studio.views import named_tasks
 from ml_backend.exchange import reading
 from tests.formats.samples import key, region, rows, save, span, still, task, trackeval_hota, work
 from tracks.errors import PacerError

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from importers.label_studio import tasks as label_studio_tasks
+from importers.label_studio.choice import submitted_work
 from importers.label_studio.results import saved_annotation, timing
-from importers.label_studio.tasks import submitted_work
 from importers.sources import Hints
 from label_configs.roles import read_roles, shipped_config
 from tests.clips import numbered_clip

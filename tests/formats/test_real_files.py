@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from importers.label_studio import tasks as label_studio_tasks
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import Hints
 from tests.formats.samples import assert_same_rows, boxes_of, load, rows, seqinfo, trackeval_hota
 from tracks.track import Span

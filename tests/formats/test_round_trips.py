@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import Hints
 from ml_backend.exchange.exporting import export_tasks
 from ml_backend.exchange.importing import import_to_file

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from exporters.label_studio.results import task as task_of
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import Hints
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.exchange import reading

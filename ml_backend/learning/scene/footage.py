@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from importers.label_studio.tasks import Choice
+from importers.label_studio.choice import Choice
 from importers.sources import Hints, blaming
 from ml_backend.exchange.importing import video_roles
 from ml_backend.exchange.reading import Origin, annotation_of

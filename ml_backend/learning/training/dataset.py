@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from exporters.yolo import training_boxes
+from importers.label_studio.choice import submitted_work
 from importers.label_studio.results import image_tracks
-from importers.label_studio.tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles
 from ml_backend.exchange.reading import annotation_of

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from importers.label_studio.choice import submitted_work
 from importers.label_studio.results import saved_annotation
-from importers.label_studio.tasks import submitted_work
 from importers.sources import blaming
 from label_configs.roles import Roles, read_roles
 from ml_backend.identity.store import PeopleStore
