@@ -65,7 +65,7 @@ class Analysis:
         return replace(self, detections=found, samples=samples, embedded=embedded, embeddings=self.embeddings[still])
 
 
-_FORMAT = 2
+_FORMAT = 3
 """Raise it when the scan would give something else."""
 _ARRAYS = ("frames", "camera_steps", "cuts", "samples", "embedded", "embeddings")
 

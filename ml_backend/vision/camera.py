@@ -12,6 +12,8 @@ _OTHER_COLOURS = 0.35
 """Bhattacharyya distance of colour histograms. Fast pans stay under 0.3; different places are over 0.4."""
 _CALM = 0.02
 """A shift under this share of the picture."""
+_CHANGED_SHARE = 0.4
+"""Of the picture, at a cut between shots of like colours."""
 STILL: Floats = np.eye(3)
 
 
@@ -64,7 +66,10 @@ class CameraMotion:
 
 
 def _rearranged(before: Picture, after: Picture) -> bool:
-    """Whether even the coarse layout of light and dark has changed."""
+    """Whether even the coarse layout of light and dark has changed, and over much of the picture: before a bare wall,
+    one target or a caption holds all the contrast."""
     coarse = [cv2.resize(picture, (32, 24), interpolation=cv2.INTER_AREA).astype(float) for picture in (before, after)]
     first, second = (picture - picture.mean() for picture in coarse)
-    return bool(((first - second) ** 2).sum() > 0.6 * ((first**2).sum() + (second**2).sum()) + 25 * first.size)
+    change = first - second
+    widespread = (np.abs(change - np.median(change)) > 5).mean() > _CHANGED_SHARE
+    return bool(widespread and (change**2).sum() > 0.6 * ((first**2).sum() + (second**2).sum()) + 25 * first.size)

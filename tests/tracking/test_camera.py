@@ -34,6 +34,15 @@ def test_a_bare_wall_is_no_cut():
     assert all(np.array_equal(step, np.eye(3)) for step in steps(wall, wall, wall + 1))
 
 
+def test_a_target_that_crosses_a_bare_wall_is_no_cut():
+    """The caption's corners show a still camera, and then vanish."""
+    walls = np.full((3, 360, 640, 3), 120, dtype=np.uint8)
+    walls[:2, 8:24, np.arange(640) % 64 < 32] = 255
+    for wall, left in zip(walls, (40, 60, 300), strict=True):
+        wall[100:320, left : left + 110] = 10
+    assert all(step is not None for step in steps(*walls))
+
+
 def test_a_crowd_shares_a_fixed_budget_of_crops():
     xyxy = np.array([[20.0 * index, 0, 20 * index + 15, 40] for index in range(100)])
     crowd, chooser = Detections(xyxy, np.full(100, 0.8), np.zeros(100, int)), CropSampler()
