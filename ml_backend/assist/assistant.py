@@ -1,4 +1,4 @@
-"""Answering the editor's interactive calls."""
+"""Routes an interactive request to a typed command, the Track key or the image tools, and reports the outcome."""
 
 import logging
 from collections.abc import Callable
@@ -9,12 +9,11 @@ from exporters.label_studio.answer import status_result
 from importers.label_studio.press import regions
 from importers.sources import blaming
 from ml_backend.assist.commands import run_command
-from ml_backend.assist.history import Recall
+from ml_backend.assist.edit_commands import StaleRequestError
 from ml_backend.assist.library import Library, NotReadyError
-from ml_backend.assist.press import Numbering, Press
+from ml_backend.assist.press import Histories, Press
 from ml_backend.assist.seeing_commands import probe
 from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
-from ml_backend.assist.span_renaming import OvertakenError
 from ml_backend.assist.track_key import track_selected
 from ml_backend.identity.identities import Identities
 from ml_backend.prelabel.delivery import TaskRef
@@ -26,32 +25,29 @@ from tracks.track import Span
 log = logging.getLogger(__name__)
 
 _MOST_NOTES = 3
-_Wish = Callable[[Footage, Span], None]
+_Analyse = Callable[[Footage, Span], None]
 
 
 class Assistant:
     """Thread-safe. All that it needs to track comes with the request."""
 
-    def __init__(self, library: Library, identities: Identities, hurry: _Wish, prepare: _Wish) -> None:
+    def __init__(self, library: Library, identities: Identities, hurry: _Analyse, prepare: _Analyse) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
         self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
-        self._numbering, self._recall = Numbering(), Recall()
+        self._histories = Histories()
 
     def answer(self, order: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
         """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
         try:
             with blaming("the request"):
                 given = regions(results, order.roles)
-                press = Press(order, task, given, self._library, self._identities, self._numbering, self._recall)
+                press = Press(order, task, given, self._library, self._identities, self._histories)
                 lines = self._respond(press)
         except PacerError as error:
             return status_result(order.roles, _sentence(error))
-        except OvertakenError:
-            return status_result(order.roles, "Nothing was changed: a track was edited meanwhile. Type it again.")
         for footage, span in press.worked_on:
             self._prepare(footage, span)
-        changed = [result for region in press.answer.values() for result in region]
-        return changed + status_result(order.roles, " ".join([*lines, news]).strip())
+        return press.results + status_result(order.roles, " ".join([*lines, news]).strip())
 
     def _respond(self, press: Press) -> list[str]:
         """Fills the answer, and returns the parts of the status line."""
@@ -78,10 +74,10 @@ class Assistant:
         """If the work fails, nothing of it stays in the answer."""
         before = dict(press.answer)
         try:
-            return self._done(press, work)
+            return self._requesting_frames(press, work)
         except NotReadyError as early:
             line = f"Analysing, {min(early.share, 0.99):.0%}. {retry} again in a moment."
-        except OvertakenError:
+        except StaleRequestError:
             raise
         except Exception as error:
             if not isinstance(error, PacerError | OSError):
@@ -90,7 +86,8 @@ class Assistant:
         press.answer = before
         return line
 
-    def _done(self, press: Press, work: Callable[[], str]) -> str:
+    def _requesting_frames(self, press: Press, work: Callable[[], str]) -> str:
+        """Run the work, and have the frames that it lacked or will need next analysed first."""
         try:
             return work()
         except NotAnalysedError as early:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from importers.label_studio.press import Region
-from ml_backend.assist import cutting_commands as cutting
+from ml_backend.assist import edit_commands as edits
 from ml_backend.assist import seeing_commands as seeing
 from ml_backend.assist import span_commands as spans
 from ml_backend.assist import track_key
+from ml_backend.assist.image_press import snap_rectangle
 from ml_backend.assist.late_prelabels import held, prelabels
 from ml_backend.assist.press import Press
+from ml_backend.assist.sam import sam
 from tracks.errors import PacerError
 
 _PARTS = {"FRAME": r"(?:frame\s*)?(\d{1,9})", "WHO": r"(.+?)", "TEXT": r"(.*)"}
@@ -44,6 +46,14 @@ class Command:
         return [int(each) - 1 if "FRAME" in kind else each for kind, each in given]
 
 
+def _snap(press: Press, region: Region, frame: int | None = None) -> str:
+    return track_key.snap(press, region, frame) if press.roles.is_video else snap_rectangle(press, region)
+
+
+def _sam(press: Press, region: Region) -> str:
+    return sam(press, region) if press.roles.is_video else snap_rectangle(press, region, with_sam=True)
+
+
 def _help(press: Press, region: Region, word: str = "") -> str:
     known = _known(press)
     if command := known.get(word.casefold()):
@@ -52,15 +62,15 @@ def _help(press: Press, region: Region, word: str = "") -> str:
 
 
 COMMANDS = (
-    Command("track", "track", "tracks around your edits, or all over if there are none", track_key.track),
-    Command("linear", "linear", "straight lines between your keyframes", cutting.linear),
-    Command("snap [FRAME]", "snap", "moves a rough box onto its object's edges", seeing.snap, on_images=True),
+    Command("track", "track", "tracks around your edits, or all over if there are none", track_key.retrack),
+    Command("linear", "linear", "straight lines between your keyframes", edits.linear),
+    Command("snap [FRAME]", "snap", "moves a rough box onto its object's edges", _snap, on_images=True),
     Command("next", "next", "the next likely box for a click", track_key.next_box),
-    Command("sam", "sam", "does it again with SAM 2.1, which is slow", seeing.sam, on_images=True),
-    Command("merge WHO", "merge P2", "names this track P2, which makes the two one target", cutting.merge),
-    Command("split FRAME", "split 120", "a new target from frame 120 on", cutting.split),
-    Command("swap WHO FRAME", "swap P2 120", "exchanges this track and P2 from frame 120 on", cutting.swap),
-    Command("trim FRAME FRAME", "trim 10 200", "keeps frames 10 to 200", cutting.trim),
+    Command("sam", "sam", "does it again with SAM 2.1, which is slow", _sam, on_images=True),
+    Command("merge WHO", "merge P2", "names this track P2, which makes the two one target", edits.merge),
+    Command("split FRAME", "split 120", "a new target from frame 120 on", edits.split),
+    Command("swap WHO FRAME", "swap P2 120", "exchanges this track and P2 from frame 120 on", edits.swap),
+    Command("trim FRAME FRAME", "trim 10 200", "keeps frames 10 to 200", edits.trim),
     Command(
         "does TEXT", "does Walking 10 50", "a behaviour of this track, or of those named: does Talking G1", spans.does
     ),

@@ -1,6 +1,5 @@
 """Smart clicks and rectangles on an image. The editor shows the answer as a suggestion, which may take its time."""
 
-from collections.abc import Mapping
 from contextlib import closing
 from itertools import permutations
 
@@ -9,8 +8,7 @@ import numpy as np
 from exporters.label_studio.results import results
 from importers.label_studio.press import Region
 from importers.label_studio.results import image_tracks, is_point, point_of
-from ml_backend.assist.drafts import next_draft
-from ml_backend.assist.press import Press
+from ml_backend.assist.press import Press, Regions, versions
 from ml_backend.models import segmenter
 from ml_backend.studio.client import Json
 from ml_backend.vision.following.clicks import Still
@@ -23,8 +21,10 @@ from tracks.stills import read_picture
 from tracks.track import Keyframes, Track
 from tracks.video import Video
 
-_SECONDS = 60.0
-"""Label Studio waits 100."""
+_WAIT_SECONDS = 60.0
+"""How long an answer waits for a model. Label Studio waits 100."""
+_SLACK = 0.1
+"""How far an extreme point may lie from its side of the box, as a share of the box."""
 _PLACE = ("x", "y", "width", "height", "rotation")
 
 
@@ -44,11 +44,11 @@ def answer_image(press: Press) -> str:
             prompts[region.id] = region, is_smart or bool(before and before[region.id][1])
     press.history.suggested = prompts
 
-    extremes = [region for region, _ in prompts.values() if _kind(region).casefold() == "extreme"]
+    extremes = [region for region, _ in prompts.values() if _point_label(region).casefold() == "extreme"]
     if extremes:
         size_wh = _still(press)[1]
         xy = np.array([point_of(each.results, size_wh) for each in extremes])
-        for start in fours(xy):
+        for start in group_extreme_points(xy):
             four = xy[start : start + 4]
             _suggest(press, extremes[start + 3], np.concatenate([four.min(axis=0), four.max(axis=0)]), size_wh)
     line = ""
@@ -58,10 +58,10 @@ def answer_image(press: Press) -> str:
         elif region.box:
             line = snap_rectangle(press, region)
             press.answer[region.id][0]["origin"] = PROPOSED
-        elif _kind(region).casefold() != "extreme":
+        elif _point_label(region).casefold() != "extreme":
             still, size_wh = _still(press)
             point_xy = point_of(region.results, size_wh)
-            xyxy = _segmented(press, point_xy) if _kind(region).casefold() == "sam" else still.click(point_xy)[0]
+            xyxy = _segmented(press, point_xy) if _point_label(region).casefold() == "sam" else still.click(point_xy)[0]
             _suggest(press, region, xyxy, size_wh)
     return line
 
@@ -70,21 +70,20 @@ def _is_prompt(press: Press, region: Region) -> bool:
     """A point, or a rectangle that is neither saved nor an accepted suggestion."""
     if not region.box:
         return is_point(region.results)
-    saved = any(region.id in each for each in press.annotations + press.predictions)
     suggested = region.is_proposal or region.is_touched or region.id.startswith("box-") or "score" in region.box
-    return not (saved or suggested)
+    return not (versions(region, press.saved) or suggested)
 
 
 def _other_prompts(press: Press, newest: Region) -> dict[str, tuple[Region, bool]]:
     """Those of other tools and labels that still wait. A request leaves them out, and accepting sends none."""
 
     def tool(region: Region) -> tuple[bool, str | None]:
-        return (True, region.label) if region.box else (False, _kind(region))
+        return (True, region.label) if region.box else (False, _point_label(region))
 
-    def waits(name: str, view: Mapping[str, Region]) -> bool:
+    def waits(name: str, view: Regions) -> bool:
         return name in view and _is_prompt(press, view[name])
 
-    def is_accepted(name: str, view: Mapping[str, Region]) -> bool:
+    def is_accepted(name: str, view: Regions) -> bool:
         return not waits(name, view) and (name in view or f"box-{name}" in view)
 
     draft, before = next(iter(press.drafts), {}), press.history.suggested or {}
@@ -95,7 +94,7 @@ def _other_prompts(press: Press, newest: Region) -> dict[str, tuple[Region, bool
         smart and name != newest.id and waits(name, press.regions) for name, (_, smart) in before.items()
     ):
         return others
-    if (current := next_draft(press, newest)) is None:
+    if (current := press.next_draft(newest)) is None:
         return others
     return {name: (current[name], smart) for name, (_, smart) in others.items() if waits(name, current)}
 
@@ -119,7 +118,7 @@ def snap_rectangle(press: Press, region: Region, with_sam: bool = False) -> str:
 def _suggest(press: Press, point: Region, xyxy: Floats, size_wh: tuple[int, int]) -> None:
     """It gets the class that the point is named after, or the only one. Among several, Pacer does not guess."""
     labels = [label.value for label in press.roles.labels]
-    label = _kind(point) if _kind(point) in labels else labels[0] if len(labels) == 1 else None
+    label = _point_label(point) if _point_label(point) in labels else labels[0] if len(labels) == 1 else None
     press.answer[f"box-{point.id}"] = _results(press, f"box-{point.id}", xyxy, label, size_wh)
 
 
@@ -128,7 +127,7 @@ def _results(press: Press, region_id: str, xyxy: Floats, label: str | None, size
     return results(Annotation("", Video.steady(size_wh, 1, 1), (Track(region_id, box, label),)), press.roles, 1).results
 
 
-def _kind(point: Region) -> str:
+def _point_label(point: Region) -> str:
     return next((str(name) for each in point.results for name in each["value"].get("keypointlabels") or ()), "")
 
 
@@ -140,7 +139,7 @@ def _still(press: Press) -> tuple[Still, tuple[int, int]]:
         still = Still.of(picture, library.delivery.prelabeller.detector(), library.settings.detector_size)
         return still, (picture.shape[1], picture.shape[0])
 
-    return library.errands.result(("still", order.key, order.created), analyse, _SECONDS)
+    return library.errands.result(("still", order.key, order.created), analyse, _WAIT_SECONDS)
 
 
 def _segmented(press: Press, prompt: Floats) -> Floats:
@@ -149,19 +148,15 @@ def _segmented(press: Press, prompt: Floats) -> Floats:
             return next(boxes)
 
     key = ("mask", press.order.key, press.order.created, *prompt.tolist())
-    if (xyxy := press.library.errands.result(key, segment, _SECONDS)) is None:
+    if (xyxy := press.library.errands.result(key, segment, _WAIT_SECONDS)) is None:
         raise PacerError("SAM finds no object there")
     return xyxy
 
 
-_SLACK = 0.1
-"""How far a point may lie from its side of the box, as a share of the box."""
+def group_extreme_points(xy: Floats) -> list[int]:
+    """Extreme clicking: where each object's four points start among (N, 2) points in the order of clicking.
 
-
-def fours(xy: Floats) -> list[int]:
-    """Where each object's four points start among (N, 2) points in the order of clicking.
-
-    Stray points are passed over: it is the choice with the most boxes and, among those, the least area.
+    Dynamic programming passes over stray points: it finds the most boxes and, among those, the least area.
     """
     best: list[tuple[int, float, list[int]]] = [(0, 0.0, [])] * 4
     for stop in range(4, len(xy) + 1):

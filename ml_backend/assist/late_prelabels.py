@@ -19,8 +19,8 @@ from tracks.errors import PacerError
 from tracks.keys import keyframes_of
 from tracks.names import check_id, target_key
 
-_SAME_TARGET = 0.4
-"""IoU. A drawn box is often looser or tighter than the proposed one."""
+_SAME_TARGET_IOU = 0.4
+"""A drawn box is often looser or tighter than the proposed one."""
 
 
 def prelabels(press: Press, region: Region, which: str = "") -> str:
@@ -36,13 +36,13 @@ def prelabels(press: Press, region: Region, which: str = "") -> str:
         arrived = {each.label for each in tracks if each.id in ids or check_id(each.id) in ids}
         deleted += [each for each in tracks if each.label in arrived and each.id not in press.regions]
     wanted = _unmatched([each for each in latest.values() if each.sequence], deleted)
-    added, advice = add_missing(press, region, wanted, "prelabels")
+    added, advice = _add_missing(press, region, wanted, "prelabels")
     if _unmatched([each for each in deleted if each.label == region.label], _present(press, region)):
         advice += " For those that were deleted, type prelabels all."
     return (f"Added {added} pre-labels." if added else "No pre-label of this class is missing.") + advice
 
 
-def add_missing(press: Press, region: Region, proposed: Iterable[Region], command: str) -> tuple[int, str]:
+def _add_missing(press: Press, region: Region, proposed: Iterable[Region], command: str) -> tuple[int, str]:
     """Those whose target has no track yet, and only of the region's class: the editor would give its class to any
     other. Returns how many were added, and how to get the others."""
     present = _present(press, region)
@@ -51,7 +51,7 @@ def add_missing(press: Press, region: Region, proposed: Iterable[Region], comman
     added = [each for each in missing if each.label == region.label]
     for each in added:
         who = press.new_name(each.id) if each.who and target_key(each.who) in names else each.who
-        press.put_track(each, press.draft(each), each.memory, who=who)
+        press.put_track(each, press.track(each), each.memory, who=who)
     others = sorted({each.label or "no class" for each in missing if each.label != region.label})
     advice = f" For the others, type {command} on a box of their class: {', '.join(others)}." if others else ""
     return len(added), advice
@@ -75,16 +75,16 @@ def _unmatched(proposed: Sequence[Region], tracks: Sequence[Region]) -> list[Reg
     if not (others and rest):
         return rest
     frames, xyxy = np.concatenate([one.frames for one in others]), to_xyxy(np.vstack([one.xywh for one in others]))
-    owners = np.repeat(np.arange(len(others)), [len(one.frames) for one in others])
-    best, nearest, shown = np.full(len(frames), _SAME_TARGET), np.full(len(frames), -1), []
+    track_of_row = np.repeat(np.arange(len(others)), [len(one.frames) for one in others])
+    best, nearest, shown = np.full(len(frames), _SAME_TARGET_IOU), np.full(len(frames), -1), []
     for place, each in enumerate(rest):
         keyframes = keyframes_of(each.keys())
         rows = np.flatnonzero(keyframes.visible(frames))
         overlaps = iou(to_xyxy(keyframes.boxes(frames[rows])), xyxy[rows])
         nearest[rows[overlaps > best[rows]]] = place
         best[rows] = np.maximum(best[rows], overlaps)
-        shown.append(np.bincount(owners[rows], minlength=len(others)))
-    won = (np.bincount(owners[nearest == place], minlength=len(others)) for place in range(len(rest)))
+        shown.append(np.bincount(track_of_row[rows], minlength=len(others)))
+    won = (np.bincount(track_of_row[nearest == place], minlength=len(others)) for place in range(len(rest)))
     return [each for each, wins, count in zip(rest, won, shown, strict=True) if not (2 * wins > count).any()]
 
 
@@ -97,7 +97,7 @@ def held(press: Press, region: Region, frame: int | None = None) -> str:
     found = press.library.errands.result(key, partial(_unproposed, press, shown))
     if frame is not None:
         found = [each for each in found if keyframes_of(each.keys()).visible(np.array([frame])).all()]
-    added, advice = add_missing(press, region, found, "held")
+    added, advice = _add_missing(press, region, found, "held")
     if not added:
         return f"No track of this class is held back{'' if frame is None else f' on frame {frame + 1}'}.{advice}"
     return f"Added {added} of the held-back tracks. Those that you submit teach the filter.{advice}"

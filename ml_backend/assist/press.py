@@ -2,47 +2,83 @@
 
 import re
 import threading
+import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from exporters.label_studio.answer import check_result, echoed, marked_frames, sequence_of, table_of, text_result
+from exporters.label_studio.answer import check_result, echoed, sequence_of, table_of, text_result
 from exporters.label_studio.sparklines import PREFIXES, sparklines
-from importers.label_studio.press import Region, stored
 from label_configs.layouts.meta import Memory, highest_id, remembering
+from importers.label_studio.press import Region, regions, stored
 from label_configs.roles import Roles
-from ml_backend.assist.history import History, Recall
+from ml_backend.assist.editor_track import EditorTrack
 from ml_backend.assist.library import Library
-from ml_backend.assist.retracking import EditorTrack
 from ml_backend.identity.identities import Identities
 from ml_backend.prelabel.delivery import TaskRef
-from ml_backend.runtime.state import TaskKey
 from ml_backend.studio.client import Json
+from ml_backend.studio.session import StudioError
 from ml_backend.vision.dense.footage import Footage
 from tracks.keys import PROPOSED, keyframes_of, stamps, to_digest
 from tracks.names import target_name, target_number
 from tracks.track import Span
 
-_MOST_TASKS = 10_000
+_MOST_TASKS = 500
+_DRAFT_WAIT_SECONDS = 15.0
+"""The editor saves a draft at most five seconds after a change. The rest is for a busy Label Studio."""
+_DRAFT_POLL_SECONDS = 0.3
+
+Regions = Mapping[str, Region]
+"""By id: those of a request, a draft, an annotation or a prediction."""
 
 
-class Numbering:
-    """The highest name given in each task. A request shows one class only, and its draft may be seconds old."""
+@dataclass(eq=False)
+class History:
+    """What earlier presses on one task showed. It only refines answers, so a restart may lose it."""
+
+    seen: set[tuple[int, bool]] = field(default_factory=set)
+    """Each `Region.state` that tracks had in requests and answers, with `Region.is_touched`."""
+    replaced: set[int] = field(default_factory=set)
+    """The states that an answer changed. One that comes again was undone."""
+    cleared: set[tuple[Hashable, ...]] = field(default_factory=set)
+    """The commands that an answer cleared, which a draft goes on showing for some seconds."""
+    answered: set[str] = field(default_factory=set)
+    """The ids of the tracks that went back with their origin reset. A draft may show it as it was before."""
+    last_track: str | None = None
+    has_spans: bool = False
+    """Whether a command has added any."""
+    suggested: dict[str, tuple[Region, bool]] | None = None
+    """On an image, the points and rectangles behind the suggestions on show, and whether a smart tool drew each."""
+    numbers: dict[Hashable, dict[str, int]] = field(default_factory=dict)
+    """The numbers given in names, by spelling and region id. A request shows one class only, and drafts lag."""
+
+
+class Histories:
+    """The `History` of the most recently used tasks. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._highest: OrderedDict[tuple[TaskKey, str | None, object], dict[str, int]] = OrderedDict()
+        self._tasks: OrderedDict[Hashable, History] = OrderedDict()
+        self.small_classes: dict[tuple[int, str | None], bool] = {}
+        """By project and label: whether its targets are as small as a click."""
 
-    def name(self, order: TaskRef, region_id: str, highest_seen: int, spell: Callable[[int], str] = target_name) -> str:
-        """The same again for the same region, as after an undo. Each way to `spell` a number counts apart."""
+    def of(self, ref: TaskRef) -> History:
         with self._lock:
-            given = self._highest.setdefault((order.key, order.created, spell), {})
-            if len(self._highest) > _MOST_TASKS:
-                self._highest.popitem(last=False)
+            history = self._tasks.setdefault(key := (ref.key, ref.created, ref.roles.media), History())
+            self._tasks.move_to_end(key)
+            if len(self._tasks) > _MOST_TASKS:
+                self._tasks.popitem(last=False)
+            return history
+
+    def name(self, ref: TaskRef, region_id: str, highest_seen: int, spell: Callable[[int], str] = target_name) -> str:
+        """The next free name, or the same again for the same region, as after an undo. Each `spell` counts apart."""
+        given = self.of(ref).numbers.setdefault(spell, {})
+        with self._lock:
             if given.get(region_id, 0) <= highest_seen:
                 given[region_id] = max(highest_seen, *given.values(), 0) + 1
             return spell(given[region_id])
@@ -53,17 +89,17 @@ class Press:
     order: TaskRef
     task: Json
     """As the request gave it, with its annotations, predictions and the user's drafts."""
-    regions: Mapping[str, Region]
+    regions: Regions
     """All that have the selected one's type and class. Which is selected, the request does not say."""
     library: Library
     identities: Identities
-    numbering: Numbering
-    recall: Recall
+    histories: Histories
     answer: dict[str, list[Json]] = field(default_factory=dict)
     """Results by region id. They replace the regions with these ids, and add the others."""
     needed: list[tuple[Footage, Span]] = field(default_factory=list)
     """Decoded frames that the next press will need."""
     worked_on: list[tuple[Footage, Span]] = field(default_factory=list)
+    """Decoded frames that this press tracked. The next will probably be near them."""
 
     @property
     def roles(self) -> Roles:
@@ -71,7 +107,7 @@ class Press:
 
     @cached_property
     def history(self) -> History:
-        return self.recall.history(self.order)
+        return self.histories.of(self.order)
 
     @cached_property
     def from_editor(self) -> bool:
@@ -79,44 +115,69 @@ class Press:
         return all("origin" in result for region in self.regions.values() for result in region.results)
 
     @cached_property
-    def annotations(self) -> list[dict[str, Region]]:
+    def annotations(self) -> list[Regions]:
         return list(stored(self.task, "annotations", self.roles))
 
     @cached_property
-    def predictions(self) -> list[dict[str, Region]]:
+    def predictions(self) -> list[Regions]:
         return list(stored(self.task, "predictions", self.roles))
 
     @cached_property
-    def drafts(self) -> list[dict[str, Region]]:
+    def drafts(self) -> list[Regions]:
         return list(stored(self.task, "drafts", self.roles))
+
+    @property
+    def saved(self) -> list[Regions]:
+        return self.annotations + self.predictions
+
+    @property
+    def results(self) -> list[Json]:
+        """The answer so far, as the editor takes it."""
+        return [result for results in self.answer.values() for result in results]
 
     def known_regions(self) -> Iterator[Region]:
         """Those of the request, then of drafts, annotations and predictions. An id may come several times."""
-        for regions in (self.regions, *self.drafts, *self.annotations, *self.predictions):
-            yield from regions.values()
+        for each in (self.regions, *self.drafts, *self.saved):
+            yield from each.values()
+
+    def next_draft(self, region: Region) -> Regions | None:
+        """Wait for a draft that was saved after the request, which is one that has this region with its command.
+
+        Only a draft shows the other classes and the spans. None without an API key, or if none comes.
+        """
+        delivery, deadline = self.library.delivery, time.monotonic() + _DRAFT_WAIT_SECONDS
+        # The same command may have been typed before.
+        older = {each.get("updated_at") for each in self.task.get("drafts") or () if region.commands}
+        with suppress(StudioError):
+            while delivery.has_api and time.monotonic() < deadline:
+                for saved in delivery.studio.drafts(self.order.task):
+                    found = {} if saved["updated_at"] in older else regions(saved["result"], self.roles)
+                    if region.id in found and found[region.id].commands == region.commands:
+                        return found
+                time.sleep(_DRAFT_POLL_SECONDS)
+        return None
+
+    def track(self, region: Region) -> EditorTrack:
+        keys = region.keys(versions(region, self.predictions))
+        return EditorTrack(keys, region.memory.doubts, frozenset(region.memory.unfinished))
 
     def edits(self, region: Region) -> set[int] | None:
         """The frames on which a person changed a track. None if they drew it."""
-        frames = region.edits(each[region.id] for each in self._saved() if region.id in each)
+        frames = region.edits(versions(region, self.saved))
         return None if frames is None else set(frames.tolist())
 
     def awaits_tracking(self, region: Region) -> bool:
         """Whether it is new, edited or unfinished. One that was submitted unfinished is a person's work."""
-        saved = (each[region.id].stamps for each in self.annotations if region.id in each)
-        unfinished = region.memory.unfinished and not any(np.array_equal(region.stamps, each) for each in saved)
-        return bool(unfinished) or self.edits(region) != set()
+        submitted = (np.array_equal(region.stamps, each.stamps) for each in versions(region, self.annotations))
+        return bool(region.memory.unfinished and not any(submitted)) or self.edits(region) != set()
 
-    def untracked(self, region: Region, draft: EditorTrack) -> set[int]:
-        """The frames that wait for the Track key in a draft of this track: its edits, or all if it is new."""
+    def untracked(self, region: Region, track: EditorTrack) -> set[int]:
+        """The frames of `track`, a form of this region, that wait for the Track key: its edits, or all if it is new."""
         edits = self.edits(region)
-        return {key.frame for key in draft.keys} if edits is None else edits
-
-    def draft(self, region: Region) -> EditorTrack:
-        predicted = [each[region.id] for each in self.predictions if region.id in each]
-        return EditorTrack(region.keys(predicted), region.memory.doubts, frozenset(region.memory.unfinished))
+        return {key.frame for key in track.keys} if edits is None else edits
 
     def new_name(self, region_id: str) -> str:
-        return self.numbering.name(self.order, region_id, self._highest_number)
+        return self.histories.name(self.order, region_id, self._highest_number)
 
     def title(self, region: Region) -> str:
         """What the status line calls a track: the name that it has in the answer, or its class and start."""
@@ -141,7 +202,7 @@ class Press:
     def put_track(
         self,
         region: Region,
-        draft: EditorTrack,
+        track: EditorTrack,
         memory: Memory | None = None,
         pending: Collection[int] = (),
         who: str | None = None,
@@ -150,32 +211,28 @@ class Press:
         who = who or region.who or (self.roles.who and self.new_name(region.id))
         self.put(region, who if who != region.who else None)
         box, rate = self.answer[region.id][0], self.order.rate
-        settled = stamps(table_of(draft.keys))[~np.isin([key.frame for key in draft.keys], list(pending))]
-        doubts = draft.doubts
+        settled = stamps(table_of(track.keys))[~np.isin([key.frame for key in track.keys], list(pending))]
+        doubts = track.doubts
         if region.memory.doubts and not doubts:
-            doubts = {draft.keys[0].frame: 0.0}  # An answer cannot delete the old marks, only move them.
+            doubts = {track.keys[0].frame: 0.0}  # An answer cannot delete the old marks, only move them.
         memory = replace(memory or Memory(), digest=to_digest(settled), who=who, doubts=doubts)
         meta = remembering(
-            box.get("meta"), replace(memory, unfinished=sorted(draft.unfinished)), region.id, region.label
+            box.get("meta"), replace(memory, unfinished=sorted(track.unfinished)), region.id, region.label
         )
         notes = [line for line in _lines(meta.get("text")) if not line.startswith(PREFIXES)]
-        meta["text"] = notes + [f"{line}\n" for line in sparklines(keyframes_of(draft.keys), rate)]
-        box |= {"value": box["value"] | {"sequence": sequence_of(draft.keys, rate)}, "meta": meta, "origin": PROPOSED}
+        meta["text"] = notes + [f"{line}\n" for line in sparklines(keyframes_of(track.keys), rate)]
+        box |= {"value": box["value"] | {"sequence": sequence_of(track.keys, rate)}, "meta": meta, "origin": PROPOSED}
         self.answer[region.id] += check_result(region.id, self.roles, doubts)
-
-    def advice(self, draft: EditorTrack) -> str:
-        """Where to look next, for the status line."""
-        worst = [f"Check frame {frame + 1} first." for frame in marked_frames(draft.doubts)[:1]]
-        return " ".join(worst + sparklines(keyframes_of(draft.keys), self.order.rate))
-
-    def _saved(self) -> Iterator[dict[str, Region]]:
-        yield from self.annotations
-        yield from self.predictions
 
     @cached_property
     def _highest_number(self) -> int:
         names = {name for region in self.known_regions() for name in re.split(r"[\s,;]+", region.who or "")}
         return max(highest_id(self.task), *(target_number(name) or 0 for name in names), 0)
+
+
+def versions(region: Region, stored: Iterable[Regions]) -> list[Region]:
+    """The region as each of these drafts, annotations or predictions has it."""
+    return [each[region.id] for each in stored if region.id in each]
 
 
 def _lines(text: Any) -> list[str]:

@@ -11,9 +11,9 @@ from collections.abc import Hashable
 from datetime import datetime
 
 from importers.label_studio.press import Region, regions
-from ml_backend.assist.press import Press
+from ml_backend.assist.press import Press, versions
 
-_ON_ITS_WAY_SECONDS = 2.0
+_RELAY_SECONDS = 2.0
 """How long a busy Label Studio takes to pass a request on."""
 
 
@@ -32,7 +32,7 @@ def selected_track(press: Press) -> Region | None:
     def evidence(track: Region) -> tuple[bool, ...]:
         return _was_pressed(press, track), not _is_stored(press, track), press.edits(track) != set()
 
-    if fresh := [each for each in possible if _is_notable(press, each) and _mark(each) not in history.seen]:
+    if fresh := [each for each in possible if _is_candidate(press, each) and _fingerprint(each) not in history.seen]:
         return max(fresh, key=evidence)
     again = (each for each in possible if each.id == history.last_track and press.awaits_tracking(each))
     # A program has no undo: when it repeats a request, it wants the answer again.
@@ -43,12 +43,12 @@ def commanded_region(press: Press) -> Region | None:
     """The one whose command was typed just now. A command that got no answer stays in its field and comes with every
     later press. It is old if a draft has it, or if the Track key was pressed on another track."""
 
-    overtaken = _is_draft_newer(press)
+    draft_is_newer = _is_draft_newer(press)
 
     def is_old(region: Region) -> bool:
-        saved = (each[region.id].commands for each in (*press.drafts, *press.annotations) if region.id in each)
+        saved = (each.commands for each in versions(region, press.drafts + press.annotations))
         typed_again = press.history.cleared & {_command(region), (*_command(region), _draft_times(press))}
-        return region.commands in saved and not typed_again and not overtaken
+        return region.commands in saved and not typed_again and not draft_is_newer
 
     typed = [each for each in press.regions.values() if each.commands and not is_old(each)]
     pressed = (each for each in press.regions.values() if each.sequence and _was_pressed(press, each))
@@ -67,10 +67,10 @@ def is_only_touched(press: Press, track: Region) -> bool:
 def remember(press: Press, chosen: Region | None, was_run: bool) -> None:
     """Note the request, which was for `chosen`, and its answer. `was_run` tells whether that one's command was."""
     history, given = press.history, press.regions
-    answered = regions([result for results in press.answer.values() for result in results], press.roles)
-    notable = [each for each in possible_tracks(press) if _is_notable(press, each)]
+    answered = regions(press.results, press.roles)
+    candidates = [each for each in possible_tracks(press) if _is_candidate(press, each)]
     returned = [each for each in answered.values() if each.sequence]
-    history.seen.update(map(_mark, notable + returned))
+    history.seen.update(map(_fingerprint, candidates + returned))
     history.seen -= {(each.state, True) for each in returned if each.is_proposal}
     history.answered.update(each.id for each in returned if each.is_proposal)
     history.last_track = chosen.id if chosen else None
@@ -90,35 +90,34 @@ def _is_draft_newer(press: Press) -> bool:
     times = [
         datetime.fromisoformat(each["updated_at"]) for each in press.task.get("drafts") or () if "updated_at" in each
     ]
-    if not any(abs(time.time() - each.timestamp()) < _ON_ITS_WAY_SECONDS for each in times):
+    if not any(abs(time.time() - each.timestamp()) < _RELAY_SECONDS for each in times):
         return False
     return not any(
-        _mark(each) not in press.history.seen and press.awaits_tracking(each) for each in possible_tracks(press)
+        _fingerprint(each) not in press.history.seen and press.awaits_tracking(each) for each in possible_tracks(press)
     )
 
 
-def _is_notable(press: Press, track: Region) -> bool:
+def _is_candidate(press: Press, track: Region) -> bool:
     return track.is_touched or press.awaits_tracking(track)
 
 
 def _was_pressed(press: Press, track: Region) -> bool:
     """Whether its origin has only just turned, and not by an entry in one of its fields."""
-    if not track.is_touched or track.commands or _mark(track) in press.history.seen:
+    if not track.is_touched or track.commands or _fingerprint(track) in press.history.seen:
         return False
-    saved = (each[track.id].is_touched for each in (*press.drafts, *press.annotations) if track.id in each)
+    saved = (each.is_touched for each in versions(track, press.drafts + press.annotations))
     if track.id not in press.history.answered and next(saved, False):
         return False
     # On a track that was answered, an entry calls the backend as the Track key does.
-    loaded = (each[track.id] for each in (*press.annotations, *press.predictions) if track.id in each)
+    loaded = versions(track, press.saved)
     return next((each.values == track.values for each in loaded if each.memory.digest == track.memory.digest), True)
 
 
 def _is_stored(press: Press, track: Region) -> bool:
-    stored = (*press.drafts, *press.annotations, *press.predictions)
-    return any(track.id in each and each[track.id].state == track.state for each in stored)
+    return any(each.state == track.state for each in versions(track, press.drafts + press.saved))
 
 
-def _mark(track: Region) -> tuple[int, bool]:
+def _fingerprint(track: Region) -> tuple[int, bool]:
     return track.state, track.is_touched
 
 

@@ -23,28 +23,28 @@ _MOST_LISTED = 12
 
 def does(press: Press, region: Region, text: str) -> str:
     """For this track or, if names follow the behaviour, for those targets or groups."""
-    label, rest = _behaviour(press, text)
-    return _give(press, region, label, rest)
+    label, rest = _parse_behaviour(press, text)
+    return _add_behaviour(press, region, label, rest)
 
 
 def occluded(press: Press, region: Region, text: str) -> str:
-    return _give(press, region, _label(press, OCCLUDED), text)
+    return _add_behaviour(press, region, _label(press, OCCLUDED), text)
 
 
 def exclude(press: Press, region: Region, text: str) -> str:
-    rest, span = _frames(region, text, Span(0, _last_frame(region)))
+    rest, span = _parse_frames(region, text, Span(0, _last_frame(region)))
     if rest or not text:
         raise PacerError("give the frames, as in exclude 10 50")
     _add(press, Behaviour(_label(press, EXCLUDED), span))
-    return f"Excluded {_said(span)}."
+    return f"Excluded {_describe(span)}."
 
 
 def group(press: Press, region: Region, text: str) -> str:
     """This track and the named ones join the named group, or a new one. Each gets a span, so that each can leave."""
     label = _label(press, MEMBER)
-    rest, span = _frames(region, text, _extent([region]))
+    rest, span = _parse_frames(region, text, _extent([region]))
     tracks = _tracks(press)
-    names = _names(rest, tracks)
+    names = _parse_names(rest, tracks)
     groups = [name for name in names if target_key(name) not in tracks]
     if not names or len(groups) > 1:
         raise PacerError("name the others, one group or both, as in group P2 P3 G1")
@@ -54,17 +54,17 @@ def group(press: Press, region: Region, text: str) -> str:
     name = groups[0] if groups else _new_group(press, f"{sorted(members)} {span}")
     for who in members:
         _add(press, Behaviour(label, _while_in_view(who, tracks, span), join_names([who, name])))
-    return f"{', '.join(members)}: in {name} on {_said(span)}."
+    return f"{', '.join(members)}: in {name} on {_describe(span)}."
 
 
-def _give(press: Press, region: Region, label: str, text: str) -> str:
-    rest, span = _frames(region, text, _extent([region]))
+def _add_behaviour(press: Press, region: Region, label: str, text: str) -> str:
+    rest, span = _parse_frames(region, text, _extent([region]))
     tracks = _tracks(press)
-    names = _names(rest, tracks) or [_own_name(press, region)]
+    names = _parse_names(rest, tracks) or [_own_name(press, region)]
     for who in names:
         _while_in_view(who, tracks if rest else {target_key(who): [region]}, span)
         _add(press, Behaviour(label, span, who))
-    return f"{', '.join(names)}: {label} on {_said(span)}."
+    return f"{', '.join(names)}: {label} on {_describe(span)}."
 
 
 def _add(press: Press, behaviour: Behaviour) -> None:
@@ -74,7 +74,7 @@ def _add(press: Press, behaviour: Behaviour) -> None:
     press.answer[region_id] = span_region(region_id, behaviour, press.roles)
 
 
-def _said(span: Span) -> str:
+def _describe(span: Span) -> str:
     return f"frames {span.first + 1} to {span.last + 1}"
 
 
@@ -84,7 +84,7 @@ def _label(press: Press, reserved: str) -> str:
     return found[0]
 
 
-def _behaviour(press: Press, text: str) -> tuple[str, str]:
+def _parse_behaviour(press: Press, text: str) -> tuple[str, str]:
     """The label that the text starts with or whose start is its first word, and the text after that."""
     labels = [label for label in press.roles.span_labels if not is_label(label.value, CHECK, MEMBER, EXCLUDED)]
     for label in sorted(labels, key=lambda label: -len(label.text)):
@@ -99,7 +99,7 @@ def _behaviour(press: Press, text: str) -> tuple[str, str]:
     raise PacerError(f"'{word[:30]}' names {'several behaviours' if fitting else 'no behaviour'}: {choice}")
 
 
-def _frames(region: Region, text: str, usual: Span) -> tuple[str, Span]:
+def _parse_frames(region: Region, text: str, usual: Span) -> tuple[str, Span]:
     """The text before its frames, and those. One frame starts a span that ends as the usual one does."""
     if not (found := _FRAMES.search(text)):
         return text.strip(), usual
@@ -114,8 +114,8 @@ def _last_frame(region: Region) -> int:
     return region.frame_count - 1 if region.frame_count else region.keys()[-1].frame
 
 
-def _extent(pieces: Sequence[Region]) -> Span:
-    all_keys = [(region, region.keys()) for region in pieces]
+def _extent(tracklets: Sequence[Region]) -> Span:
+    all_keys = [(region, region.keys()) for region in tracklets]
     last = max(_last_frame(region) if keys[-1].enabled else keys[-1].frame for region, keys in all_keys)
     return Span(max(min(keys[0].frame for _, keys in all_keys), 0), last)
 
@@ -124,7 +124,7 @@ def _while_in_view(who: str, tracks: dict[int | str, list[Region]], span: Span) 
     """The part of the span between a target's first and last frame. All of it for a group."""
     first, last = _extent(tracks[target_key(who)]) if target_key(who) in tracks else span
     if first > span.last or last < span.first:
-        raise PacerError(f"{who} is in view on {_said(Span(first, last))}, not on {_said(span)}")
+        raise PacerError(f"{who} is in view on {_describe(Span(first, last))}, not on {_describe(span)}")
     return Span(max(first, span.first), min(last, span.last))
 
 
@@ -140,15 +140,15 @@ def _tracks(press: Press) -> dict[int | str, list[Region]]:
     return found
 
 
-def _names(text: str, tracks: dict[int | str, list[Region]]) -> list[str]:
+def _parse_names(text: str, tracks: dict[int | str, list[Region]]) -> list[str]:
     names = []
     for name in split_names(text if target_key(text) in tracks else _FILLERS.sub(",", text), tracks):
-        if pieces := tracks.get(target_key(name)):
-            names.append(pieces[0].who or name)
+        if tracklets := tracks.get(target_key(name)):
+            names.append(tracklets[0].who or name)
         elif (number := group_number(name)) is not None:
             names.append(group_name(number))
         else:
-            known = [str(pieces[0].who) for pieces in tracks.values()]
+            known = [str(tracklets[0].who) for tracklets in tracks.values()]
             raise PacerError(
                 f"no track is named {name[:30]}: there are {', '.join(known[:_MOST_LISTED]) or 'none with a name'}"
             )
@@ -164,6 +164,6 @@ def _own_name(press: Press, region: Region) -> str:
 
 def _new_group(press: Press, key: str) -> str:
     names = (name for region in press.known_regions() for name in split_names(region.who or "", ()))
-    return press.numbering.name(
+    return press.histories.name(
         press.order, key, max((group_number(name) or 0 for name in names), default=0), group_name
     )

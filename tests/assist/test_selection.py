@@ -2,14 +2,17 @@
 
 import copy
 from contextlib import contextmanager
+from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from importers.label_studio.press import regions
 from label_configs.roles import shipped_config
-from ml_backend.assist import selection, span_renaming, track_key
-from ml_backend.assist.image_press import fours
+from ml_backend.assist import selection, track_key
+from ml_backend.assist.image_press import group_extreme_points
+from ml_backend.assist.press import Press
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
 from tests.assist.pressing import Desk, EditorDesk, key
@@ -31,13 +34,13 @@ def urls(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def solver(monkeypatch):
-    def track(press, region):
-        draft = press.draft(region)
-        draft.keys.append(draft.keys[-1]._replace(frame=draft.keys[-1].frame + 1, machine=True, sent=None))
-        press.put_track(region, draft)
+    def retrack(press, region):
+        track = press.track(region)
+        track.keys.append(track.keys[-1]._replace(frame=track.keys[-1].frame + 1, machine=True, sent=None))
+        press.put_track(region, track)
         return f"Tracked {press.title(region)}."
 
-    monkeypatch.setattr(track_key, "track", track)
+    monkeypatch.setattr(track_key, "retrack", retrack)
 
 
 @pytest.fixture
@@ -159,11 +162,12 @@ def test_an_old_command_that_no_draft_has_yet_gives_way_to_a_press(desk):
 
 @pytest.mark.parametrize("drawn", [False, True])
 def test_a_draft_that_is_saved_with_the_request_does_not_make_its_command_old(desk, monkeypatch, drawn):
-    monkeypatch.setattr(selection, "_ON_ITS_WAY_SECONDS", 600)
     desk.type("a", "trim 4 20")
     if drawn:
         desk.draw("c", key(1, (70, 0, 10, 20)))
     desk.save_draft(seconds_ago=0)
+    saved = datetime.fromisoformat(desk.task["drafts"][0]["updated_at"])
+    monkeypatch.setattr(selection, "time", SimpleNamespace(time=saved.timestamp))
     assert desk.press("c" if drawn else "a").startswith("Tracked P3." if drawn else "Trimmed")
 
 
@@ -194,7 +198,7 @@ def test_a_track_that_is_edited_while_a_command_waits_for_spans_keeps_the_edit(d
         desk.move("a", 10, (5, 5, 10, 20))
         return regions(desk.results, press.roles)
 
-    monkeypatch.setattr(span_renaming, "next_draft", next_draft)
+    monkeypatch.setattr(Press, "next_draft", next_draft)
     assert "edited meanwhile" in desk.press("a", "split 31")
     assert desk.answer == []
 
@@ -215,4 +219,4 @@ DIAMOND = np.array([[0, 5], [4, 0], [10, 6], [5, 10.0]])
     ],
 )
 def test_extreme_points_are_grouped_past_stray_ones(points, starts):
-    assert fours(np.array(points, dtype=float)) == starts
+    assert group_extreme_points(np.array(points, dtype=float)) == starts
