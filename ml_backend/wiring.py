@@ -1,12 +1,21 @@
 """Features joined together, for the server, the commands and the Python interface. Imports are late, to start fast."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ml_backend.runtime.settings import Settings
 
 if TYPE_CHECKING:
+    from ml_backend.assist.press import OtherFeatures
+    from ml_backend.identity.identities import Identities
     from ml_backend.models.registry import ModelRegistry
+    from ml_backend.prelabel.delivery import Delivery
     from ml_backend.prelabel.prelabeller import Prelabeller
+    from ml_backend.studio.task_ref import TaskRef
+    from tracks.annotation import Annotation
+    from tracks.thinning import Tolerance
 
 
 def make_prelabeller(settings: Settings, models: "ModelRegistry | None" = None) -> "Prelabeller":
@@ -17,3 +26,19 @@ def make_prelabeller(settings: Settings, models: "ModelRegistry | None" = None) 
     from ml_backend.prelabel.prelabeller import Loaders, Prelabeller
 
     return Prelabeller(models or ModelRegistry(settings), Loaders(SceneModel.load, Filter.load))
+
+
+def assist_features(identities: "Identities", delivery: "Delivery") -> "OtherFeatures":
+    """What the commands candidates, find and held need."""
+    from ml_backend.assist.press import OtherFeatures
+    from ml_backend.identity import queries
+    from ml_backend.prelabel.prelabeller import sparse_tolerance
+    from ml_backend.runtime.files import in_use
+
+    def unfiltered(ref: "TaskRef", progress: Callable[[float], None]) -> "tuple[Annotation, Tolerance]":
+        live = replace(delivery.recipe(ref.project)[1], filter=None)
+        with in_use(delivery.fetch(ref)) as path:
+            found = delivery.prelabeller.annotate(path, ref.roles, progress, live)
+        return found, sparse_tolerance(found)
+
+    return OtherFeatures(partial(queries.answer, identities), unfiltered)

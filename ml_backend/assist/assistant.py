@@ -8,17 +8,18 @@ from itertools import islice
 from exporters.label_studio.answer import status_result
 from importers.label_studio.press import regions
 from importers.sources import blaming
-from ml_backend.assist.commands import run_command
+from ml_backend.assist.commands import identify, run_command
 from ml_backend.assist.edit_commands import StaleRequestError
+from ml_backend.assist.image_press import answer_image
 from ml_backend.assist.library import Library, NotReadyError
 from ml_backend.assist.press import Histories, Press
-from ml_backend.assist.seeing_commands import probe
 from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
 from ml_backend.assist.track_key import track_selected
 from ml_backend.identity.identities import Identities
-from ml_backend.prelabel.delivery import TaskRef
 from ml_backend.studio.client import Json
+from ml_backend.studio.task_ref import TaskRef
 from ml_backend.vision.dense.footage import Footage, NotAnalysedError
+from ml_backend.wiring import assist_features
 from tracks.errors import PacerError, explain
 from tracks.track import Span
 
@@ -33,21 +34,26 @@ class Assistant:
 
     def __init__(self, library: Library, identities: Identities, hurry: _Analyse, prepare: _Analyse) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
-        self._library, self._identities, self._hurry, self._prepare = library, identities, hurry, prepare
+        self._library, self._features, self._hurry, self._prepare = (
+            library,
+            assist_features(identities, library.delivery),
+            hurry,
+            prepare,
+        )
         self._histories = Histories()
 
-    def answer(self, order: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
+    def answer(self, ref: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
         """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
         try:
             with blaming("the request"):
-                given = regions(results, order.roles)
-                press = Press(order, task, given, self._library, self._identities, self._histories)
+                given = regions(results, ref.roles)
+                press = Press(ref, task, given, self._library, self._features, self._histories)
                 lines = self._respond(press)
         except PacerError as error:
-            return status_result(order.roles, _sentence(error))
+            return status_result(ref.roles, _sentence(error))
         for footage, span in press.worked_on:
             self._prepare(footage, span)
-        return press.results + status_result(order.roles, " ".join([*lines, news]).strip())
+        return press.results + status_result(ref.roles, " ".join([*lines, news]).strip())
 
     def _respond(self, press: Press) -> list[str]:
         """Fills the answer, and returns the parts of the status line."""
@@ -60,7 +66,7 @@ class Assistant:
             command = chosen.commands[-1]
             line = self._try(press, partial(run_command, press, chosen, command), f"Type {command[:30]}")
         elif not press.roles.is_video:
-            line = self._try(press, partial(probe, press), "Press")
+            line = self._try(press, partial(_answer_image, press), "Press")
         else:
             chosen = selected_track(press)
             if chosen and (chosen.has_key_as_class or is_only_touched(press, chosen)):
@@ -81,7 +87,7 @@ class Assistant:
             raise
         except Exception as error:
             if not isinstance(error, PacerError | OSError):
-                log.exception("a press on task %d met a fault in Pacer", press.order.task)
+                log.exception("a press on task %d met a fault in Pacer", press.ref.task)
             line = _sentence(error)
         press.answer = before
         return line
@@ -91,11 +97,25 @@ class Assistant:
         try:
             return work()
         except NotAnalysedError as early:
-            press.needed.append((self._library.footage(press.order), early.span))
+            press.needed.append((self._library.footage(press.ref), early.span))
             raise NotReadyError(early.share) from None
         finally:
             while press.needed:
                 self._hurry(*press.needed.pop())
+
+
+def _answer_image(press: Press) -> str:
+    """Where the config has a place for names, also say who the newest box may be."""
+    line = answer_image(press)
+    drawn = regions(press.results, press.roles)
+    if not (press.roles.identity and press.roles.status and drawn):
+        return line
+    try:
+        return identify(press, list(drawn.values())[-1])
+    except NotReadyError:
+        return "Analysing. Select the box and type candidates in a moment."
+    except PacerError as error:
+        return f"No candidates: {error}."
 
 
 def _sentence(error: Exception) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from importers.label_studio.press import Region
+from importers.label_studio.results import annotation, image_tracks
 from ml_backend.assist import edit_commands as edits
-from ml_backend.assist import seeing_commands as seeing
 from ml_backend.assist import span_commands as spans
 from ml_backend.assist import track_key
 from ml_backend.assist.image_press import snap_rectangle
@@ -15,9 +15,13 @@ from ml_backend.assist.late_prelabels import held, prelabels
 from ml_backend.assist.press import Press
 from ml_backend.assist.sam import sam
 from tracks.errors import PacerError
+from tracks.stills import read_picture
+from tracks.video import Video
 
 _PARTS = {"FRAME": r"(?:frame\s*)?(\d{1,9})", "WHO": r"(.+?)", "TEXT": r"(.*)"}
 _BETWEEN = r"(?:\s+(?:at|to|from|with)\s+|\s*[,;-]\s*|\s*\.\.\s*|\s+)"
+_IDENTIFY_SECONDS = 5.0
+"""How long an answer waits for names. The first question loads models."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,30 @@ def _sam(press: Press, region: Region) -> str:
     return sam(press, region) if press.roles.is_video else snap_rectangle(press, region, with_sam=True)
 
 
+def identify(press: Press, region: Region, text: str | None = None) -> str:
+    """Who this may be or, with `text`, who has that in their name or number."""
+
+    def answer(_: object) -> str:
+        if press.roles.is_video:
+            footage = press.library.footage(press.ref)
+            path, video = footage.path, footage.video
+            tracks = list(annotation(region.results, path.stem, video, press.ref.rate).annotation.tracks)
+        else:
+            path = press.library.delivery.fetch(press.ref)
+            height, width, _ = read_picture(path).shape
+            video, tracks = Video.steady((width, height), 1, 1), image_tracks(region.results, (width, height))
+        if not tracks:
+            raise PacerError("this track shows on no frame")
+        return press.features.identify(press.ref.project, press.task, tracks[0], path, video, text)
+
+    key = ("identify", repr(region.box and region.box["value"]), text)
+    return press.background(key, answer, _IDENTIFY_SECONDS, keep=False)
+
+
+def _find(press: Press, region: Region, text: str = "") -> str:
+    return identify(press, region, text)
+
+
 def _help(press: Press, region: Region, word: str = "") -> str:
     known = _known(press)
     if command := known.get(word.casefold()):
@@ -81,8 +109,8 @@ COMMANDS = (
     Command("exclude TEXT", "exclude 10 50", "keeps frames 10 to 50 out of training and scoring", spans.exclude),
     Command("prelabels [TEXT]", "prelabels", "adds this class's late pre-labels; with all, deleted ones", prelabels),
     Command("held [FRAME]", "held", "adds the tracks that the filter held back; held 120, those on that frame", held),
-    Command("candidates", "candidates", "who this may be", seeing.candidates, on_images=True),
-    Command("find [TEXT]", "find TEXT", "who has this in their name or number", seeing.find, on_images=True),
+    Command("candidates", "candidates", "who this may be", identify, on_images=True),
+    Command("find [TEXT]", "find TEXT", "who has this in their name or number", _find, on_images=True),
     Command("help [TEXT]", "help", "lists the commands", _help, on_images=True, needs_track=False),
 )
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from exporters.label_studio.answer import echoed
 from importers.label_studio.press import Region
+from label_configs.layouts.meta import for_tail, with_tail_readings
 from ml_backend.assist.editor_track import EditorTrack, first_shared_frame
 from ml_backend.assist.press import Press, Regions
 from ml_backend.studio.client import Json
 from tracks.annotation import CHECK, is_label
 from tracks.errors import PacerError
-from label_configs.layouts.meta import for_tail, with_tail_readings
 from tracks.names import join_names, split_names, target_key
 
 _MOST_NAMED = 12
@@ -95,7 +95,7 @@ def swap(press: Press, region: Region, who: str, frame: int) -> str:
         pending += [at for at in press.untracked(tail, track) if at >= frame]
         press.put_track(head, track, pending=pending)
         box = press.answer[head.id][0]
-        box["meta"] = with_tail_readings(box["meta"], (tail.box or {}).get("meta"), tail.id, frame / press.order.rate)
+        box["meta"] = with_tail_readings(box["meta"], (tail.box or {}).get("meta"), tail.id, frame / press.ref.rate)
     spans = _rename_spans(press, region, _tail(press, region, other.who, frame), _tail(press, other, region.who, frame))
     return f"Swapped with {other.who} from frame {frame + 1} on.{spans}"
 

@@ -132,23 +132,22 @@ def _point_label(point: Region) -> str:
 
 
 def _still(press: Press) -> tuple[Still, tuple[int, int]]:
-    library, order = press.library, press.order
+    library = press.library
 
     def analyse(_: object) -> tuple[Still, tuple[int, int]]:
-        picture = read_picture(library.delivery.fetch(order))
-        still = Still.of(picture, library.delivery.prelabeller.detector(), library.settings.detector_size)
+        picture = read_picture(library.delivery.fetch(press.ref))
+        still = Still.of(picture, library.delivery.models.detector(), library.settings.detector_size)
         return still, (picture.shape[1], picture.shape[0])
 
-    return library.errands.result(("still", order.key, order.created), analyse, _WAIT_SECONDS)
+    return press.background("still", analyse, _WAIT_SECONDS)
 
 
 def _segmented(press: Press, prompt: Floats) -> Floats:
     def segment(_: object) -> Floats | None:
-        with closing(segmenter.follow([read_picture(press.library.delivery.fetch(press.order))], prompt)) as boxes:
+        with closing(segmenter.follow([read_picture(press.library.delivery.fetch(press.ref))], prompt)) as boxes:
             return next(boxes)
 
-    key = ("mask", press.order.key, press.order.created, *prompt.tolist())
-    if (xyxy := press.library.errands.result(key, segment, _WAIT_SECONDS)) is None:
+    if (xyxy := press.background(("mask", *prompt.tolist()), segment, _WAIT_SECONDS)) is None:
         raise PacerError("SAM finds no object there")
     return xyxy
 

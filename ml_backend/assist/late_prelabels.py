@@ -9,10 +9,8 @@ import numpy as np
 from exporters.label_studio.results import results
 from importers.label_studio.press import Json, Region, regions
 from importers.label_studio.results import saved_annotation
-from ml_backend.assist.library import Errand
-from ml_backend.assist.press import Press
-from ml_backend.prelabel.prelabeller import sparse_tolerance
-from ml_backend.runtime.cache import digest, in_use
+from ml_backend.assist.press import Press, Progress
+from ml_backend.runtime.cache import digest
 from ml_backend.vision.track_matching import unmatched_tracks
 from tracks.boxes import iou, to_xyxy
 from tracks.errors import PacerError
@@ -93,8 +91,7 @@ def held(press: Press, region: Region, frame: int | None = None) -> str:
     if not press.predictions:
         return "There are no pre-labels yet. Try again in a while."
     shown = [result for each in press.predictions[0].values() for result in each.results]
-    key = ("held", press.order.key, press.order.created, press.order.rate, digest(shown))
-    found = press.library.errands.result(key, partial(_unproposed, press, shown))
+    found = press.background(("held", press.ref.rate, digest(shown)), partial(_unproposed, press, shown))
     if frame is not None:
         found = [each for each in found if keyframes_of(each.keys()).visible(np.array([frame])).all()]
     added, advice = _add_missing(press, region, found, "held")
@@ -103,12 +100,10 @@ def held(press: Press, region: Region, frame: int | None = None) -> str:
     return f"Added {added} of the held-back tracks. Those that you submit teach the filter.{advice}"
 
 
-def _unproposed(press: Press, shown: Sequence[Json], errand: Errand) -> list[Region]:
-    order, delivery = press.order, press.library.delivery
-    learnt = replace(delivery.recipe(order.project)[1], filter=None)
-    with in_use(delivery.fetch(order)) as path:
-        found = delivery.prelabeller.annotate(path, order.roles, partial(setattr, errand, "share"), learnt)
-    left = unmatched_tracks(found.tracks, saved_annotation(shown, "", found.video, order.rate).tracks, found.video)
+def _unproposed(press: Press, shown: Sequence[Json], progress: Progress) -> list[Region]:
+    ref = press.ref
+    found, tolerance = press.features.unfiltered_tracks(ref, progress)
+    left = unmatched_tracks(found.tracks, saved_annotation(shown, "", found.video, ref.rate).tracks, found.video)
     left_out = replace(found, tracks=tuple(replace(track, id=f"held-{track.id}") for track in left))
-    written = results(left_out, order.roles, order.rate, sparse_tolerance(found)).results
-    return [each for each in regions(written, order.roles).values() if each.sequence]
+    written = results(left_out, ref.roles, ref.rate, tolerance).results
+    return [each for each in regions(written, ref.roles).values() if each.sequence]

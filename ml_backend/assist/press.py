@@ -7,26 +7,29 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from exporters.label_studio.answer import check_result, echoed, sequence_of, table_of, text_result
 from exporters.label_studio.sparklines import PREFIXES, sparklines
-from label_configs.layouts.meta import Memory, highest_id, remembering
 from importers.label_studio.press import Region, regions, stored
+from label_configs.layouts.meta import Memory, highest_id, remembering
 from label_configs.roles import Roles
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.library import Library
-from ml_backend.identity.identities import Identities
-from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.assist.library import PATIENCE, Library
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError
+from ml_backend.studio.task_ref import TaskRef
 from ml_backend.vision.dense.footage import Footage
+from tracks.annotation import Annotation
 from tracks.keys import PROPOSED, keyframes_of, stamps, to_digest
 from tracks.names import target_name, target_number
-from tracks.track import Span
+from tracks.thinning import Tolerance
+from tracks.track import Span, Track
+from tracks.video import Video
 
 _MOST_TASKS = 500
 _DRAFT_WAIT_SECONDS = 15.0
@@ -35,6 +38,15 @@ _DRAFT_POLL_SECONDS = 0.3
 
 Regions = Mapping[str, Region]
 """By id: those of a request, a draft, an annotation or a prediction."""
+Progress = Callable[[float], None]
+T = TypeVar("T")
+
+
+class OtherFeatures(NamedTuple):
+    identify: Callable[[int, Json, Track, Path, Video, str | None], str]
+    """From project, task, track, media and text to a status line: who has that text, or for None who this may be."""
+    unfiltered_tracks: Callable[[TaskRef, Progress], tuple[Annotation, Tolerance]]
+    """The pre-labels that the task would get without the project's filter, and how they would be thinned."""
 
 
 @dataclass(eq=False)
@@ -86,13 +98,13 @@ class Histories:
 
 @dataclass(eq=False)
 class Press:
-    order: TaskRef
+    ref: TaskRef
     task: Json
     """As the request gave it, with its annotations, predictions and the user's drafts."""
     regions: Regions
     """All that have the selected one's type and class. Which is selected, the request does not say."""
     library: Library
-    identities: Identities
+    features: OtherFeatures
     histories: Histories
     answer: dict[str, list[Json]] = field(default_factory=dict)
     """Results by region id. They replace the regions with these ids, and add the others."""
@@ -103,11 +115,11 @@ class Press:
 
     @property
     def roles(self) -> Roles:
-        return self.order.roles
+        return self.ref.roles
 
     @cached_property
     def history(self) -> History:
-        return self.histories.of(self.order)
+        return self.histories.of(self.ref)
 
     @cached_property
     def from_editor(self) -> bool:
@@ -140,6 +152,11 @@ class Press:
         for each in (self.regions, *self.drafts, *self.saved):
             yield from each.values()
 
+    def background(self, key: Hashable, work: Callable[[Progress], T], wait: float = PATIENCE, keep: bool = True) -> T:
+        """The result of work on this task that may outlast the press. Raises `NotReadyError` after `wait` seconds."""
+        name = key, self.ref.key, self.ref.created
+        return self.library.errands.result(name, lambda job: work(partial(setattr, job, "share")), wait, keep)
+
     def next_draft(self, region: Region) -> Regions | None:
         """Wait for a draft that was saved after the request, which is one that has this region with its command.
 
@@ -150,7 +167,7 @@ class Press:
         older = {each.get("updated_at") for each in self.task.get("drafts") or () if region.commands}
         with suppress(StudioError):
             while delivery.has_api and time.monotonic() < deadline:
-                for saved in delivery.studio.drafts(self.order.task):
+                for saved in delivery.studio.drafts(self.ref.task):
                     found = {} if saved["updated_at"] in older else regions(saved["result"], self.roles)
                     if region.id in found and found[region.id].commands == region.commands:
                         return found
@@ -177,7 +194,7 @@ class Press:
         return {key.frame for key in track.keys} if edits is None else edits
 
     def new_name(self, region_id: str) -> str:
-        return self.histories.name(self.order, region_id, self._highest_number)
+        return self.histories.name(self.ref, region_id, self._highest_number)
 
     def title(self, region: Region) -> str:
         """What the status line calls a track: the name that it has in the answer, or its class and start."""
@@ -210,7 +227,7 @@ class Press:
         """Return a track with new keyframes. The next press leaves it alone, but for its `pending` keyframes."""
         who = who or region.who or (self.roles.who and self.new_name(region.id))
         self.put(region, who if who != region.who else None)
-        box, rate = self.answer[region.id][0], self.order.rate
+        box, rate = self.answer[region.id][0], self.ref.rate
         settled = stamps(table_of(track.keys))[~np.isin([key.frame for key in track.keys], list(pending))]
         doubts = track.doubts
         if region.memory.doubts and not doubts:

@@ -3,7 +3,7 @@
 Frames are the editor's, from 0.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ import numpy as np
 
 from importers.label_studio.press import Region
 from ml_backend.assist import track_key
-from ml_backend.assist.press import Press
+from ml_backend.assist.press import Press, Progress
 from ml_backend.assist.retracking import TrackSolver
 from ml_backend.models import segmenter
 from tracks.arrays import Floats
@@ -55,11 +55,8 @@ def sam(press: Press, region: Region) -> str:
     plan = track_key.plan(press, region)
     if plan.solver.keep_size:
         raise PacerError("this target keeps its size, so SAM has no outline to follow")
-    prompts = _prompts(plan, press.order.rate)
-    found = press.library.errands.result(
-        ("sam", plan.solver.clock, prompts),
-        lambda job: _propagate(prompts, plan.solver, partial(setattr, job, "share")),
-    )
+    prompts = _prompts(plan, press.ref.rate)
+    found = press.background(("sam", plan.solver.clock, prompts), partial(_propagate, prompts, plan.solver))
     anchors, windows = {key.frame for key in found}, []
     for window in plan.windows:
         inside = [frame for frame in anchors if window.reach.first <= frame <= window.reach.last]
@@ -98,7 +95,7 @@ def _prompts(plan: track_key.Plan, rate: float) -> tuple[_Prompt, ...]:
     return tuple(prompts)
 
 
-def _propagate(prompts: Sequence[_Prompt], solver: TrackSolver, progress: Callable[[float], None]) -> list[Key]:
+def _propagate(prompts: Sequence[_Prompt], solver: TrackSolver, progress: Progress) -> list[Key]:
     """The masks' bounding boxes, with the margins that the person left on the prompt's keyframe."""
     video, total, done, found = solver.clock.video, sum(len(prompt.frames) for prompt in prompts), 0, []
     size_wh = video.shrunk_wh(_INPUT_PIXELS)

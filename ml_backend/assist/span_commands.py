@@ -164,6 +164,4 @@ def _own_name(press: Press, region: Region) -> str:
 
 def _new_group(press: Press, key: str) -> str:
     names = (name for region in press.known_regions() for name in split_names(region.who or "", ()))
-    return press.histories.name(
-        press.order, key, max((group_number(name) or 0 for name in names), default=0), group_name
-    )
+    return press.histories.name(press.ref, key, max((group_number(name) or 0 for name in names), default=0), group_name)

@@ -14,6 +14,7 @@ import numpy as np
 from exporters.label_studio.answer import marked_frames
 from exporters.label_studio.sparklines import sparklines
 from importers.label_studio.press import Region, stored
+from label_configs.layouts.meta import recorded_video
 from ml_backend.assist import windows
 from ml_backend.assist.editor_track import EditorTrack
 from ml_backend.assist.library import NotReadyError, clock_of
@@ -25,7 +26,6 @@ from ml_backend.studio.session import StudioError
 from ml_backend.vision.dense.footage import NotAnalysedError
 from tracks.errors import PacerError
 from tracks.keys import Key, keyframes_of
-from label_configs.layouts.meta import recorded_video
 from tracks.track import Keyframes, Span
 
 
@@ -143,7 +143,7 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     press.worked_on += [(solver.footage, solver.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
     notes = [f"Tracked {press.title(region)}{' so far: press again to go on' if track.unfinished or later else ''}."]
     notes += [f"Check frame {frame + 1} first." for frame in marked_frames(track.doubts)[:1]]
-    notes += sparklines(keyframes_of(track.keys), press.order.rate)
+    notes += sparklines(keyframes_of(track.keys), press.ref.rate)
     notes += [f"From {gap.first + 1} to {gap.last + 1} is too far: add a keyframe between." for gap in too_long[:1]]
     return " ".join(notes)
 
@@ -152,8 +152,8 @@ def _solver(press: Press, region: Region) -> TrackSolver:
     """It keeps the box's size if the region's shape is Point, or its label is marked as small."""
     chosen = (str(choice).casefold() for each in region.results for choice in each["value"].get("choices") or ())
     is_small = "point" in chosen or any(label.small and label.value == region.label for label in press.roles.labels)
-    footage = press.library.footage_soon(press.order)
-    return TrackSolver(footage, clock_of(footage, press.order.rate), is_small)
+    footage = press.library.footage_soon(press.ref)
+    return TrackSolver(footage, clock_of(footage, press.ref.rate), is_small)
 
 
 def _extended(press: Press, track: EditorTrack, solver: TrackSolver) -> EditorTrack:
@@ -223,9 +223,7 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
     def sides_in_project(_: object) -> list[float]:
         found = []
         try:
-            for task in islice(
-                press.library.delivery.studio.tasks(press.order.project, ANNOTATED), _MOST_SAMPLED_TASKS
-            ):
+            for task in islice(press.library.delivery.studio.tasks(press.ref.project, ANNOTATED), _MOST_SAMPLED_TASKS):
                 video = recorded_video(task.get("meta"))
                 saved = stored(task, "annotations", press.roles)
                 found += _median_sides(saved, label, video.size_wh if video else size_wh)
@@ -235,9 +233,9 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
 
     if sides := _median_sides(press.saved, label, size_wh):
         return median(sides) <= PARAMS.click_pixels
-    known, key = press.histories.small_classes, (press.order.project, label)
+    known, key = press.histories.small_classes, (press.ref.project, label)
     asks = key not in known and press.library.delivery.has_api
-    if asks and (sides := press.library.errands.result(("sides", press.order.key, label), sides_in_project)):
+    if asks and (sides := press.background(("sides", label), sides_in_project)):
         known[key] = median(sides) <= PARAMS.click_pixels
     return known.get(key, False)
 

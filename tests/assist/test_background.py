@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from label_configs.roles import shipped_config
-from ml_backend.assist import track_key
+from ml_backend.assist.track_key import PressParams
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
 from ml_backend.setup.projects import connect
@@ -37,10 +37,11 @@ def media(tmp_path_factory):
 
 
 @pytest.fixture
-def served(media, tmp_path):
-    """The backend and its pre-labeller, and a desk with the long video open."""
+def served(media, tmp_path, request):
+    """The backend and its pre-labeller, and a desk with the long video open. Its parameter holds further settings."""
     fake = FakePrelabeller()
-    with listening(Settings(tmp_path, local_files_root=media, open_wait=60), "127.0.0.1", 0, False, fake) as backend:
+    settings = Settings(tmp_path, local_files_root=media, open_wait=60, **getattr(request, "param", {}))
+    with listening(settings, "127.0.0.1", 0, False, fake) as backend:
         yield backend, fake, Desk(backend.settings.backend_url, "long.mp4", frames=FRAME_COUNT)
 
 
@@ -70,9 +71,9 @@ def test_a_long_track_grows_over_several_presses(served):
     assert desk.shown("a") == list(range(1, FRAME_COUNT + 1))
 
 
-def test_what_one_press_cannot_take_waits_for_the_next(served, monkeypatch):
+@pytest.mark.parametrize("served", [{"cache_bytes": 100 * PressParams().cache_bytes_a_frame}], indirect=True)
+def test_what_one_press_cannot_take_waits_for_the_next(served):
     *_, desk = served
-    monkeypatch.setattr(track_key, "_MOST_FRAMES", 100)
     desk.draw("a", *(key(frame, BOX, frame < 400) for frame in (1, 80, 160, 400)))
     status = desk.press("a")
     assert "press again" in status

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from tests.assist import swaying
 from tests.assist.pressing import Desk, key
 from tests.assist.swaying import FRAME_COUNT, centre, click_on, share_on, true_box
 from tests.browser.sliding import IN_PHOTO, in_pixels, overlap
+from tests.command import eventually
 from tracks.video import Video
 
 ALL = range(1, FRAME_COUNT + 1)
@@ -248,6 +250,11 @@ def test_a_missing_video_is_named(url):
 
 
 def test_the_recorded_requests(url, shared):
+    def results_of(body):
+        reply = requests.post(f"{url}/predict", json=body, timeout=120).json()
+        results = [each for answer in reply["results"] for each in answer["result"]]
+        return "Analysing" not in str(results) and [results]
+
     answers = {}
     for path in (shared / "label-studio" / "wire").glob("predict_interactive_*.json"):
         body = json.loads(path.read_text())["body"]
@@ -255,10 +262,8 @@ def test_the_recorded_requests(url, shared):
             "video": "/data/local-files/?d=sway.mp4",
             "image": "/data/local-files/?d=street.jpg",
         }
-        reply = requests.post(f"{url}/predict", json=body, timeout=120).json()
-        results = [each for answer in reply["results"] for each in answer["result"]]
         answers[Path(path).stem.removeprefix("predict_interactive_")] = [
-            (each["id"], each["from_name"]) for each in results
+            (each["id"], each["from_name"]) for each in eventually(partial(results_of, body), 300)[0]
         ]
     drawn = "u1gYLshKaC"
     assert answers["video_action_label"] == [
