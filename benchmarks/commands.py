@@ -29,11 +29,11 @@ from benchmarks.assistance import empty_home, other_tracks, serving, settle
 from benchmarks.assistance_annotator import Annotator, Sequence, Target
 from benchmarks.commands_inputs import TITLE, Inputs, pacer
 from benchmarks.load import label_studio
+from label_configs.choosing import choose_config
 from label_configs.roles import shipped_config
 from ml_backend.cli import app
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port
-from ml_backend.setup.projects import choose_config
 from ml_backend.studio.client import Studio
 from tests.command import PACER, eventually
 

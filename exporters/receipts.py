@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from exporters.signatures import in_the_way
+from exporters.signatures import Output, check_replaceable, in_the_way
 from exporters.staging import files_in, move_in
 from label_configs.layouts.mot import IDENTITIES, SEQINFO, SEQMAP
 from tracks.errors import PacerError
@@ -145,3 +145,12 @@ class Replacement:
 def _series(name: str) -> tuple[str | None, ...] | None:
     named = _SERIES.fullmatch(name)
     return named.groups() if named else None
+
+
+def check_tasks_file(output: Path, inputs: Sequence[Path], content: Output) -> None:
+    """`-o *.mp4`, with the file's name forgotten, must not cost a video, nor `-o export.json` people's work."""
+    if output.exists() and any(given.exists() and output.samefile(given) for given in inputs):
+        raise PacerError(f"{output} is an input; write the tasks somewhere else")
+    if any(output.name in one.files for one in read_receipt(output.parent)):
+        raise in_the_way(output)
+    check_replaceable(output, content)

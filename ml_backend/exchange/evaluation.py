@@ -10,8 +10,8 @@ from importers.label_studio.choice import Choice
 from importers.sources import UNKNOWN_FPS, UNKNOWN_WH, Hints, Read, Source
 from label_configs.classes import PERSON, is_person
 from ml_backend.exchange.reading import Origin
+from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.installing import provide_trackeval
 from tracks.annotation import EXCLUDED, Annotation, Behaviour
 from tracks.errors import PacerError, naming
 from tracks.metrics import tallies

@@ -4,12 +4,10 @@ import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self, TypeVar
 
 from exporters.label_studio.results import Json, skipped_pictures, task
-from exporters.receipts import read_receipt
-from exporters.signatures import Output, check_replaceable, in_the_way
+from exporters.receipts import check_tasks_file as check_tasks_file
 from importers.sources import Read, Source
 from label_configs.layouts.meta import highest_number, with_import
 from label_configs.roles import read_roles, shipped_config
@@ -66,15 +64,6 @@ def pick(formats: Mapping[str, T], name: str) -> T:
 def left_out(error: PacerError) -> str:
     """The note on a sequence that has a fault."""
     return f"{error}; it is left out"
-
-
-def check_tasks_file(output: Path, inputs: Sequence[Path], content: Output) -> None:
-    """`-o *.mp4`, with the file's name forgotten, must not cost a video, nor `-o export.json` people's work."""
-    if output.exists() and any(given.exists() and output.samefile(given) for given in inputs):
-        raise PacerError(f"{output} is an input; write the tasks somewhere else")
-    if any(output.name in one.files for one in read_receipt(output.parent)):
-        raise in_the_way(output)
-    check_replaceable(output, content)
 
 
 def importable_tasks(

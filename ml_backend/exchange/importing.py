@@ -20,6 +20,7 @@ from exporters.label_studio.results import (
     skipped_pictures,
     write_tasks,
 )
+from exporters.receipts import check_tasks_file
 from exporters.signatures import Output
 from importers.label_studio.views import Task, named_tasks
 from importers.sources import Hints, Source
@@ -28,20 +29,12 @@ from label_configs.classes import match_classes
 from label_configs.layouts.meta import is_as_imported, task_meta, with_import
 from label_configs.layouts.sequences import may_be_upload_of, video_name
 from label_configs.roles import Roles, read_roles
-from ml_backend.exchange.formats import (
-    Converted,
-    check_tasks_file,
-    collector_paused,
-    highest_given,
-    importable_tasks,
-    left_out,
-    pick,
-)
+from ml_backend.exchange.formats import Converted, collector_paused, highest_given, importable_tasks, left_out, pick
 from ml_backend.exchange.reading import READERS
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import media_data
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
+from ml_backend.studio.uploads import media_data
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
 from tracks.errors import OutageError, PacerError
 from tracks.transcode import playable

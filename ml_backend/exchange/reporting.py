@@ -17,8 +17,8 @@ from importers.sources import VIDEO_SUFFIXES, Hints, Read
 from ml_backend.exchange.evaluation import Scored, figures, score
 from ml_backend.exchange.formats import Converted, left_out
 from ml_backend.exchange.reading import Origin, Tasks, pictures_of
+from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.installing import provide_trackeval
 from tracks.errors import OutageError, PacerError, naming
 from tracks.rows import Rows, target_ids
 

@@ -15,6 +15,7 @@ from exporters.tables import csv_text
 from importers.label_studio.views import named_tasks
 from importers.race.cameras import read_cameras, read_recording
 from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
+from label_configs.choosing import choose_config
 from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.exchange.importing import fetch_video, video_roles
@@ -25,7 +26,6 @@ from ml_backend.models.registry import ModelRegistry, matched
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
 from ml_backend.runtime.cache import in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import choose_config
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
 from ml_backend.studio.session import StudioUnavailable

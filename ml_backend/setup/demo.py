@@ -23,10 +23,10 @@ from label_configs.roles import shipped_config
 from ml_backend.models.registry import ModelRegistry, with_reachable_models
 from ml_backend.runtime.files import atomic_path
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.installing import label_studio_program
-from ml_backend.setup.local_studio import Login, local_studio
+from ml_backend.setup.local_studio import Login, label_studio_program, local_studio
 from ml_backend.setup.processes import Service, free_port, service
-from ml_backend.setup.projects import BACKEND_TITLE, connect, create_project
+from ml_backend.setup.projects import connect, create_project
+from ml_backend.studio.backend import BACKEND_TITLE
 from ml_backend.studio.client import Studio
 from tracks.arrays import Floats, Picture
 from tracks.errors import PacerError

@@ -16,19 +16,11 @@ from ml_backend.models.device import device
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ProjectKey
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.local_media import unshown
 from ml_backend.setup.local_studio import VERSION
-from ml_backend.setup.projects import (
-    BACKEND_TITLE,
-    NO_WEBHOOK,
-    VERSION_PREFIX,
-    backend_status,
-    backend_url,
-    connection_fault,
-    host_name_fault,
-    same_address,
-)
+from ml_backend.setup.projects import NO_WEBHOOK, VERSION_PREFIX, connection_fault, host_name_fault
+from ml_backend.studio.backend import BACKEND_TITLE, backend_status, backend_url, same_address
 from ml_backend.studio.client import UNPREDICTED, UNTOUCHED, Json, Studio, where
+from ml_backend.studio.local_files import unshown
 from ml_backend.studio.session import StudioError
 from tracks.errors import PacerError
 

@@ -10,10 +10,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ml_backend.runtime.installing import PIP_INSTALL, Say, install
+from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import Service, service
 from tracks.errors import PacerError
 
 VERSION = "1.23.2"
+PINS = Path(__file__).with_name("constraints-label-studio.txt")
 LOGIN_FILE = "login.json"
 _LOGIN_FORMAT = 1
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "SYSTEMROOT")
@@ -45,6 +48,27 @@ def find_program() -> Path:
             f"label-studio=={VERSION} in an environment of its own and set PACER_LABEL_STUDIO to its program"
         )
     return Path(found).absolute()
+
+
+def label_studio_program(settings: Settings, say: Say) -> Path:
+    """The one that is named or at hand, else Pacer's own."""
+    try:
+        return find_program()
+    except PacerError:
+        if os.environ.get("PACER_LABEL_STUDIO"):
+            raise
+    folder = settings.home / "tools" / "label-studio"
+    install(
+        folder,
+        [
+            [sys.executable, "-I", "-m", "venv", str(folder)],
+            [str(folder / "bin" / "python"), *PIP_INSTALL, "--constraint", str(PINS), "label-studio"],
+        ],
+        edition=f"{sys.base_prefix}\n{sys.version}\n{PINS.read_text()}",
+        announce=lambda: say(f"Installing Label Studio in {folder}. It takes 1 GB and a few minutes, only this once."),
+        by_hand="install label-studio in an environment of its own and set PACER_LABEL_STUDIO to its program",
+    )
+    return folder / "bin" / "label-studio"
 
 
 def read_login(folder: Path) -> Login:

@@ -3,63 +3,29 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
-from xml.etree.ElementTree import indent, tostring
-
-import httpx
 
 from exporters.label_studio.results import rate_data
 from label_configs.assistance import lacking, with_assistance
-from label_configs.behaviours import with_behaviours
+from label_configs.choosing import IMAGE_SUFFIXES
+from label_configs.choosing import choose_config as choose_config
 from label_configs.layouts.meta import task_meta
-from label_configs.roles import Roles, label_tag, parse_xml, read_roles, shipped_config
-from ml_backend.runtime.settings import Settings, http_url
-from ml_backend.setup.local_media import share_files, share_tasks_files
+from label_configs.roles import Roles, read_roles
+from ml_backend.runtime.settings import Settings
+from ml_backend.studio.backend import BACKEND_TITLE, backend_status, login_fields, same_address
+from ml_backend.studio.backend import backend_url as backend_url
 from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.login import login_fields
-from ml_backend.studio.session import StudioError, http_client
+from ml_backend.studio.local_files import serve_tasks_files
+from ml_backend.studio.session import StudioError
 from ml_backend.studio.task_ref import VERSION_PREFIX
-from tracks.annotation import IGNORE, POINT
+from ml_backend.studio.uploads import add_media, file_batches
+from ml_backend.studio.uploads import media_data as media_data
 from tracks.errors import PacerError
 from tracks.transcode import playable
 from tracks.video import probe
 
-BACKEND_TITLE = "Pacer"
-DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
 NO_WEBHOOK = "Label Studio sends Pacer no webhook, so new tasks and submitted work are noticed late"
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-_BATCH_FILES = 50
-_BATCH_BYTES = 2**24
-"""Small files go many to a request."""
-
-
-def choose_config(
-    name: str | None, labels: Sequence[str], files: Sequence[Path], behaviours: Sequence[str] = ()
-) -> str:
-    """A shipped config or an XML file; by default the one that suits. `labels` and `behaviours` replace its own."""
-    if name is None:
-        are_images = files and files[0].suffix.lower() in _IMAGE_SUFFIXES
-        name = "image" if are_images else "behaviours" if behaviours else "video"
-    is_file = name.lower().endswith(".xml") or Path(name).is_file()
-    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))
-    config = tostring(root, encoding="unicode")
-    if behaviours:
-        root = parse_xml(config := with_behaviours(config, behaviours))
-    if not labels:
-        return config
-    tag = read_roles(config).labels_tag
-    control = next((element for element in root.iter() if tag and element.get("name") == tag), None)
-    if control is None:
-        raise PacerError(f"{name} has no Labels tag to put the labels in")
-    given = [label.capitalize() for label in labels]
-    kept = [tag for tag in control if tag.get("value") in {POINT, IGNORE} - {*given}]
-    control[:] = []
-    control.extend(map(label_tag, dict.fromkeys(labels)))
-    control.extend(kept)
-    indent(root)
-    return tostring(root, encoding="unicode")
 
 
 def create_project(
@@ -78,7 +44,7 @@ def create_project(
     project: int = studio.create_project(title, config)["id"]
 
     def tasks() -> Iterator[Json]:
-        for batch in _batches(files):
+        for batch in file_batches(files):
             yield from _new_tasks(settings, studio, project, roles, batch)
             added(len(batch))
 
@@ -93,77 +59,20 @@ def create_project(
 def _check_media(path: Path, roles: Roles) -> None:
     if not path.is_file():
         raise PacerError(f"{path} is not a file")
-    if (path.suffix.lower() in _IMAGE_SUFFIXES) == roles.is_video:
+    if (path.suffix.lower() in IMAGE_SUFFIXES) == roles.is_video:
         raise PacerError(f"{path.name} does not suit a project of {'videos' if roles.is_video else 'images'}")
-
-
-def _batches(files: Sequence[Path]) -> Iterator[Sequence[Path]]:
-    start, size = 0, 0
-    for end, path in enumerate(files):
-        size += path.stat().st_size
-        if end > start and (end - start == _BATCH_FILES or size > _BATCH_BYTES):
-            yield files[start:end]
-            start, size = end, path.stat().st_size
-    if files:
-        yield files[start:]
 
 
 def _new_tasks(settings: Settings, studio: Studio, project: int, roles: Roles, files: Sequence[Path]) -> list[Json]:
     if not roles.is_video:
-        return [{"data": {roles.data_key: address}} for address in _addresses(settings, studio, project, files)]
+        return [{"data": {roles.data_key: address}} for address in add_media(settings, studio, project, files)]
     with tempfile.TemporaryDirectory(prefix="pacer-") as folder:
         shown = [playable(path, Path(folder, str(number))) for number, path in enumerate(files)]
         videos = list(map(probe, shown))
         return [
             {"data": {roles.data_key: address, **rate_data(roles, video)}, "meta": task_meta(path.stem, video)}
-            for path, video, address in zip(files, videos, _addresses(settings, studio, project, shown), strict=True)
+            for path, video, address in zip(files, videos, add_media(settings, studio, project, shown), strict=True)
         ]
-
-
-def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
-    """Give Label Studio a video that browsers play. Returns the `data` of its task."""
-    return {roles.data_key: _addresses(settings, studio, project, [path])[0], **rate_data(roles, probe(path))}
-
-
-def _addresses(settings: Settings, studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
-    """A file under the local files root is served from there; any other is uploaded."""
-    root = settings.local_files_root
-    inside = [path.resolve() for path in files if root and path.resolve().is_relative_to(root)]
-    shared = share_files(studio, project, root, inside) if root and inside else {}
-    others = [path for path in files if path.resolve() not in shared]
-    uploaded = (address for batch in _batches(others) for address in _upload(studio, project, batch))
-    return [shared.get(path.resolve()) or next(uploaded) for path in files]
-
-
-def _upload(studio: Studio, project: int, files: Sequence[Path]) -> list[str]:
-    try:
-        with ExitStack() as stack:
-            named = [(path.stem + path.suffix.lower(), stack.enter_context(path.open("rb"))) for path in files]
-            return studio.upload(project, named)
-    except StudioError as error:
-        if files[0].stat().st_size < 250 * 2**20:
-            raise
-        raise PacerError(
-            f"{files[0].name} is over Label Studio's upload limit; serve it from LOCAL_FILES_DOCUMENT_ROOT,"
-            f" or raise its DATA_UPLOAD_MAX_MEMORY_SIZE ({error})"
-        ) from None
-
-
-def backend_url(settings: Settings, given: str | None = None) -> str:
-    """Where Label Studio reaches Pacer."""
-    return http_url("--backend", given) if given else settings.backend_url or DEFAULT_BACKEND_URL
-
-
-def backend_status(settings: Settings, url: str, project: int | None = None) -> Json | None:
-    """What the Pacer at this address says of itself, and of one project. None if no Pacer answers."""
-    try:
-        query = {} if project is None else {"project": project}
-        response = http_client(url).get(f"{url}/status", params=query, auth=settings.basic_auth, timeout=10)
-        if response.status_code == 401:
-            raise PacerError(f"the backend at {url} wants other BASIC_AUTH_USER and BASIC_AUTH_PASS")
-        return response.raise_for_status().json()
-    except (httpx.HTTPError, ValueError):
-        return None
 
 
 def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[str]:
@@ -179,13 +88,13 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         )
     try:
         if first:
-            backend = studio.update_backend(first, **fields)
+            studio.update_backend(first, **fields)
         else:
-            backend = studio.add_backend(project, title=BACKEND_TITLE, **fields)
+            studio.add_backend(project, title=BACKEND_TITLE, **fields)
     except StudioError as error:
         raise connection_fault(error, url) from None
 
-    changed = []
+    changed, title = [], first["title"] if first else BACKEND_TITLE
     try:
         studio.set_webhook(project, url, first["url"] if first else None)
     except StudioError as error:
@@ -196,10 +105,10 @@ def connect(settings: Settings, studio: Studio, project: int, url: str) -> list[
         changed.append(f"{NO_WEBHOOK}: {cause}, then connect again.")
     if not found["show_collab_predictions"]:
         changed.append("Turned on 'Use predictions to prelabel tasks'.")
-    if (shown := found["model_version"]) and shown != backend["title"] and not shown.startswith(VERSION_PREFIX):
+    if (shown := found["model_version"]) and shown != title and not shown.startswith(VERSION_PREFIX):
         changed.append(f"The label stream now shows Pacer's predictions, not those of {shown!r}.")
-    studio.update_project(project, show_collab_predictions=True, model_version=backend["title"])
-    return changed + share_tasks_files(settings, studio, found)
+    studio.update_project(project, show_collab_predictions=True, model_version=title)
+    return changed + serve_tasks_files(settings, studio, found)
 
 
 def host_name_fault(url: str) -> str | None:
@@ -246,10 +155,6 @@ def server_notes(settings: Settings, url: str, project: int) -> list[str]:
             break
         time.sleep(0.2)
     return []
-
-
-def same_address(one: str, other: str) -> bool:
-    return len({url.rstrip("/").replace("//localhost", "//127.0.0.1") for url in (one, other)}) == 1
 
 
 def connection_fault(error: StudioError, url: str) -> PacerError:

@@ -2,16 +2,21 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.session import Session, StudioError
 
+if TYPE_CHECKING:
+    from label_studio_sdk import LabelStudio
+
 Json = dict[str, Any]
+T = TypeVar("T")
 
 _BRIEF = "id,data,created_at,annotators"
 _IMPORT_TASKS = 500
@@ -27,6 +32,12 @@ class Studio:
     def __init__(self, settings: Settings, session: Session | None = None) -> None:
         self.session = session or Session(settings)
         self._call = self.session.json
+
+    @cached_property
+    def _sdk(self) -> "LabelStudio":
+        from ml_backend.studio.sdk import sdk_client
+
+        return sdk_client(self.session)
 
     def project(self, project: int) -> Json:
         try:
@@ -53,13 +64,13 @@ class Studio:
                 return
 
     def create_project(self, title: str, config: str) -> Json:
-        return self._call("POST", "/api/projects/", json={"title": title, "label_config": config})
+        return self._sdk.projects.create(title=title, label_config=config).dict()
 
     def update_project(self, project: int, **fields: Any) -> Json:
         return self._call("PATCH", f"/api/projects/{project}/", json=fields)
 
     def delete_project(self, project: int) -> None:
-        self._call("DELETE", f"/api/projects/{project}/")
+        self._sdk.projects.delete(project)
 
     def project_page(self, project: int) -> str:
         return f"{self.session.url}/projects/{project}/data"
@@ -76,12 +87,8 @@ class Studio:
         size, last = size or (20 if full else 500), 0
         while True:
             # Paging by id skips nothing when tasks go, or stop matching, between two pages.
-            items = [*filters, where("id", "greater", last)]
-            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
-            # Fetching one task counts as opening it, and a plain list may too: both then call the backend.
-            params = {"project": project, "page_size": size, "query": json.dumps(query), "review": 1, "resolve_uri": 0}
-            params |= {"fields": "all"} if full else {"include": include or _BRIEF}
-            answer = self._call("GET", "/api/tasks/", params=params)
+            fields = {"fields": "all"} if full else {"include": include or _BRIEF}
+            answer = self._page(project, [*filters, where("id", "greater", last)], "tasks:id", size, fields)
             yield from (page := answer["tasks"])
             # A short page need not be the last: TASK_API_PAGE_SIZE_MAX cuts pages without a word.
             if not 0 < len(page) < answer["total"]:
@@ -90,10 +97,18 @@ class Studio:
 
     def last_submitted(self, project: int, most: int, include: str) -> list[Json]:
         """The fields that `include` lists, of the submitted or skipped tasks that changed last."""
-        submitted = {"conjunction": "and", "items": [ANNOTATED]}
-        query = json.dumps({"filters": submitted, "ordering": ["-tasks:updated_at"]})
-        params = {"project": project, "page_size": most, "query": query, "review": 1, "include": include}
-        return self._call("GET", "/api/tasks/", params=params)["tasks"]
+        return self._page(project, [ANNOTATED], "-tasks:updated_at", most, {"include": include})["tasks"]
+
+    def census(self, project: int) -> tuple[int, list[Json]]:
+        """The number of tasks, and the newest one. It changes whenever a task is added, even under a used id."""
+        answer = self._page(project, [], "-tasks:id", 1, {"include": "id,created_at"})
+        return answer["total"], answer["tasks"]
+
+    def _page(self, project: int, filters: Sequence[Json], ordering: str, size: int, fields: Json) -> Json:
+        query = json.dumps({"filters": {"conjunction": "and", "items": filters}, "ordering": [ordering]})
+        # Fetching one task counts as opening it, and a plain list may too: both then call the backend.
+        params = {"project": project, "page_size": size, "query": query, "review": 1, "resolve_uri": 0}
+        return self._call("GET", "/api/tasks/", params=params | fields)
 
     def task(self, project: int, task: int, *filters: Json, full: bool = False) -> Json | None:
         """None if it is gone, or fails a filter."""
@@ -114,7 +129,7 @@ class Studio:
     def import_tasks(self, project: int, tasks: Iterable[Json]) -> list[int]:
         """Add tasks, each with `data` and perhaps `annotations` and `predictions`. Returns their ids."""
         ids: list[int] = []
-        for batch in _batches(map(json.dumps, tasks)):
+        for batch in batches(map(json.dumps, tasks), len, _IMPORT_TASKS, _IMPORT_BYTES):
             ids += self._import(
                 project,
                 params={"return_task_ids": "true"},
@@ -191,42 +206,58 @@ class Studio:
 
     def set_webhook(self, project: int, backend: str, former: str | None = None) -> None:
         """Label Studio makes a backend's webhook once, and does not move it when the backend leaves `former`."""
-        fields = {"url": _webhook_url(backend), "is_active": True, "send_payload": True, "send_for_all_actions": True}
+        fields: Json = {"is_active": True, "send_payload": True, "send_for_all_actions": True}
         if hook := self.webhook(project, backend) or (former and self.webhook(project, former)):
-            self._call("PATCH", f"/api/webhooks/{hook['id']}/", json=fields)
+            self._sdk.webhooks.update(hook["id"], url=_webhook_url(backend), **fields)
         else:
-            self._call("POST", "/api/webhooks/", json={"project": project, **fields})
+            self._sdk.webhooks.create(project=project, url=_webhook_url(backend), **fields)
 
     def backends(self, project: int) -> list[Json]:
         """Label Studio first calls /health and /setup on each, so their `state` is fresh. It asks only the first."""
         return sorted(self._call("GET", "/api/ml/", params={"project": project}), key=lambda backend: backend["id"])
 
-    def add_backend(self, project: int, **fields: Any) -> Json:
-        return self._call("POST", "/api/ml/", json={"project": project, **fields})
+    def add_backend(self, project: int, **fields: Any) -> None:
+        self._sdk.ml.create(project=project, **fields)
 
-    def update_backend(self, backend: Json, **fields: Any) -> Json:
-        known = {"project": backend["project"], "url": backend["url"]}
-        return self._call("PATCH", f"/api/ml/{backend['id']}", json=known | fields)
+    def update_backend(self, backend: Json, **fields: Any) -> None:
+        self._sdk.ml.update(backend["id"], **{"project": backend["project"], "url": backend["url"]} | fields)
+
+    def storage_folders(self, project: int) -> list[Path]:
+        """Of the project's Local Storages."""
+        listed = self._call("GET", "/api/storages/localfiles/", params={"project": project})
+        return [Path(storage["path"]) for storage in listed if storage["path"]]
+
+    def add_storage(self, project: int, folder: Path) -> int:
+        """A Local Storage that is never synchronised, so it only serves files. Returns its id."""
+        local = self._sdk.import_storage.local
+        return local.create(project=project, path=str(folder), title="Pacer", use_blob_urls=True).id
+
+    def delete_storage(self, storage: int) -> None:
+        self._sdk.import_storage.local.delete(storage)
 
 
 def _webhook_url(backend: str) -> str:
     return f"{backend.rstrip('/')}/webhook"
 
 
-def _batches(texts: Iterable[str]) -> Iterator[Sequence[str]]:
-    batch: list[str] = []
+def batches(items: Iterable[T], size_of: Callable[[T], int], most_items: int, most_size: int) -> Iterator[list[T]]:
+    """In order. An item that is too large by itself makes a batch alone."""
+    batch: list[T] = []
     size = 0
-    for text in texts:
-        if batch and (size + len(text) > _IMPORT_BYTES or len(batch) == _IMPORT_TASKS):
+    for item in items:
+        if batch and (size + size_of(item) > most_size or len(batch) == most_items):
             yield batch
             batch, size = [], 0
-        batch.append(text)
-        size += len(text)
+        batch.append(item)
+        size += size_of(item)
     if batch:
         yield batch
 
 
-def where(field: str, operator: str, value: Any, kind: str = "Number") -> dict[str, Any]:
+def where(field: str, operator: str, value: Any, kind: str = "Number") -> Json:
+    """A Data Manager filter. Let none rest on a task's counters (`total_annotations`, `is_labeled` and the like):
+    Label Studio stops keeping them for all projects while it deletes any one, and never makes up for it. In a listing,
+    `annotators` is read from the annotations themselves."""
     return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
 
 

@@ -12,7 +12,8 @@ from ml_backend.server.serving import listening
 from ml_backend.setup import doctor
 from ml_backend.setup.local_studio import find_program, local_studio
 from ml_backend.setup.processes import free_port
-from ml_backend.setup.projects import backend_status, connect
+from ml_backend.setup.projects import connect
+from ml_backend.studio.backend import backend_status
 from ml_backend.studio.client import Studio
 from tests.clips import numbered_clip
 from tests.command import eventually, pacer

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup import installing
+from ml_backend.setup import local_studio
 from tests.command import only
 from tracks.errors import PacerError
 
@@ -108,11 +108,11 @@ def test_label_studio_is_installed_once_and_again_after_a_failure(monkeypatch, t
     settings = Settings(tmp_path / "home")
 
     with pytest.raises(PacerError, match=r"label-studio\.log.*PACER_LABEL_STUDIO"):
-        installing.label_studio_program(settings, said.append)
+        local_studio.label_studio_program(settings, said.append)
     (tmp_path / "online").touch()
-    programs = {installing.label_studio_program(settings, said.append) for _ in range(2)}
+    programs = {local_studio.label_studio_program(settings, said.append) for _ in range(2)}
     assert programs == {settings.home / "tools/label-studio/bin/label-studio"}
     assert len(said) == 2
     _, _, _, install = calls.read_text().splitlines()
-    assert install.endswith(f"--constraint {installing.PINS} label-studio ")
+    assert install.endswith(f"--constraint {local_studio.PINS} label-studio ")
     assert settings.home.stat().st_mode & 0o077 == 0

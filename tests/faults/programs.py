@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port
-from ml_backend.setup.projects import backend_status, connect
+from ml_backend.setup.projects import connect
+from ml_backend.studio.backend import backend_status
 from ml_backend.studio.client import Studio
 from tests.command import PACER, eventually, only
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from label_configs.choosing import choose_config
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
-from ml_backend.setup.projects import choose_config, connect
+from ml_backend.setup.projects import connect
 from ml_backend.studio.client import Studio
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from label_configs.choosing import choose_config
 from label_configs.roles import read_roles
-from ml_backend.setup.projects import choose_config
 from tests.formats.samples import (
     assert_same_matrices,
     assert_same_rows,

@@ -12,9 +12,9 @@ import requests
 from PIL import Image
 
 from label_configs.assistance import with_assistance
+from label_configs.choosing import choose_config
 from label_configs.roles import MAX_CONFIG_BYTES, read_roles, shipped_config
 from ml_backend.server.app import MOST_REQUEST_BYTES
-from ml_backend.setup.projects import choose_config
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip
 from tests.identity.test_results import workbook

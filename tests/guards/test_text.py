@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from exporters.label_studio.cards import card, strip, timeline
 from exporters.tables import csv_text
+from label_configs.choosing import choose_config
 from label_configs.layouts.formulas import guarded, unguarded
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.setup.projects import choose_config
 from tests.clips import numbered_clip
 from tests.formats.samples import save, span, still, task, work
 from tracks.errors import PacerError

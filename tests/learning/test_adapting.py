@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from label_configs.choosing import choose_config
 from label_configs.roles import read_roles
 from ml_backend.learning.scene import adapting
 from ml_backend.learning.scene.adapting import Clip, Lesson, adapt
@@ -14,7 +15,6 @@ from ml_backend.learning.scene.model import SceneModel
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import choose_config
 from ml_backend.vision.pipeline import TrackingPipeline
 from tests.learning.cameras import camera
 from tests.learning.test_scene import WALKERS, street, truth_of

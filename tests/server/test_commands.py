@@ -6,12 +6,13 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from label_configs.choosing import choose_config
 from label_configs.layouts.meta import recorded_name
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
 from ml_backend.prelabel import backlog
 from ml_backend.setup.processes import free_port
-from ml_backend.setup.projects import choose_config, connection_fault
+from ml_backend.setup.projects import connection_fault
 from ml_backend.studio.session import StudioError
 from tests.clips import numbered_clip
 from tests.command import eventually

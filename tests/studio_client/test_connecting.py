@@ -12,8 +12,8 @@ from exporters.label_studio.results import media_address
 from ml_backend.learning.training.background import Trainer
 from ml_backend.setup import doctor
 from ml_backend.setup.projects import connect, host_name_fault
+from ml_backend.studio.backend import backend_login
 from ml_backend.studio.client import Studio
-from ml_backend.studio.login import backend_login
 from tests.command import eventually
 
 

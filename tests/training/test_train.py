@@ -16,7 +16,7 @@ from ml_backend.models.graphs import yolo
 from ml_backend.models.network import TorchNetwork
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port, service
-from ml_backend.studio.login import login_fields
+from ml_backend.studio.backend import login_fields
 from tests.assist.pressing import box_on, key
 from tests.clips import write_video
 from tests.command import PACER, eventually, has_ended, only, pacer

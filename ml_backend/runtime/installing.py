@@ -17,34 +17,10 @@ from filelock import FileLock
 from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
-PINS = Path(__file__).with_name("constraints-label-studio.txt")
 TRACKEVAL = "trackeval==1.3.0"
-_PIP_INSTALL = ("-I", "-m", "pip", "install", "--no-input", "--no-compile", "--disable-pip-version-check")
+PIP_INSTALL = ("-I", "-m", "pip", "install", "--no-input", "--no-compile", "--disable-pip-version-check")
 
 Say = Callable[[str], object]
-
-
-def label_studio_program(settings: Settings, say: Say) -> Path:
-    """The one that is named or at hand, else Pacer's own."""
-    from ml_backend.setup.local_studio import find_program
-
-    try:
-        return find_program()
-    except PacerError:
-        if os.environ.get("PACER_LABEL_STUDIO"):
-            raise
-    folder = settings.home / "tools" / "label-studio"
-    _install(
-        folder,
-        [
-            [sys.executable, "-I", "-m", "venv", str(folder)],
-            [str(folder / "bin" / "python"), *_PIP_INSTALL, "--constraint", str(PINS), "label-studio"],
-        ],
-        edition=f"{sys.base_prefix}\n{sys.version}\n{PINS.read_text()}",
-        announce=lambda: say(f"Installing Label Studio in {folder}. It takes 1 GB and a few minutes, only this once."),
-        by_hand="install label-studio in an environment of its own and set PACER_LABEL_STUDIO to its program",
-    )
-    return folder / "bin" / "label-studio"
 
 
 def provide_trackeval(settings: Settings, say: Say) -> None:
@@ -52,9 +28,9 @@ def provide_trackeval(settings: Settings, say: Say) -> None:
     if find_spec("trackeval"):
         return
     folder = settings.home / "tools" / "trackeval"
-    _install(
+    install(
         folder,
-        [[sys.executable, *_PIP_INSTALL, "--no-deps", "--target", str(folder), TRACKEVAL]],
+        [[sys.executable, *PIP_INSTALL, "--no-deps", "--target", str(folder), TRACKEVAL]],
         edition=TRACKEVAL,
         announce=lambda: say(f"TrackEval, which computes the metrics, is installed in {folder}"),
         by_hand=f"run `pip install --no-deps {TRACKEVAL}` in Pacer's environment",
@@ -62,7 +38,7 @@ def provide_trackeval(settings: Settings, say: Say) -> None:
     sys.path.append(str(folder))
 
 
-def _install(
+def install(
     folder: Path, commands: Sequence[Sequence[str]], edition: str, announce: Callable[[], object], by_hand: str
 ) -> None:
     """The `edition` is noted last, so an installation that was cut short, or is out of date, is made again."""
