@@ -2,7 +2,7 @@
 
     python -m benchmarks.held_out DATA
 
-The tracker's most influential constants are chosen on all sequences but one, and scored on that one.
+The tracker's most influential parameters are chosen on all sequences but one, and scored on that one.
 """
 
 import argparse
@@ -17,20 +17,20 @@ from ml_backend.models.detections import Query
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.scan import Scanner
-from ml_backend.vision.tracking import linking, tracker
+from ml_backend.vision.tracking.linking import LinkingParams
+from ml_backend.vision.tracking.tracker import TrackerParams, find_tracks
 from tracks.video import probe
 
-GRID = {
-    (tracker, "_BAR_SHARE"): (0.7, 0.83, 0.95),
-    (tracker, "_END_SHARE"): (0.6, 0.75, 0.9),
-    (linking, "_CONTINUES"): (2.0, 3.0, 4.0),
-}
+GRID = [
+    TrackerParams(score_share=score_share, end_share=end_share, linking=LinkingParams(continuation=continuation))
+    for score_share, end_share, continuation in product((0.7, 0.83, 0.95), (0.6, 0.75, 0.9), (2.0, 3.0, 4.0))
+]
 
 
-def hota(sequence, analysis, results):
+def hota(sequence, analysis, params, results):
     rows = [
         [frame + 1, number, x + 1, y + 1, width, height, 1, -1, -1, -1]
-        for number, track in enumerate(tracker.find_tracks(analysis, {0: None}), 1)
+        for number, track in enumerate(find_tracks(analysis, {0: None}, params=params), 1)
         for frame, (x, y, width, height) in zip(track.keyframes.frames, track.keyframes.xywh, strict=True)
     ]
     np.savetxt(results / f"{sequence.name}.txt", rows, "%g", ",")
@@ -47,10 +47,8 @@ def main():
     analyses = {video.parent: scanner.scan(video, probe(video), lambda share: None) for video in videos}
     table = []
     with tempfile.TemporaryDirectory() as results:
-        for values in product(*GRID.values()):
-            for (module, name), value in zip(GRID, values, strict=True):
-                setattr(module, name, value)
-            table.append([hota(sequence, analysis, Path(results)) for sequence, analysis in analyses.items()])
+        for params in GRID:
+            table.append([hota(sequence, analysis, params, Path(results)) for sequence, analysis in analyses.items()])
     table = np.array(table)
     held_out = [table[np.delete(table, index, axis=1).mean(axis=1).argmax(), index] for index in range(len(videos))]
     print(f"Held out: HOTA {np.mean(held_out):.1f}", *(f"{value:.1f}" for value in held_out))

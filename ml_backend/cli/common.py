@@ -1,8 +1,11 @@
 """What the commands share: options, their parsing, progress bars and printing."""
 
+import io
+import itertools
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,9 +19,33 @@ if TYPE_CHECKING:
     from ml_backend.exchange.formats import Converted
     from ml_backend.exchange.reading import Origin
 
-SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or project:ID."
+_LOG_SECONDS = 30.0
+"""Between two lines of progress, where there is no terminal."""
+_NUMBER = "[0-9]{1,18}"
+
+
+def project_in(text: str) -> int | None:
+    """The project that `7` or `project:7` names."""
+    found = re.fullmatch(f"(?:project:)?({_NUMBER})", text.strip(), re.IGNORECASE)
+    return int(found[1]) if found else None
+
+
+def parse_project(text: str) -> int:
+    if not (number := project_in(text)):
+        raise typer.BadParameter(f"{text!r} names no project; write the number in its address, as in 7 or project:7")
+    return number
+
+
+def project_or_name(text: str) -> str:
+    return str(project_in(text) or text)
+
+
+PROJECT = typer.Argument(parser=parse_project, metavar="PROJECT", help="As 7, project:7 or --project 7.")
+SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or a project."
 Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
-ProjectOption = Annotated[int | None, typer.Option(metavar="ID", help="Read this project instead of a file.")]
+ProjectOption = Annotated[
+    int | None, typer.Option(parser=parse_project, metavar="ID", help="The project, also as 7 or project:7.")
+]
 Predictions = Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")]
 Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
 BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
@@ -29,7 +56,7 @@ Videos = Annotated[
 Size = Annotated[
     str | None, typer.Option(metavar="WxH", help="The picture's size in pixels, where no video is at hand.")
 ]
-Project = Annotated[int, typer.Argument(min=1, help="The number in the project's address.")]
+Project = Annotated[int, PROJECT]
 Labels = Annotated[str, typer.Option(metavar="A,B", help="What to track in video files. By default, Person.")]
 
 
@@ -54,12 +81,21 @@ def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = N
     return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
 
 
-def parse_origin(source: str | None, project: int | None) -> "Origin":
-    from ml_backend.exchange.reading import PROJECT, Origin
+def as_source(text: str) -> str:
+    """A bare number is a project, unless a file or folder has that name."""
+    return f"project:{text}" if re.fullmatch(_NUMBER, text) and not Path(text).exists() else text
 
+
+def one_source(source: str | None, project: int | None, what: str = "a file of annotations") -> str:
     if (source is None) == (project is None):
-        raise PacerError("give either a file of annotations or --project ID")
-    return Origin(PROJECT, str(project)) if source is None else Origin.of(source)
+        raise PacerError(f"give either {what} or --project ID")
+    return f"project:{project}" if source is None else as_source(source)
+
+
+def parse_origin(source: str | None, project: int | None) -> "Origin":
+    from ml_backend.exchange.reading import Origin
+
+    return Origin.of(one_source(source, project))
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -75,27 +111,48 @@ def print_converted(converted: "Converted") -> None:
 
 
 @contextmanager
-def bars(counting: str = "", **options: Any) -> Iterator[Callable[..., None]]:
+def bars(counting: str = "", *, leave: bool = True) -> Iterator[Callable[..., None]]:
     """A function that takes a title and the share done or, if it is `counting` things, those done and those in all.
 
-    A bar appears with the first call, and ends at a new title. `options` are tqdm's.
+    A bar appears with the first call, and ends at a new title. A quick one shows only if it is to `leave` a line.
     """
     from tqdm import tqdm
+    from tqdm.contrib.logging import logging_redirect_tqdm
 
     count = f"{{n:.1f}}/{{total}} {counting} " if counting else ""
-    layout = "{desc}: {percentage:3.0f}%|{bar}| " + count + "[{elapsed}<{remaining}]"
+    options: dict[str, Any] = {"miniters": 0, "leave": leave, "delay": 0 if leave else 1}
+    drawn = "|{bar}|" if sys.stderr.isatty() else ""
+    options["bar_format"] = "{desc}: {percentage:3.0f}%" + f"{drawn} {count}" + "[{elapsed}<{remaining}]"
+    if not drawn:
+        pause = _LOG_SECONDS
+        options |= {"file": _Lines(), "mininterval": pause, "maxinterval": pause, "delay": 0 if leave else pause}
     bar: tqdm | None = None
-    with ExitStack() as current:
+    with logging_redirect_tqdm() if drawn else nullcontext(), ExitStack() as current:
 
         def show(title: str, done: float, total: int = 1) -> None:
             nonlocal bar
             if bar is None or bar.desc != title:
                 current.close()
-                bar = current.enter_context(tqdm(desc=title, total=total, bar_format=layout, miniters=0, **options))
+                bar = current.enter_context(tqdm(desc=title, total=total, **options))
             bar.total = total
             bar.update(min(done, total) - bar.n)
 
         yield show
+
+
+class _Lines(io.StringIO):
+    """A log file cannot redraw a bar, so each state of one becomes a line."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            typer.echo(text.strip(), err=True)
+        return len(text)
+
+
+def stepping(show: Callable[..., None], title: str, total: int) -> Callable[[], None]:
+    """What to call after each of `total` steps."""
+    done = itertools.count(1)
+    return lambda: show(title, next(done), total)
 
 
 def listed(labels: str) -> list[str]:

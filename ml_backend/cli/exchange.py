@@ -1,14 +1,14 @@
 """The commands that read, write, score and show annotations."""
 
 import json
-from collections.abc import Callable
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ml_backend.cli.common import (
+    PROJECT,
     SOURCE_HELP,
     Annotator,
     BlurHeads,
@@ -17,12 +17,17 @@ from ml_backend.cli.common import (
     Size,
     Source,
     Videos,
+    as_source,
+    bars,
+    one_source,
     parse_fps,
     parse_hints,
     parse_origin,
     print_converted,
     print_notes,
+    stepping,
 )
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
 
@@ -31,8 +36,9 @@ def import_(
         str, typer.Argument(metavar="FORMAT", help="mot, vitbat, visdrone, otb, vot or label-studio.")
     ],
     path: Annotated[Path, typer.Argument(help="A file, or a folder or zip of sequences.")],
+    into: Annotated[int | None, PROJECT] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write tasks here.")] = None,
-    project: Annotated[int | None, typer.Option(metavar="ID", help="Add them to this project.")] = None,
+    project: ProjectOption = None,
     videos: Videos = None,
     size: Size = None,
     fps: Annotated[
@@ -41,15 +47,14 @@ def import_(
 ) -> None:
     """Turn another tool's files into Label Studio annotations."""
     from ml_backend.exchange.importing import import_to_file, import_to_project
-    from ml_backend.runtime.settings import Settings
 
     settings, hints = Settings.from_environment(), parse_hints(videos, size, fps)
-    if output is not None and project is None:
-        print_converted(import_to_file(settings, format_name, path, hints, output))
-    elif project is not None and output is None:
-        print_converted(import_to_project(settings, format_name, path, hints, project))
-    else:
+    if [output, into, project].count(None) != 2:
         raise PacerError("give either -o FILE or --project ID")
+    if output is not None:
+        print_converted(import_to_file(settings, format_name, path, hints, output))
+    elif number := into or project:
+        print_converted(import_to_project(settings, format_name, path, hints, number))
 
 
 def export(
@@ -63,7 +68,9 @@ def export(
         Path,
         typer.Option("--output", "-o", metavar="DIR|FILE.zip", help="A folder, or a zip. CVAT takes the zip of mot."),
     ],
-    tasks: Annotated[Path | None, typer.Argument(help="A JSON or JSON-MIN export, or a file of tasks.")] = None,
+    tasks: Annotated[
+        str | None, typer.Argument(help="A project, a JSON or JSON-MIN export, or a file of tasks.")
+    ] = None,
     project: ProjectOption = None,
     videos: Videos = None,
     size: Size = None,
@@ -83,9 +90,8 @@ def export(
     from exporters.mot import Kind
     from importers.label_studio.choice import Choice
     from ml_backend.exchange.exporting import export_tasks
-    from ml_backend.exchange.reading import PROJECT, TASKS, Origin
+    from ml_backend.exchange.reading import TASKS, Origin
     from ml_backend.exchange.writers import Export
-    from ml_backend.runtime.settings import Settings
 
     if results and detections:
         raise PacerError("give --results or --detections, not both")
@@ -96,9 +102,8 @@ def export(
     export = Export(
         format_name, output, parse_hints(videos, size), choice, kind, parse_fps(fps), frames, blur_heads, val
     )
-    if (tasks is None) == (project is None):
-        raise PacerError("give either a file of tasks or --project ID")
-    origin = Origin(PROJECT, str(project)) if tasks is None else Origin(TASKS, str(tasks))
+    source = one_source(tasks, project, "a file of tasks")
+    origin = Origin.of(source) if source.lower().startswith("project:") else Origin(TASKS, source)
     print_converted(export_tasks(Settings.from_environment(), origin, export))
 
 
@@ -124,17 +129,18 @@ def evaluate(
     from importers.label_studio.choice import Choice
     from ml_backend.exchange import evaluation
     from ml_backend.exchange.reading import Origin
-    from ml_backend.runtime.settings import Settings
 
     if predictions and annotator:
         raise PacerError("give --predictions or --annotator, not both")
     if plots and plots.suffix.lower() != ".svg":
         raise PacerError(f"the plots are drawn as SVG, so name the file {plots.stem}.svg")
-    true_origin = Origin.of(truth)
+    true_origin = Origin.of(as_source(truth))
     figures, notes = evaluation.evaluate(
         Settings.from_environment(),
         evaluation.Side(true_origin, Choice(truth_annotator)),
-        evaluation.Side(Origin.of(result, true_origin.format_name), Choice(annotator, only_predictions=predictions)),
+        evaluation.Side(
+            Origin.of(as_source(result), true_origin.format_name), Choice(annotator, only_predictions=predictions)
+        ),
         parse_hints(videos, size),
     )
     print_notes(notes)
@@ -170,23 +176,17 @@ def render(
     annotator: Annotator = None,
 ) -> None:
     """Make a video that shows targets, groups and behaviours."""
-    from tqdm import tqdm
-
     from exporters.report.overlay import Links
     from importers.label_studio.choice import Choice
     from ml_backend.exchange import reporting
-    from ml_backend.runtime.settings import Settings
 
     if (style := links.lower().replace("center", "centre")) not in tuple(Links):
         raise PacerError(f"--links is centre or pairs, not {links!r}")
     wish = reporting.Rendering(
         output, parse_hints(videos, None), Choice(annotator, predictions), Links(style), blur_heads
     )
-    with ExitStack() as stack:
-
-        def watch(frames: int) -> Callable[[], object]:
-            return stack.enter_context(tqdm(desc="Drawing", total=frames, unit="frame", delay=1, leave=False)).update
-
+    with bars(leave=False) as show:
+        watch = partial(stepping, show, "Drawing")
         rendered = reporting.render(Settings.from_environment(), parse_origin(source, project), wish, watch)
     print_converted(rendered)
 
@@ -203,7 +203,6 @@ def report(
     """Make one HTML page of a project's tracks, behaviours, metrics and problems."""
     from importers.label_studio.choice import Choice
     from ml_backend.exchange.reporting import write_report
-    from ml_backend.runtime.settings import Settings
 
     origin, hints = parse_origin(source, project), parse_hints(videos, size)
     print_converted(write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output))

@@ -8,9 +8,11 @@ import typer
 
 from ml_backend.cli.common import (
     Project,
+    parse_project,
     print_csv,
     print_notes,
 )
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
@@ -58,7 +60,6 @@ def read_runners(
 
 def _open(number: int) -> "tuple[flow.Identities, flow.Project]":
     from ml_backend.identity.identities import Identities
-    from ml_backend.runtime.settings import Settings
 
     identities = Identities(Settings.from_environment())
     return identities, identities.project(number)
@@ -132,7 +133,9 @@ def cameras(
 
 def share(
     project: Project,
-    others: Annotated[list[int] | None, typer.Option("--from", metavar="ID", help="Without it, sharing ends.")] = None,
+    others: Annotated[
+        list[int] | None, typer.Option("--from", parser=parse_project, metavar="ID", help="Without it, sharing ends.")
+    ] = None,
 ) -> None:
     """Let a project search the galleries of other projects."""
     from ml_backend.identity import enrolling
@@ -195,7 +198,6 @@ def search(
 ) -> None:
     """Print who each probe looks like. `_c3` in a file's name means camera 3."""
     from ml_backend.identity import photos
-    from ml_backend.runtime.settings import Settings
 
     found = photos.search(Settings.from_environment(), probes, gallery, top)
     print_csv(("probe", "rank", "identity", "score"), found)
@@ -209,7 +211,6 @@ def bibs(
 ) -> None:
     """Print the bib numbers in photos."""
     from ml_backend.identity.photos import read_bibs
-    from ml_backend.runtime.settings import Settings
 
     bibs = [runner.bib for runner in read_runners([roster], columns, timed=False) if runner.bib] if roster else []
     if roster and not bibs:

@@ -13,21 +13,28 @@ import typer
 from ml_backend.cli.common import (
     Labels,
     Project,
+    ProjectOption,
+    as_source,
     bars,
     listed,
     print_csv,
     print_notes,
+    project_in,
+    project_or_name,
 )
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
-Name = Annotated[str, typer.Argument(metavar="PROJECT", help="A project's number, or the name given to `adapt`.")]
+Name = Annotated[
+    str, typer.Argument(parser=project_or_name, metavar="PROJECT", help="A project, or the name given to `adapt`.")
+]
 _Kind = StrEnum("_Kind", ["detector", "scene", "filter"])
 
 
 def score(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.csv", help="A new file for the table.")],
-    videos: Annotated[list[Path] | None, typer.Argument(metavar="VIDEO...")] = None,
-    project: Annotated[int | None, typer.Option(metavar="ID", help="Score this project's videos instead.")] = None,
+    videos: Annotated[list[Path] | None, typer.Argument(metavar="PROJECT | VIDEO...")] = None,
+    project: ProjectOption = None,
     keep: Annotated[Path | None, typer.Option(metavar="TABLE", help="Take over its rows; score only others.")] = None,
     cameras: Annotated[Path | None, typer.Option(metavar="TABLE", help="Columns: video, camera.")] = None,
     by_video: Annotated[bool, typer.Option("--by-video", help="A row for each video, whatever its camera.")] = False,
@@ -37,8 +44,9 @@ def score(
     from tqdm import tqdm
 
     from ml_backend.learning import scoring
-    from ml_backend.runtime.settings import Settings
 
+    if videos and len(videos) == 1 and not (project or videos[0].exists()) and (project := project_in(str(videos[0]))):
+        videos = None
     if bool(videos) == (project is not None):
         raise PacerError("give either videos or --project ID")
     if labels and not videos:
@@ -74,7 +82,7 @@ def sample(
 def adapt(
     places: Annotated[list[str], typer.Argument(metavar="PROJECT | VIDEO...")],
     trusted: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="Labelled footage to judge by: a path, or project:ID.")
+        str | None, typer.Option(metavar="SOURCE", help="Labelled footage to judge by: a path, or a project.")
     ] = None,
     video: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A video of --trusted, if not beside its labels.")
@@ -95,8 +103,8 @@ def adapt(
     from ml_backend.learning.scene import adapting, footage
     from ml_backend.learning.versions import verdict
     from ml_backend.prelabel.prelabeller import Prelabeller
-    from ml_backend.runtime.settings import Settings
 
+    places = list(map(project_or_name, places))
     is_project = len(places) == 1 and places[0].isdecimal()
     if is_project and (name or labels):
         raise PacerError("--name and --labels are for video files; a project has its own")
@@ -106,7 +114,7 @@ def adapt(
         raise PacerError(f"the plot is an SVG, so {plot.name} must end in .svg")
     settings, name = Settings.from_environment(), name or footage.name_after(Path(places[0]))
     prelabeller = Prelabeller(settings)
-    sources = footage.trusted_clips(settings, trusted, video or (), videos) if trusted else []
+    sources = footage.trusted_clips(settings, as_source(trusted), video or (), videos) if trusted else []
     with ExitStack() as stack, bars() as show:
         if is_project:
             lesson = footage.project_lesson(settings, int(places[0]), videos, stack)
@@ -138,13 +146,12 @@ def filter_(
 ) -> None:
     """Learn from the tracks that annotators kept and deleted, and stop proposing the unwanted kind."""
     from ml_backend.learning.unwanted.filtering import filter_project, held_back
-    from ml_backend.runtime.settings import Settings
 
     settings = Settings.from_environment()
     if held:
         typer.echo("\n".join(held_back(settings, project, held)) or "No track is held back in this task.")
         return
-    with bars("tasks", delay=1, leave=False) as show:
+    with bars("tasks", leave=False) as show:
         outcome = filter_project(settings, project, show=partial(show, "Reading"))
     for fault in outcome.faults:
         typer.echo(f"Left out: {fault}", err=True)
@@ -161,31 +168,28 @@ def train(
 ) -> None:
     """Teach the detector a project's labels from its submitted work. The result goes live if it measures better."""
     from ml_backend.learning.training.job import train_project
-    from ml_backend.runtime.settings import Settings
 
     with bars(leave=False) as show:
         status = train_project(Settings.from_environment(), project, show, again)
     typer.echo("\n".join([*status.notes, status.message]))
 
 
-def models(name: Name) -> None:
+def models(project: Name) -> None:
     """List the models learnt for a project, how each measured, and which are live."""
     from ml_backend.learning.versions import Owner
-    from ml_backend.runtime.settings import Settings
 
-    typer.echo("\n".join(Owner.of(Settings.from_environment(), name).listing()) or "Nothing has been learnt.")
+    typer.echo("\n".join(Owner.of(Settings.from_environment(), project).listing()) or "Nothing has been learnt.")
 
 
 def rollback(
-    name: Name,
+    project: Name,
     kind: Annotated[_Kind | None, typer.Option(case_sensitive=False, help="The last one of this kind.")] = None,
 ) -> None:
     """Go back to the models from before the last one was adopted. Untouched tasks get their earlier pre-labels."""
     from ml_backend.learning.versions import Owner
     from ml_backend.models.store import Kind
-    from ml_backend.runtime.settings import Settings
 
-    owner = Owner.of(Settings.from_environment(), name)
+    owner = Owner.of(Settings.from_environment(), project)
     withdrawn = owner.shelf.roll_back(Kind(kind) if kind else None)
     live = ", ".join(owner.serving())
     typer.echo(f"Rolled back {withdrawn.name}. Live: {live or 'the configured detector alone'}.")

@@ -1,6 +1,5 @@
 """The commands that start Pacer, set up projects and pre-label."""
 
-import logging
 import shlex
 import signal
 import sys
@@ -12,7 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ml_backend.cli.common import Labels, Project, bars, listed, print_notes
+from ml_backend.cli.common import (
+    PROJECT,
+    Labels,
+    Project,
+    bars,
+    listed,
+    print_notes,
+    project_or_name,
+    stepping,
+)
+from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
 if TYPE_CHECKING:
@@ -35,7 +44,6 @@ def demo(
     backend_port: Annotated[int, typer.Option(min=0, max=65535, help="Pacer's port, if it is free.")] = 9090,
 ) -> None:
     """Start Label Studio and Pacer on this machine, with a pre-labelled project. Ctrl+C stops both."""
-    from ml_backend.runtime.settings import Settings
     from ml_backend.setup.demo import running_demo
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -100,13 +108,8 @@ def serve(
     ] = False,
 ) -> None:
     """Run the backend for Label Studio."""
-    from ml_backend.runtime.settings import Settings
     from ml_backend.server import serving
 
-    # Only Pacer's own notes: the HTTP client's would show signed media URLs.
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("ml_backend").setLevel(logging.INFO)
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     serving.serve(Settings.from_environment(), host, port, attach_new_projects)
 
@@ -124,25 +127,21 @@ def create(
     backend: BackendUrl = None,
 ) -> None:
     """Make a project with a config, the backend, tasks and pre-labels."""
-    from tqdm import tqdm
-
     from ml_backend.prelabel.backlog import connect_and_prelabel
-    from ml_backend.runtime.settings import Settings
     from ml_backend.setup.projects import backend_url, choose_config, create_project
     from ml_backend.studio.client import Studio
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)
     xml = choose_config(config, listed(labels), files, listed(behaviours))
-    with tqdm(desc="Adding", total=len(files), unit="file", delay=1, leave=False) as bar:
-        project = create_project(settings, title, xml, files, bar.update)
+    with bars(leave=False) as show:
+        project = create_project(settings, title, xml, files, stepping(show, "Adding", len(files)))
     typer.echo(f"Project {project}: {Studio(settings).project_page(project)}")
     with_progress(lambda show: connect_and_prelabel(settings, project, url, show))
 
 
 def connect(project: Project, backend: BackendUrl = None) -> None:
     """Connect a running `pacer serve` to a project, which it then pre-labels, and add the assistance tags."""
-    from ml_backend.runtime.settings import Settings
     from ml_backend.setup.projects import backend_url, connect_with_assistance, server_notes
     from ml_backend.studio.client import Studio
 
@@ -162,7 +161,6 @@ def prelabel(
 ) -> None:
     """Pre-label a project's untouched tasks, on all cores of this machine or on a cluster, with progress."""
     from ml_backend.prelabel.backlog import prelabel_project
-    from ml_backend.runtime.settings import Settings
 
     with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show, ray=ray))
 
@@ -179,10 +177,9 @@ def with_progress(job: "Callable[[Show], Outcome]") -> None:
 
 
 def doctor(
-    project: Annotated[int | None, typer.Argument(help="The project's number, as in its address.")] = None,
+    project: Annotated[int | None, PROJECT] = None,
 ) -> None:
     """Find out why no pre-labels are showing. Exits with 1 if it finds a fault."""
-    from ml_backend.runtime.settings import Settings
     from ml_backend.setup.doctor import Level, examine
 
     faults = 0
@@ -202,14 +199,15 @@ def track(
     learnt: Annotated[
         str | None,
         typer.Option(
-            metavar="PROJECT", help="Use this project's learnt models and config, or the models of this name."
+            parser=project_or_name,
+            metavar="PROJECT",
+            help="Use this project's learnt models and config, or the models of this name.",
         ),
     ] = None,
 ) -> None:
     """Pre-label videos without Label Studio."""
     from ml_backend.learning.versions import Owner
     from ml_backend.prelabel.files import track_files
-    from ml_backend.runtime.settings import Settings
 
     settings = Settings.from_environment()
     owner = Owner.of(settings, learnt) if learnt else None

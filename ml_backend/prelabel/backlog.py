@@ -1,5 +1,6 @@
 """A whole project's pre-labels: made in the foreground, or watched while a server makes them."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +26,8 @@ from ml_backend.studio.session import StudioUnavailable
 from ml_backend.studio.task_ref import VERSION_PREFIX
 from ml_backend.wiring import make_prelabeller
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
+
+log = logging.getLogger(__name__)
 
 Show = Callable[[float, int], None]
 """Takes the tasks done, with the shares of those in hand, and the tasks in all."""
@@ -126,7 +129,9 @@ class _Round:
             raise error
         if isinstance(error, Exception):
             self._outcome.failures[task] = explain(error)
+            log.warning("project %d, task %d failed: %s", self._project, task, explain(error))
         elif job.result():
+            log.info("project %d, task %d is pre-labelled", self._project, task)
             self._outcome.done += 1
             if self._outcome.done == 1:
                 self._outcome.notes += _show_in_label_stream(self._delivery.studio, self._project, self._version)

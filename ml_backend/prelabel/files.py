@@ -1,5 +1,6 @@
 """Pre-labelling video files into a tasks file, without Label Studio."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ from ml_backend.wiring import make_prelabeller
 from tracks.errors import PacerError
 from tracks.transcode import conversion_notes
 from tracks.video import probe
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -74,9 +77,11 @@ def track_files(
             try:
                 annotation, held = prelabeller.sift(path, roles, watch(path.name), learnt)
             except PacerError as error:
+                log.warning("%s failed: %s", path.name, error)
                 outcome.failures.append(str(error))
                 continue
             made = task(annotation, address, roles, sparse_tolerance(annotation), version)
+            log.info("%s is pre-labelled", path.name)
             outcome.videos += 1
             outcome.tracks += len(annotation.tracks)
             outcome.notes.extend([*(f"{path.name}: {note}" for note in made.notes), *conversion_notes(path)])
