@@ -6,7 +6,7 @@ import numpy as np
 
 from ml_backend.identity.appearance import View
 from ml_backend.identity.matching import Known, Matcher, Sighting
-from ml_backend.identity.places import Place
+from ml_backend.identity.timeline import Place
 
 GUN = 1.5e9
 WITHHELD_KM = (10, 15, 25, 30, 35)

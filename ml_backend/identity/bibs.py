@@ -1,4 +1,4 @@
-"""Reading the number that a person wears, and weighing that reading against a roster."""
+"""Bib recognition: OCR on a person's torso, a weighted vote of the readings, and their likelihood given a roster."""
 
 import re
 from collections import Counter
@@ -16,28 +16,39 @@ if TYPE_CHECKING:
     from ml_backend.models.text import TextReader
 
 Votes = Mapping[str, float]
-"""How much of the reading speaks for each number. The rest, up to 1, says that no number is legible."""
+"""The probability of each number. The rest, up to 1, is that no number is legible."""
 
-LEAST_HEIGHT = 100
-"""Pixels of a person. Below that no bib is legible."""
-
-_AREAS = (90_000, 220_000, 450_000)
-"""Pixels at which the text finder sees a torso, try after try. What it misses at one size it finds at another."""
-_MOST_ENLARGED = 6
 _BIB = re.compile(r"[A-Z]?\d{1,6}")
-_MISREAD = {"hidden": 0.04, "two hidden": 0.004, "wrong": 0.002, "added": 0.005}
-"""The odds of reading a bib with a character lost, changed or added, against reading it whole."""
-_ASTRAY = 0.003
-"""The odds that a number on someone is not their bib: a neighbour's, or one printed on a shirt."""
+
+
+@dataclass(frozen=True)
+class BibParams:
+    least_height: int = 100
+    """Pixels of a person, below which no bib is legible. Raising it skips distant people."""
+    areas: tuple[int, ...] = (90_000, 220_000, 450_000)
+    """Pixels of a torso in each pass of text detection, which misses other lines at each scale. Each costs time."""
+    most_upscaling: float = 6
+    """Times, after the first pass. Raising it spends passes on blur."""
+    one_hidden: float = 0.04
+    """Odds against a whole reading, as are the next three. Raising one lets a misread bib name more runners."""
+    two_hidden: float = 0.004
+    substituted: float = 0.002
+    inserted: float = 0.005
+    foreign: float = 0.003
+    """Odds that a number is a neighbour's bib or a print on a shirt. Raising it weakens every reading."""
+
+
+BIBS = BibParams()
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
-    """One line of text, as one try found it."""
+class TextLine:
+    """As one pass of text detection found it."""
 
     corners: Floats
+    """(4, 2) pixels, clockwise from the top left."""
     readings: Sequence[Mapping[str, float]]
-    """The spellings of each of a few cuts of it."""
+    """The probability of each spelling, for each of a few crops of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +60,16 @@ class Bib:
 
 def read_bib(reader: "TextReader", views: Sequence[tuple[Picture, Floats]]) -> Bib | None:
     """From one or more pictures of a person, the best first, each with the person's xyxy box."""
-    found: list[tuple[Line, Floats]] = []
-    views = [view for view in views if view[1][3] - view[1][1] >= LEAST_HEIGHT]
-    for attempt, (area, (picture, xyxy)) in enumerate(zip(_AREAS, cycle(views), strict=False)):
-        if attempt == len(_AREAS) - 1 and len(views) == 1 and (bib := vote(found)) and max(bib.votes.values()) > 0.5:
+    found: list[tuple[TextLine, Floats]] = []
+    views = [view for view in views if view[1][3] - view[1][1] >= BIBS.least_height]
+    for attempt, (area, (picture, xyxy)) in enumerate(zip(BIBS.areas, cycle(views), strict=False)):
+        if attempt == len(BIBS.areas) - 1 and len(views) == 1 and (bib := vote(found)) and max(bib.votes.values()) > 0.5:
             break
-        found += [(line, xyxy) for line in _lines(reader, picture, xyxy, area)]
+        found += [(line, xyxy) for line in _text_lines(reader, picture, xyxy, area)]
     return vote(found)
 
 
-def _lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int) -> Iterator[Line]:
+def _text_lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int) -> Iterator[TextLine]:
     width, height = xyxy[2:] - xyxy[:2]
     # A box that is not slender holds only the upper body.
     margins = [-0.05 * width, 0.12 * height, 0.05 * width, -0.2 * height * (height > 2 * width)]
@@ -67,7 +78,7 @@ def _lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int) -> I
     if min(torso.shape[:2]) < 20:
         return
     scale = (area / torso.shape[0] / torso.shape[1]) ** 0.5
-    if scale > _MOST_ENLARGED and area > _AREAS[0]:
+    if scale > BIBS.most_upscaling and area > BIBS.areas[0]:
         return
     for corners in reader.find(torso, scale) + np.array([left, top]):
         along, down = corners[[1, 3]] - corners[0]
@@ -76,13 +87,13 @@ def _lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int) -> I
             continue
         first = reader.read(picture, corners)
         if any(odds > 0.05 and re.search(r"\d", text) for text, odds in first.items()):
-            # The finder's outline often clips the first or last digit, or takes in the sponsor's line.
+            # The detected outline often clips the first or last digit, or takes in the sponsor's line.
             wider = np.array([-1, 1, 1, -1])[:, None] * along * 0.35 * tall / length
             lower = np.array([1, 1, -1, -1])[:, None] * down * 0.12
-            yield Line(corners, [first, *(reader.read(picture, corners + cut) for cut in (wider, wider / 2 + lower))])
+            yield TextLine(corners, [first, *(reader.read(picture, corners + cut) for cut in (wider, wider / 2 + lower))])
 
 
-def vote(found: Sequence[tuple[Line, Floats]]) -> Bib | None:
+def vote(found: Sequence[tuple[TextLine, Floats]]) -> Bib | None:
     """The lines on one person, each with that person's box, vote by how much each looks like the person's own bib."""
     tally: dict[str, float] = {}
     weights = [_weight(line.corners, xyxy) for line, xyxy in found]
@@ -118,65 +129,64 @@ def _weight(corners: Floats, xyxy: Floats) -> float:
 
 
 class BibIndex:
-    """A roster's bibs, by every way in which each can be misread."""
+    """An inverted index from each whole or misread form of a bib to its rows in the roster."""
 
     def __init__(self, bibs: Sequence[str]) -> None:
         self._whole: dict[str, list[int]] = {}
         self._misread: dict[str, list[tuple[int, float]]] = {}
-        for place, key in enumerate(map(bib_key, bibs)):
+        for row, key in enumerate(map(bib_key, bibs)):
             if not key:
                 continue
-            self._whole.setdefault(key, []).append(place)
-            forms = {key[:at] + "?" + key[at + 1 :]: _MISREAD["wrong"] for at in range(len(key)) if len(key) > 2}
-            forms |= {key[:at] + key[at + 1 :]: _MISREAD["wrong"] for at in range(len(key))}
-            forms |= dict.fromkeys((key[2:], key[1:-1], key[:-2]), _MISREAD["two hidden"])
-            forms |= dict.fromkeys((key[1:], key[:-1]), _MISREAD["hidden"])
+            self._whole.setdefault(key, []).append(row)
+            forms = {key[:at] + "?" + key[at + 1 :]: BIBS.substituted for at in range(len(key)) if len(key) > 2}
+            forms |= {key[:at] + key[at + 1 :]: BIBS.substituted for at in range(len(key))}
+            forms |= dict.fromkeys((key[2:], key[1:-1], key[:-2]), BIBS.two_hidden)
+            forms |= dict.fromkeys((key[1:], key[:-1]), BIBS.one_hidden)
             for form, odds in forms.items():
-                self._misread.setdefault(form, []).append((place, odds))
+                self._misread.setdefault(form, []).append((row, odds))
 
     def __bool__(self) -> bool:
         return bool(self._whole)
 
-    def weigh(self, votes: Votes) -> tuple[dict[int, float], float]:
-        """How many times likelier these votes are for each bib, by its place, than for a bib that they do not resemble.
-        Also the same for someone whose bib is in no roster."""
-        gains: dict[int, float] = {}
-        unlisted, astray = 0.0, 0.0
+    def likelihood_ratios(self, votes: Votes) -> tuple[dict[int, float], float]:
+        """Of these votes, against a bib that they do not resemble: for each roster row, and for an unlisted bib."""
+        ratios: dict[int, float] = {}
+        unlisted, foreign = 0.0, 0.0
         for text, share in votes.items():
             key, chance = bib_key(text), 0.3 * 10.0 ** -len(text)
-            fits = [(place, 1.0) for place in self._whole.get(key, ())]
+            fits = [(row, 1.0) for row in self._whole.get(key, ())]
             if len(text) > 1:
                 forms = [text, *(text[:at] + "?" + text[at + 1 :] for at in range(len(text)))]
                 fits += [fit for form in forms for fit in self._misread.get(form, ())]
             if len(key) > 2:
                 fits += [
-                    (place, _MISREAD["added"]) for cut in (key[1:], key[:-1]) for place in self._whole.get(cut, ())
+                    (row, BIBS.inserted) for cut in (key[1:], key[:-1]) for row in self._whole.get(cut, ())
                 ]
-            for place, odds in fits:
-                gains[place] = gains.get(place, 0) + share * odds
+            for row, odds in fits:
+                ratios[row] = ratios.get(row, 0) + share * odds
             unlisted += share * (key not in self._whole) * 0.3 * max(chance, 0.1 / len(self._whole))
-            astray += share * max(chance, 1 / len(self._whole))
+            foreign += share * max(chance, 1 / len(self._whole))
         # A reading that is barely legible is as likely to be noise.
-        floor = astray * (_ASTRAY + max(1 - sum(votes.values()), 0) ** 3) or 1.0
-        return {place: 1 + gain / floor for place, gain in gains.items()}, 1 + unlisted / floor
+        floor = foreign * (BIBS.foreign + max(1 - sum(votes.values()), 0) ** 3) or 1.0
+        return {row: 1 + likelihood / floor for row, likelihood in ratios.items()}, 1 + unlisted / floor
 
 
 def best_number(votes: Votes, bibs: Sequence[str], index: BibIndex | None) -> tuple[str, float]:
     """The likeliest bib and its probability: of the roster, if there is one."""
     if not index:
         return max(votes.items(), key=lambda item: item[1])
-    gains, unlisted = index.weigh(votes)
-    if not gains:
+    ratios, unlisted = index.likelihood_ratios(votes)
+    if not ratios:
         return "", 0.0
-    place = max(gains, key=gains.__getitem__)
-    total = sum(gains.values()) + len(bibs) * (1 + 0.5 * unlisted)
-    return bibs[place], min(gains[place] / total, sum(votes.values()))
+    row = max(ratios, key=ratios.__getitem__)
+    total = sum(ratios.values()) + len(bibs) * (1 + 0.5 * unlisted)
+    return bibs[row], min(ratios[row] / total, sum(votes.values()))
 
 
 def in_photo(bibs: Sequence[tuple[Bib, str, float]]) -> list[tuple[str, float]]:
     """Each person's number and its confidence, judged against the others of one photo.
 
-    Where people overlap, one bib is read on both, so only the surest reading of a place stays. A number much smaller
+    Where people overlap, one bib is read on both, so non-maximum suppression keeps the surest. A number much smaller
     than the clearest is out of focus, and a shorter one is often half hidden.
     """
     kept: list[tuple[Bib, str, float]] = []

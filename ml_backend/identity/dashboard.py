@@ -10,7 +10,7 @@ from ml_backend.identity.companions import companion, listed, renew
 from ml_backend.identity.identities import Identities, Project
 from ml_backend.identity.naming import Source
 from ml_backend.identity.people import People
-from ml_backend.identity.places import Place
+from ml_backend.identity.timeline import Place
 from ml_backend.identity.store import Seen
 from ml_backend.studio.client import Json, Studio, where
 from tracks.errors import PacerError

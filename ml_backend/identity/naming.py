@@ -1,4 +1,4 @@
-"""Who each stored target is, and on whose word."""
+"""Name resolution: each stored target's identity and its provenance, from annotations, review answers and aliases."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ml_backend.identity.store import Answer, Notes, Seen, VideoRecord
 from ml_backend.runtime.cache import digest
+from ml_backend.identity.timeline import spans_overlap
 from tracks.race import Runner, identity_key, is_placeholder, plain
 
 
@@ -33,7 +34,7 @@ class Name(NamedTuple):
 
 
 def fingerprint(text: str) -> str:
-    """For remembering a name without holding it."""
+    """A hash by which a name is recognised without being stored."""
     return digest(identity_key(text))[:12]
 
 
@@ -73,49 +74,49 @@ class Names:
         self.called: dict[str, list[str]] = {}
         """By the target's key, what its `called` is to be."""
         self._spellings = _spellings(runners)
-        self._renamed: dict[str, str] = {}
-        self._listed = {*self.runners, *map(self._spelt, notes.photos)}
+        self._aliases: dict[str, str] = {}
+        self._listed = {*self.runners, *map(self._canonical, notes.photos)}
         self._answers = {one.key: one for _, one in sorted(notes.answers.items()) if one.identity is not None}
         self._targets = [(clip, target) for clip in clips for target in clip.targets if not target.forgotten]
 
         given = [text for clip, target in self._targets for text in _typed_texts(clip, target)[:1]]
         given += [answer.identity for answer in notes.answers.values() if answer.identity]
-        once = [name for name, count in Counter(map(self._spelt, given)).items() if count == 1]
+        once = [name for name, count in Counter(map(self._canonical, given)).items() if count == 1]
         has_bibs = any(runner.bib for runner in runners)
         self._unlisted = {name for name in once if has_bibs and is_bib(name) and name not in self._listed}
         """Bibs that the roster lacks and that nobody has given a second time."""
 
         said = {target.key: self._statement(clip, target) for clip, target in self._targets}
-        self._settle(said)
+        self._resolve_aliases(said)
         if clashing := self._clashing():
             self.doubts |= clashing
-            self._settle(said | {one.key: _unsaid(clip, one) for clip, one in self._targets if one.key in clashing})
+            self._resolve_aliases(said | {one.key: _default_statement(clip, one) for clip, one in self._targets if one.key in clashing})
         for target, _ in list(self._simultaneous(Source.PACER)):
             self.of[target.key] = Name(target.placeholder, Source.PLACEHOLDER)
 
     def resolve(self, text: str) -> str:
         """The identity that a bib, a runner's name, a placeholder or another spelling stands for."""
         identity = self._spellings.get(identity_key(text)) or self._spellings.get(any_order(text)) or text.strip()
-        while identity in self._renamed:
-            identity = self._renamed[identity]
+        while identity in self._aliases:
+            identity = self._aliases[identity]
         return identity
 
     def title(self, identity: str) -> str:
         name = self.runners[identity].name if identity in self.runners else ""
         return identity if name in identity else f"{identity} ({name})"
 
-    def _spelt(self, text: str) -> str:
+    def _canonical(self, text: str) -> str:
         """The first spelling of a name that no roster has becomes its identity."""
         known = self._spellings.get(identity_key(text)) or self._spellings.get(any_order(text))
         written = text.upper() if is_placeholder(text) else " ".join(text.split())
         return known or self._spellings.setdefault(identity_key(text), written)
 
     def _statement(self, clip: VideoRecord, target: Seen) -> Statement | None:
-        own = [Statement(Name(self._spelt(text), Source.PERSON), True) for text in _typed_texts(clip, target)[:1]]
+        own = [Statement(Name(self._canonical(text), Source.PERSON), True) for text in _typed_texts(clip, target)[:1]]
         if own and own[0].name.identity not in self._unlisted:
             return own[0]
         answers = self._answers_for(clip, target)
-        names = tuple(dict.fromkeys(self._spelt(answer.identity) for answer in answers if answer.identity))
+        names = tuple(dict.fromkeys(self._canonical(answer.identity) for answer in answers if answer.identity))
         if len(names) > 1:
             self.doubts[target.key] = Doubt(f"Its parts were named {' and '.join(names)}.", names)
         elif answers and self._unlisted.isdisjoint(names):
@@ -123,7 +124,7 @@ class Names:
             return Statement(name, any(answer.typed for answer in answers))
         elif names := names or tuple(one.name.identity for one in own):
             self.doubts[target.key] = Doubt(f"The roster has no one runner {names[0]}.", names)
-        return _unsaid(clip, target)
+        return _default_statement(clip, target)
 
     def _answers_for(self, clip: VideoRecord, target: Seen) -> list[Answer]:
         """Its own, else those for the former targets that it follows, of which a later one overrules an earlier."""
@@ -140,27 +141,27 @@ class Names:
         }
         return [self._answers[key] for key in keys if key not in overruled]
 
-    def _settle(self, statements: Mapping[str, Statement | None]) -> None:
-        """What bears a target's placeholder follows when a person names it. So does what bears a name that was
-        corrected, once no roster, photo or typed name stands for that name any more."""
+    def _resolve_aliases(self, statements: Mapping[str, Statement | None]) -> None:
+        """A target's placeholder becomes an alias of the name that a person gives it. So does a name that was
+        corrected, once no roster, photo or other typed name attests it. Then fills `of`."""
         said = {key: one for key, one in statements.items() if one}
-        vouched = self._listed | {one.name.identity for one in said.values() if one.typed}
+        attested = self._listed | {one.name.identity for one in said.values() if one.typed}
         held = {target.placeholder for _, target in self._targets}
-        heirs, self._renamed = defaultdict(list), {}
+        successors, self._aliases = defaultdict(list), {}
         for clip, target in self._targets:
             own = said.get(target.key)
-            corrected = [name for name in map(self._spelt, target.called) if name not in vouched]
+            corrected = [name for name in map(self._canonical, target.called) if name not in attested]
             is_typed = own and own.typed and not is_placeholder(own.name.identity)
             self.called[target.key] = corrected + ([own.name.identity] if own and is_typed else [])
             if own and own.name.is_confirmed:
                 joined = {one.placeholder for one in clip.former if one.key in target.follows} - held
                 for name in filter(None, (target.placeholder, *joined, *corrected)):
-                    heirs[name].append(own.name.identity)
-        for name, (heir, *others) in heirs.items():
-            if set(others) <= {heir} and (end := self.resolve(heir)) != name:
-                self._renamed[name] = end
+                    successors[name].append(own.name.identity)
+        for name, (successor, *others) in successors.items():
+            if set(others) <= {successor} and (end := self.resolve(successor)) != name:
+                self._aliases[name] = end
         self.of = {
-            key: Name(self.resolve(self._spelt(one.name.identity)), one.name.source) for key, one in said.items()
+            key: Name(self.resolve(self._canonical(one.name.identity)), one.name.source) for key, one in said.items()
         }
 
     def _clashing(self) -> dict[str, Doubt]:
@@ -180,7 +181,7 @@ class Names:
                 namesakes[clip.task, name.identity].append(target)
         for same in namesakes.values():
             for target, other in permutations(same, 2):
-                if self.of[target.key].source is source and _overlap(target, other):
+                if self.of[target.key].source is source and spans_overlap(target.spans, other.spans):
                     yield target, other
 
 
@@ -188,7 +189,7 @@ def _typed_texts(clip: VideoRecord, target: Seen) -> list[str]:
     return [text for region, text in target.texts.items() if clip.submitted and typed(clip, region, text)]
 
 
-def _unsaid(clip: VideoRecord, target: Seen) -> Statement | None:
+def _default_statement(clip: VideoRecord, target: Seen) -> Statement | None:
     """The name of a target of which no person said anything that counts."""
     if not clip.submitted:
         return None
@@ -200,10 +201,6 @@ def _unsaid(clip: VideoRecord, target: Seen) -> Statement | None:
 
 def is_bib(text: str) -> bool:
     return bool(re.fullmatch(r"[a-z]{0,2}\d+", identity_key(text)))
-
-
-def _overlap(one: Seen, other: Seen) -> bool:
-    return any(first <= end and start <= last for first, last in one.spans for start, end in other.spans)
 
 
 def any_order(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from ml_backend.identity.appearance import View
 from ml_backend.identity.matching import Known, Matcher, Sighting, Suggestion
 from ml_backend.identity.naming import Name, Names, Source, give_placeholders
-from ml_backend.identity.places import Place
+from ml_backend.identity.timeline import Place
 from ml_backend.identity.recognition import Recogniser
 from ml_backend.identity.store import PeopleStore, Seen, VideoRecord, photo_owner
 from tracks.arrays import Floats, Picture

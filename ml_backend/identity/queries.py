@@ -9,7 +9,7 @@ from ml_backend.identity.crops import choose_crops, seconds_shown
 from ml_backend.identity.identities import Identities, candidate_line
 from ml_backend.identity.matching import Sighting
 from ml_backend.identity.people import People, read_votes
-from ml_backend.identity.places import Place
+from ml_backend.identity.timeline import Place
 from ml_backend.identity.sightings import cut_crops, is_person
 from ml_backend.studio.client import Json
 from tracks.errors import PacerError

@@ -1,7 +1,8 @@
-"""Carrying what people said of a video's targets over to its new tracks.
+"""Track lineage: carrying answers and forgetting over to a video's new tracks, matched by per-frame IoU.
 
-A target's key stands for one trail, which never changes. An answer or a forgetting is tied to that key, and holds for
-every later target on that trail, however often the tracks are renewed, cut, joined, held back or brought back.
+Region ids cannot do that: each version of the pre-labels, and each annotator, gives them out anew. So a target's key
+stands for one trajectory, which never changes. What is tied to that key holds for every later target on that
+trajectory, however often the tracks are renewed, split, merged, held back or brought back.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,10 +11,6 @@ from dataclasses import replace
 from ml_backend.identity.store import Seen, VideoRecord
 from ml_backend.identity.trails import Trail, overlapping
 
-_SAME_STAY = 0.8
-"""IoU in time, from which a track may be a target whose trail was never stored."""
-
-
 def succeed(
     clip: VideoRecord,
     stored: Mapping[str, Trail],
@@ -21,7 +18,7 @@ def succeed(
     same_regions: bool,
     new_key: Callable[[], str],
 ) -> dict[str, Trail]:
-    """Make the targets that were `found` the clip's own. Returns all the trails that it needs now, by key.
+    """Replace the clip's targets by those `found`. Returns all the trails that it needs now, by key.
 
     `same_regions` says that region ids mean what they did, as when a person edits a saved annotation.
     """
@@ -56,7 +53,7 @@ def succeed(
 
 
 def _pass_on_names(targets: Sequence[Seen], known: Mapping[str, Seen], latest: Collection[str]) -> None:
-    """Each placeholder goes to one heir, and with it the names that people had typed there."""
+    """Each placeholder goes to one successor, and with it the names that people had typed there."""
     taken = set()
     for target in sorted(targets, key=lambda one: (one.key not in latest, -_seconds(one))):
         keys = sorted((target.key, *target.follows), key=lambda key: key not in latest)
@@ -67,13 +64,13 @@ def _pass_on_names(targets: Sequence[Seen], known: Mapping[str, Seen], latest: C
 
 def _likely_trail(old: Seen, found: Sequence[tuple[Seen, Trail]], same_regions: bool) -> Trail | None:
     """For a target of a store from before trails were kept: that of the one track with its boxes, its region,
-    or its stay and, among several, its best moment."""
-    staying = [pair for pair in found if _time_iou(old, pair[0]) >= _SAME_STAY]
+    or its time span and, among several, its best moment."""
+    concurrent = [pair for pair in found if _time_iou(old, pair[0]) >= OVERLAP.least_time_iou]
     for fitting in (
         [pair for pair in found if pair[0].boxes == old.boxes],
         [pair for pair in found if same_regions and set(pair[0].regions) & set(old.regions)],
-        staying,
-        [pair for pair in staying if pair[0].nearest == old.nearest],
+        concurrent,
+        [pair for pair in concurrent if pair[0].nearest == old.nearest],
     ):
         if len(fitting) == 1:
             return fitting[0][1]

@@ -1,7 +1,4 @@
-"""Which of two sets of tracks show the same target in one video, told from their boxes alone.
-
-Region ids cannot tell: each version of the pre-labels, and each annotator, gives them out anew.
-"""
+"""Trails."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +20,8 @@ class OverlapParams:
     """IoU by which a box may fit worse than the best one. Raising it passes answers on to close neighbours."""
     least_share: float = 0.5
     """Of the shorter trail's frames. Raising it loses answers when tracks are cut in other places."""
+    least_time_iou: float = 0.8
+    """For a target that was stored without a trajectory. Raising it loses more of such targets' answers."""
 
 
 OVERLAP = OverlapParams()
@@ -33,7 +32,7 @@ _ROW = np.dtype([("frame", "<i4"), ("xyxy", "<i2", 4)])
 
 @dataclass(frozen=True, eq=False)
 class Trail:
-    """Where a target is in its video. It holds nothing of its looks."""
+    """A target's box on each frame. It holds nothing of its appearance, so it may outlast forgetting."""
 
     frames: Ints
     """(N,) decoded frames, rising."""
@@ -73,9 +72,9 @@ def overlapping(trails: Sequence[Trail], earlier: Mapping[str, Trail]) -> list[l
     shared: list[dict[str, int]] = [{} for _ in trails]
     for key, old in earlier.items():
         near = np.flatnonzero((ends[:, 0] <= old.frames[-1]) & (ends[:, 1] >= old.frames[0])).tolist()
-        fits = np.array([old.iou(trails[place]) for place in near]).reshape(len(near), len(old.frames))
-        hits = fits >= np.maximum(fits.max(axis=0, initial=0) - OVERLAP.slack, OVERLAP.least_iou)
-        for place, count in zip(near, hits.sum(axis=1).tolist(), strict=True):
-            if count >= OVERLAP.least_share * min(len(old.frames), len(trails[place].frames)):
-                shared[place][key] = count
+        ious = np.array([old.iou(trails[row]) for row in near]).reshape(len(near), len(old.frames))
+        hits = ious >= np.maximum(ious.max(axis=0, initial=0) - OVERLAP.slack, OVERLAP.least_iou)
+        for row, count in zip(near, hits.sum(axis=1).tolist(), strict=True):
+            if count >= OVERLAP.least_share * min(len(old.frames), len(trails[row].frames)):
+                shared[row][key] = count
     return [sorted(counts, key=counts.__getitem__, reverse=True) for counts in shared]

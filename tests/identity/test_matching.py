@@ -6,7 +6,7 @@ import pytest
 from ml_backend.identity.appearance import Gallery, View, unit
 from ml_backend.identity.bibs import BibIndex, best_number
 from ml_backend.identity.matching import Known, Matcher, Sighting
-from ml_backend.identity.places import Place
+from ml_backend.identity.timeline import Place
 from ml_backend.identity.timeline import Anchor, Timeline
 from ml_backend.models.text import spellings
 from tracks.race import Runner
