@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ml_backend.identity.appearance import View
-from ml_backend.identity.matching import Known, Matcher, Sighting
+from ml_backend.identity.matching import Enrolment, Matcher, Sighting
 from ml_backend.identity.timeline import Place
 
 GUN = 1.5e9
@@ -52,7 +52,7 @@ def race(crops, people, strangers, camera, runners, random, tally, bibs=True):
             place = Place(1, str(camera), ((seconds - 4, seconds + 1),), clock + seconds, km)
             sightings[person] = Sighting(place, crops[person, camera], votes)
 
-    suggestions = Matcher(Known(roster, views=views), list(sightings.values())).suggest_all()
+    suggestions = Matcher(Enrolment(roster, views=views), list(sightings.values())).suggest_all()
     for person, sighting in sightings.items():
         found, truth = suggestions[sighting], cast[person].identity
         if person in listed:

@@ -89,7 +89,9 @@ class Gallery:
             self._centre = means.mean(axis=0)
             self._centres = {camera: self._camera_centre(means[cameras == camera]) for camera in set(cameras)}
             camera_offsets = np.array(list(self._centres.values())) - self._centre
-            self._whitening = _whitening(views, self._centred(means, cameras)[: len(views)], labels, camera_offsets * blind)
+            self._whitening = _whitening(
+                views, self._centred(means, cameras)[: len(views)], labels, camera_offsets * blind
+            )
         self._views = self._project(means[: len(views)], cameras[: len(views)])
         self._counts = np.bincount(labels)
         self._firsts = np.cumsum(self._counts) - self._counts
@@ -103,7 +105,9 @@ class Gallery:
             nearest = -np.partition(-self._prototypes @ cohort.T, 11, axis=1)[:, :11]
             hubness = np.sort(nearest, axis=1)[:, :-1].mean(axis=1)
             self._hubness = (0.2 if blind else 0.4) * (hubness - hubness.mean())
-        self._impostor_median, self._impostor_spread = self._impostor_statistics(self._project(means[sample], cameras[sample]))
+        self._impostor_median, self._impostor_spread = self._impostor_statistics(
+            self._project(means[sample], cameras[sample])
+        )
 
     def scores(self, probes: Sequence[View]) -> Floats:
         """(probes, identities) cosine similarity, blended from the identity's mean and its nearest view."""
@@ -111,11 +115,13 @@ class Gallery:
         scores = vectors @ self._prototypes.T
         # Views outnumber identities several times, and matter only among the likeliest.
         for vector, row in zip(vectors, scores, strict=True):
-            listed = np.argpartition(self._hubness - row, min(GALLERY.shortlist, len(row) - 1))[:GALLERY.shortlist]
+            listed = np.argpartition(self._hubness - row, min(GALLERY.shortlist, len(row) - 1))[: GALLERY.shortlist]
             counts = self._counts[listed]
             firsts = np.cumsum(counts) - counts
             views = np.repeat(self._firsts[listed] - firsts, counts) + np.arange(counts.sum())
-            row[listed] += GALLERY.nearest_view * (np.maximum.reduceat(self._views[views] @ vector, firsts) - row[listed])
+            row[listed] += GALLERY.nearest_view * (
+                np.maximum.reduceat(self._views[views] @ vector, firsts) - row[listed]
+            )
         return scores - self._hubness
 
     def contested(self, probes: Sequence[View]) -> Floats:
@@ -165,7 +171,7 @@ def _means(views: Sequence[View]) -> Floats:
 
 
 def _sample(count: int) -> Ints:
-    return np.random.default_rng(0).permutation(count)[:GALLERY.sample]
+    return np.random.default_rng(0).permutation(count)[: GALLERY.sample]
 
 
 def _inverse_counts(means: Floats) -> Floats:

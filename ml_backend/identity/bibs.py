@@ -63,7 +63,12 @@ def read_bib(reader: "TextReader", views: Sequence[tuple[Picture, Floats]]) -> B
     found: list[tuple[TextLine, Floats]] = []
     views = [view for view in views if view[1][3] - view[1][1] >= BIBS.least_height]
     for attempt, (area, (picture, xyxy)) in enumerate(zip(BIBS.areas, cycle(views), strict=False)):
-        if attempt == len(BIBS.areas) - 1 and len(views) == 1 and (bib := vote(found)) and max(bib.votes.values()) > 0.5:
+        if (
+            attempt == len(BIBS.areas) - 1
+            and len(views) == 1
+            and (bib := vote(found))
+            and max(bib.votes.values()) > 0.5
+        ):
             break
         found += [(line, xyxy) for line in _text_lines(reader, picture, xyxy, area)]
     return vote(found)
@@ -87,10 +92,12 @@ def _text_lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int)
             continue
         first = reader.read(picture, corners)
         if any(odds > 0.05 and re.search(r"\d", text) for text, odds in first.items()):
-            # The detected outline often clips the first or last digit, or takes in the sponsor's line.
+            # The detected outline often records the first or last digit, or takes in the sponsor's line.
             wider = np.array([-1, 1, 1, -1])[:, None] * along * 0.35 * tall / length
             lower = np.array([1, 1, -1, -1])[:, None] * down * 0.12
-            yield TextLine(corners, [first, *(reader.read(picture, corners + cut) for cut in (wider, wider / 2 + lower))])
+            yield TextLine(
+                corners, [first, *(reader.read(picture, corners + cut) for cut in (wider, wider / 2 + lower))]
+            )
 
 
 def vote(found: Sequence[tuple[TextLine, Floats]]) -> Bib | None:
@@ -159,9 +166,7 @@ class BibIndex:
                 forms = [text, *(text[:at] + "?" + text[at + 1 :] for at in range(len(text)))]
                 fits += [fit for form in forms for fit in self._misread.get(form, ())]
             if len(key) > 2:
-                fits += [
-                    (row, BIBS.inserted) for cut in (key[1:], key[:-1]) for row in self._whole.get(cut, ())
-                ]
+                fits += [(row, BIBS.inserted) for cut in (key[1:], key[:-1]) for row in self._whole.get(cut, ())]
             for row, odds in fits:
                 ratios[row] = ratios.get(row, 0) + share * odds
             unlisted += share * (key not in self._whole) * 0.3 * max(chance, 0.1 / len(self._whole))

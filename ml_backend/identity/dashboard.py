@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from exporters.label_studio.cards import clock_text, strip, timeline
-from ml_backend.identity.companions import companion, listed, renew
-from ml_backend.identity.identities import Identities, Project
-from ml_backend.identity.naming import Source
+from ml_backend.identity.identities import Identities, Project, companion, listed, renew
+from ml_backend.identity.naming import Provenance
 from ml_backend.identity.people import People
+from ml_backend.identity.store import TargetRecord
 from ml_backend.identity.timeline import Place
-from ml_backend.identity.store import Seen
 from ml_backend.studio.client import Json, Studio, where
 from tracks.errors import PacerError
 from tracks.race import Runner, is_placeholder, plain
@@ -28,9 +27,9 @@ created_at updated_at updated_by avg_lead_time draft_exists data.title
 @dataclass(frozen=True)
 class Appearance:
     video: str
-    target: Seen
+    target: TargetRecord
     place: Place
-    source: Source
+    source: Provenance
 
     @property
     def moment(self) -> datetime | None:
@@ -48,18 +47,22 @@ class _Camera:
 
 def appearances(people: People) -> dict[str, list[Appearance]]:
     """By identity, in order of time."""
-    found, register = defaultdict(list), people.register
-    for clip, target in register.targets():
-        assert clip.recording
-        name, place = people.name(target), register.place(clip.task, target.spans, target.nearest)
-        found[name.identity].append(Appearance(clip.recording.file_name, target, place, name.source))
+    found, snapshot = defaultdict(list), people.snapshot
+    for record, target in snapshot.targets():
+        assert record.recording
+        name, place = people.name(target), snapshot.place(record.task, target.spans, target.nearest)
+        found[name.identity].append(Appearance(record.recording.file_name, target, place, name.source))
     return {identity: sorted(own, key=lambda one: one.place.passed or 0) for identity, own in found.items()}
 
 
 def known_identities(people: People) -> set[str]:
     """All who are in the roster, in a gallery or in a video, or are asked about in the review."""
     pictured = (identity for matcher in people.matchers.values() for identity in matcher.identities)
-    return {*pictured, *appearances(people), *(name for doubt in people.names.doubts.values() for name in doubt.said)}
+    return {
+        *pictured,
+        *appearances(people),
+        *(name for conflict in people.names.conflicts.values() for name in conflict.said),
+    }
 
 
 def known_identity(people: People, text: str) -> str:
@@ -87,13 +90,13 @@ def make_dashboard(identities: Identities, project: Project) -> tuple[int, int]:
 
 def renew_rows(studio: Studio, dashboard: int, people: People) -> int:
     """Returns their count. A row, with the notes on it, stays with its person when the name changes."""
-    seen, register, resolve = appearances(people), people.register, people.names.resolve
+    seen, snapshot, resolve = appearances(people), people.snapshot, people.names.resolve
     # A placeholder with one appearance is a passer-by.
     named = [one for one, own in seen.items() if len(own) > 1 or not is_placeholder(one)]
-    everyone = dict.fromkeys([*people.names.runners, *map(resolve, register.notes.photos), *named])
-    kms = {setup.camera: setup.km for setup in register.setups.values()}
-    kms |= {row.camera.casefold(): row.km for row in register.notes.cameras if row.camera and row.km is not None}
-    clockless = {setup.camera for setup in register.setups.values() if setup.start is None}
+    everyone = dict.fromkeys([*people.names.runners, *map(resolve, snapshot.state.photos), *named])
+    kms = {setup.camera: setup.km for setup in snapshot.setups.values()}
+    kms |= {row.camera.casefold(): row.km for row in snapshot.state.cameras if row.camera and row.km is not None}
+    clockless = {setup.camera for setup in snapshot.setups.values() if setup.start is None}
     cameras = [_Camera(name, km, name not in clockless) for name, km in kms.items()]
     cameras.sort(key=lambda camera: (camera.km is None, camera.km or 0))
     rows = (_row(people, one, seen.get(one, ()), cameras) for one in everyone)
@@ -117,7 +120,7 @@ def _tab(race: str) -> Json:
 
 
 def row_photos(people: People, identity: str, seen: Sequence[Appearance]) -> str:
-    unconfirmed = (jpeg for one in seen[:2] for jpeg in people.register.store.pictures(one.target.key, 1))
+    unconfirmed = (jpeg for one in seen[:2] for jpeg in people.snapshot.store.pictures(one.target.key, 1))
     return strip(people.pictures(identity, 2) or list(unconfirmed), 160)
 
 

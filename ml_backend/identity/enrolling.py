@@ -10,9 +10,9 @@ from importers.race.times import moment
 from ml_backend.identity.identities import Identities, Project
 from ml_backend.identity.naming import Names, any_order, fingerprint, is_forgotten
 from ml_backend.identity.people import People
-from ml_backend.identity.photos import identity_folders
-from ml_backend.identity.sightings import CROP_SIDE
-from ml_backend.identity.store import Roster, photo_owner
+from ml_backend.identity.reading import SHOTS
+from ml_backend.identity.recognition import identity_folders
+from ml_backend.identity.store import Roster, photo_album
 from tracks.cameras import names_video
 from tracks.errors import PacerError
 from tracks.race import Runner, plain
@@ -37,7 +37,7 @@ def set_roster(
             raise PacerError(f"--start names {name!r}, and the table's races and waves are: {known}")
         guns |= dict.fromkeys(waves, moment(text))
     with identities.changing(project):
-        forgotten = set(project.store.notes().forgotten)
+        forgotten = set(project.store.state().forgotten)
         namesakes = Counter(any_order(one.name) for one in runners)
         # Someone who was forgotten by name may have got a bib since.
         barred = {name for name, count in namesakes.items() if count == 1 and fingerprint(name) in forgotten}
@@ -54,7 +54,7 @@ def add_photos(identities: Identities, project: Project, folder: Path) -> list[s
     """A folder for each person, named by bib or name. It replaces that name's earlier photos. Returns notes."""
     folders, notes, strangers = identity_folders(folder), [], []
     with identities.changing(project):
-        stored = project.store.notes()
+        stored = project.store.state()
         names = Names((), project.store.roster().runners, stored)
     for name, files in folders.items():
         if any(is_forgotten(one, stored.forgotten) for one in (name, names.resolve(name))):
@@ -65,14 +65,12 @@ def add_photos(identities: Identities, project: Project, folder: Path) -> list[s
                 photos.append(read_picture(file))
             except PacerError as error:
                 notes.append(f"{name}: {error}")
-        crops = [to_jpeg(crop, CROP_SIDE) for crop in identities.recogniser.subjects(photos)]
+        crops = [to_jpeg(crop, SHOTS.side) for crop in identities.recogniser.subjects(photos)]
         strangers += [name] * bool(names.runners and names.resolve(name) not in names.runners)
-        with identities.changing(project):
-            if crops:
-                project.store.save_pictures({photo_owner(name): crops})
-                if name not in (stored := project.store.notes()).photos:
-                    stored.photos.append(name)
-                    project.store.save(stored)
+        if crops:
+            with project.store.editing() as stored:
+                project.store.save_records((), {photo_album(name): crops})
+                stored.photos = list(dict.fromkeys([*stored.photos, name]))
     if strangers:
         notes.append(f"folders that name no one runner count as people of their own: {', '.join(strangers[:10])}")
     return notes
@@ -81,15 +79,13 @@ def add_photos(identities: Identities, project: Project, folder: Path) -> list[s
 def set_cameras(identities: Identities, project: Project, table: Path) -> None:
     """In place of the table before."""
     rows = read_cameras(table)
-    with identities.changing(project):
-        notes = project.store.notes()
-        notes.cameras = rows
-        project.store.save(notes)
+    with identities.changing(project), project.store.editing() as state:
+        state.cameras = rows
 
 
 def camera_notes(people: People) -> list[str]:
-    names = [clip.recording.file_name for clip in people.register.clips.values() if clip.recording]
-    rows = people.register.notes.cameras
+    names = [record.recording.file_name for record in people.snapshot.records.values() if record.recording]
+    rows = people.snapshot.state.cameras
     unused = [row.videos for row in rows if row.videos and not any(names_video(row, name) for name in names)]
     return [f"no video of the project is named {', '.join(unused[:10])}"] if unused else []
 
@@ -97,8 +93,8 @@ def camera_notes(people: People) -> list[str]:
 def camera_rows(people: People) -> list[tuple[object, ...]]:
     """Under CAMERA_COLUMNS."""
     rows: list[tuple[object, ...]] = []
-    for task, setup in people.register.setups.items():
-        if file := people.register.clips[task].recording:
+    for task, setup in people.snapshot.setups.items():
+        if file := people.snapshot.records[task].recording:
             start = setup.start and datetime.fromtimestamp(round(setup.start, 3)).astimezone().isoformat(" ")
             place = setup.camera, setup.km, start, *(setup.position or (None, None))
             about = file.device, file.file_type, file.megabytes, round(file.duration, 2), round(file.fps, 3)
@@ -111,8 +107,6 @@ def share(identities: Identities, project: Project, others: Sequence[int]) -> No
     for other in others:
         with identities.changing(identities.project(other)):
             pass
-    with identities.changing(project):
-        notes = project.store.notes()
-        notes.sharing = sorted(set(others) - {project.id})
-        notes.ever_shared.update(notes.sharing)
-        project.store.save(notes)
+    with identities.changing(project), project.store.editing() as state:
+        state.sharing = sorted(set(others) - {project.id})
+        state.ever_shared.update(state.sharing)

@@ -1,4 +1,4 @@
-"""Removing one person from all that Pacer keeps or has written."""
+"""Erasure: removing one person from all that Pacer keeps or has written."""
 
 import json
 import re
@@ -9,16 +9,15 @@ from urllib.parse import unquote
 
 from exporters.label_studio.cards import with_pictures
 from exporters.label_studio.suggestions import without_person
-from ml_backend.identity.companions import listed
 from ml_backend.identity.dashboard import appearances, known_identities, known_identity, row_photos
-from ml_backend.identity.identities import Identities, Project
+from ml_backend.identity.identities import Identities, Project, listed
 from ml_backend.identity.naming import any_order, fingerprint
 from ml_backend.identity.people import People
-from ml_backend.identity.sightings import NOBODY, erase, lasting_key
-from ml_backend.identity.store import PeopleStore, photo_owner
-from ml_backend.learning.unwanted.examples import drop_examples
+from ml_backend.identity.reading import NOBODY, erase, lasting_key
+from ml_backend.identity.store import PeopleStore, photo_album
 from ml_backend.runtime.cache import Cache
-from ml_backend.studio.client import Studio
+from ml_backend.runtime.settings import Settings
+from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.task_ref import is_pacers
 from tracks.race import is_placeholder
 
@@ -31,8 +30,11 @@ class Forgotten:
     """The tasks whose annotations or drafts still hold the name. Pacer never edits those."""
 
 
-def forget(identities: Identities, project: Project, text: str) -> Forgotten:
-    """Label Studio is cleared before the store, so that after an interruption the same command finishes the job."""
+def forget(
+    identities: Identities, project: Project, text: str, drop_examples: Callable[[Settings, Json], None]
+) -> Forgotten:
+    """Label Studio is cleared before the store, so that after an interruption the same command finishes the job.
+    `drop_examples` deletes the embeddings that the project's filter is trained on."""
     with identities.changing(project):
         people = identities.update(project)
         identity = known_identity(people, text)
@@ -54,13 +56,13 @@ def forget(identities: Identities, project: Project, text: str) -> Forgotten:
             analysis.unlink(missing_ok=True)
         identities.update(project)
     for store in PeopleStore.all(identities.settings) if not is_placeholder(identity) else ():
-        if project.id in store.notes().ever_shared and identities.exists(store.project):
+        if project.id in store.state().ever_shared and identities.exists(store.project):
             other = identities.project(store.project)
             theirs = identities.update(other)
             # It shows the pictures of this gallery. Whom its own annotators named is its own to forget.
             with identities.changing(other):
                 _clear_studio(identities, theirs, is_them_elsewhere, set())
-                other.store.save_clips(replace(clip, written="") for clip in other.store.clips().values())
+                other.store.save_records(replace(record, written="") for record in other.store.records().values())
             identities.update(other)
     return Forgotten(title, len(seen), remaining)
 
@@ -72,19 +74,19 @@ def _readings(text: str) -> tuple[str, ...]:
 
 def _their_keys(people: People, identity: str, seen: set[str]) -> set[str]:
     """The targets that are this person, with the former ones that no other person's track follows."""
-    register, names = people.register, people.names
-    latest = {one.key: one.identity for _, one in sorted(register.notes.answers.items()) if one.identity is not None}
+    snapshot, names = people.snapshot, people.names
+    latest = {one.key: one.identity for _, one in sorted(snapshot.state.answers.items()) if one.identity is not None}
     answered = {key for key, name in latest.items() if names.resolve(name) == identity}
     # A track of which it is still in doubt whether it is them counts as theirs.
-    own = seen | {key for key, doubt in names.doubts.items() if identity in map(names.resolve, doubt.said)}
-    lineages = {target.key: {target.key, *target.follows} for _, target in register.targets()}
+    own = seen | {key for key, conflict in names.conflicts.items() if identity in map(names.resolve, conflict.said)}
+    lineages = {target.key: {target.key, *target.follows} for _, target in snapshot.targets()}
     others = {key for target, keys in lineages.items() if target not in own for key in keys}
     return answered.union(*(lineages[key] for key in own)) - others
 
 
 def _clear_studio(identities: Identities, people: People, is_them: Callable[[str], bool], keys: set[str]) -> list[int]:
     """What Pacer wrote under a name that nobody bears any more may be of this person too, and goes as well."""
-    studio, store, notes, remaining = identities.studio, people.register.store, people.register.notes, []
+    studio, store, state, remaining = identities.studio, people.snapshot.store, people.snapshot.state, []
     known = known_identities(people)
 
     @cache
@@ -100,10 +102,10 @@ def _clear_studio(identities: Identities, people: People, is_them: Callable[[str
         titles = re.findall(r'\d\. (.+?)(?=: | \||")', json.dumps(saved, ensure_ascii=False))
         if any(map(is_them, titles)) or any(without_person(results, is_them) != results for results in saved):
             remaining.append(task["id"])
-    if notes.review and identities.exists(notes.review):
-        _clear_review(studio, notes.review, people, is_them, must_go, keys)
-    if notes.dashboard and identities.exists(notes.dashboard):
-        _clear_dashboard(studio, notes.dashboard, people, is_them, must_go)
+    if state.review and identities.exists(state.review):
+        _clear_review(studio, state.review, people, is_them, must_go, keys)
+    if state.dashboard and identities.exists(state.dashboard):
+        _clear_dashboard(studio, state.dashboard, people, is_them, must_go)
     return remaining
 
 
@@ -118,7 +120,7 @@ def _clear_review(
     """The other candidates get their present pictures: a track of this person may once have borne their name."""
     gone = []
     for task in listed(studio, review):
-        data, answer = task["data"], people.register.notes.answers.get(lasting_key(task))
+        data, answer = task["data"], people.snapshot.state.answers.get(lasting_key(task))
         if data["target"] in keys or (answer and answer.identity and is_them(answer.identity)):
             gone.append(task["id"])
             continue
@@ -150,24 +152,24 @@ def _clear_dashboard(
 
 
 def _clear_store(people: People, identity: str, keys: set[str]) -> None:
-    register, resolve = people.register, people.names.resolve
-    store, notes = register.store, register.store.notes()
-    photos = [name for name in notes.photos if resolve(name) == identity]
+    snapshot, resolve = people.snapshot, people.names.resolve
+    store, state = snapshot.store, snapshot.store.state()
+    photos = [name for name in state.photos if resolve(name) == identity]
     runner = people.names.runners.get(identity)
     # A name that was corrected is not barred: it may be another person's.
     names = [identity, *photos, *([runner.name] if runner and resolve(runner.name) == identity else [])]
-    notes.forgotten += [fingerprint(one) for name in names for one in (name, any_order(name))]
-    notes.photos = [name for name in notes.photos if name not in photos]
-    notes.answers = {
+    state.forgotten += [fingerprint(one) for name in names for one in (name, any_order(name))]
+    state.photos = [name for name in state.photos if name not in photos]
+    state.answers = {
         task: answer
-        for task, answer in notes.answers.items()
+        for task, answer in state.answers.items()
         if answer.key not in keys and not (answer.identity and resolve(answer.identity) == identity)
     }
-    clips = store.clips()
-    for target in (target for clip in clips.values() for target in clip.everyone):
+    records = store.records()
+    for target in (target for record in records.values() for target in record.everyone):
         target.texts = {region: name for region, name in target.texts.items() if resolve(name) != identity}
         target.called = [name for name in target.called if resolve(name) != identity]
-    store.save_clips(clips.values(), dict.fromkeys(map(photo_owner, photos), ()))
+    store.save_records(records.values(), dict.fromkeys(map(photo_album, photos), ()))
     erase(store, keys)
-    store.save(replace(register.roster, runners=[one for one in register.roster.runners if one.identity != identity]))
-    store.save(notes)
+    store.save(replace(snapshot.roster, runners=[one for one in snapshot.roster.runners if one.identity != identity]))
+    store.save(state)

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING
 
 from exporters.spool import Lazy
 from importers.sources import Source
-from ml_backend.identity.crops import targets_of
-from ml_backend.identity.naming import Source as Origin
-from ml_backend.identity.naming import is_forgotten, typed
-from ml_backend.identity.store import PeopleStore, Seen, VideoRecord
-from ml_backend.identity.trails import Trail, overlapping
+from ml_backend.identity.lineage import Tube, match_tubes, targets_of
+from ml_backend.identity.naming import Provenance, is_forgotten, typed
+from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 from tracks.annotation import Annotation
@@ -18,20 +16,20 @@ from tracks.race import CameraRow
 from tracks.track import Track
 
 if TYPE_CHECKING:
-    from ml_backend.identity.people import Register
+    from ml_backend.identity.people import Snapshot
 
 
 def camera_table(settings: Settings, project: Json) -> list[CameraRow]:
     """As given to `pacer cameras`."""
     store = PeopleStore.of(settings, project["id"], project["created_at"])
-    return store.notes().cameras if store.exists() else []
+    return store.state().cameras if store.exists() else []
 
 
 def forgotten_regions(settings: Settings, project: Json, task: int) -> set[str]:
     """The ids of a task's regions that show someone who was forgotten."""
     store = PeopleStore.of(settings, project["id"], project["created_at"])
-    clip = store.clips().get(task) if store.exists() else None
-    return {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
+    record = store.records().get(task) if store.exists() else None
+    return {region for target in (record.targets if record else ()) if target.forgotten for region in target.regions}
 
 
 def with_current_names(
@@ -42,7 +40,7 @@ def with_current_names(
     if all(store.project != number for store in PeopleStore.all(settings)):
         return sources, {}, {}
     from ml_backend.identity.identities import Identities
-    from ml_backend.identity.people import Register
+    from ml_backend.identity.people import Snapshot
 
     identities = Identities(settings)
     project = identities.project(number)
@@ -50,27 +48,27 @@ def with_current_names(
         return sources, {}, {}
     with identities.changing(project):
         identities.read(project)
-        register = Register(project.store)
+        snapshot = Snapshot(project.store)
 
     def renamed(place: int) -> Source:
         source = sources[place]
-        clip = register.clips.get(tasks[source.annotation.name])
-        if not clip or source.address not in (None, clip.address):
+        record = snapshot.records.get(tasks[source.annotation.name])
+        if not record or source.address not in (None, record.address):
             return source
-        stored = _stored_targets(project.store, clip, source.annotation)
-        tracks = tuple(_named(register, clip, one, stored.get(one.id, ())) for one in source.annotation.tracks)
+        stored = _stored_targets(project.store, record, source.annotation)
+        tracks = tuple(_named(snapshot, record, one, stored.get(one.id, ())) for one in source.annotation.tracks)
         return replace(source, annotation=replace(source.annotation, tracks=tracks))
 
-    cameras = {name: register.setups[task].number for name, task in tasks.items() if task in register.setups}
-    about = {runner.identity: (runner.bib, runner.name) for runner in register.roster.runners}
+    cameras = {name: snapshot.setups[task].number for name, task in tasks.items() if task in snapshot.setups}
+    about = {runner.identity: (runner.bib, runner.name) for runner in snapshot.roster.runners}
     return Lazy(len(sources), renamed), about, cameras
 
 
-def _stored_targets(store: PeopleStore, clip: VideoRecord, annotation: Annotation) -> dict[str, list[Seen]]:
+def _stored_targets(store: PeopleStore, record: VideoRecord, annotation: Annotation) -> dict[str, list[TargetRecord]]:
     """By region, the likeliest first. An export may hold other work than the store read, such as a prediction."""
-    targets, known = targets_of(annotation.targets), {one.key: one for one in clip.everyone}
-    stored = {key: Trail.from_bytes(one) for key, one in store.trails(clip.task).items() if key in known}
-    links = overlapping([Trail.of(pieces, annotation.video) for pieces in targets], stored)
+    targets, known = targets_of(annotation.targets), {one.key: one for one in record.everyone}
+    stored = {key: Tube.from_bytes(one) for key, one in store.tubes(record.task).items() if key in known}
+    links = match_tubes([Tube.of(pieces, annotation.video) for pieces in targets], stored)
     return {
         track.id: sorted((known[key] for key in keys), key=lambda one: track.id not in one.regions)
         for pieces, keys in zip(targets, links, strict=True)
@@ -78,14 +76,14 @@ def _stored_targets(store: PeopleStore, clip: VideoRecord, annotation: Annotatio
     }
 
 
-def _named(register: "Register", clip: VideoRecord, track: Track, stored: Sequence[Seen]) -> Track:
-    present = [one for one in stored if one in clip.targets][:1] or stored
-    if any(one.forgotten for one in present) or is_forgotten(track.identity or "", register.notes.forgotten):
+def _named(snapshot: "Snapshot", record: VideoRecord, track: Track, stored: Sequence[TargetRecord]) -> Track:
+    present = [one for one in stored if one in record.targets][:1] or stored
+    if any(one.forgotten for one in present) or is_forgotten(track.identity or "", snapshot.state.forgotten):
         return replace(track, identity=None, is_forgotten=True)
-    name = register.names.of.get(present[0].key) if present else None
-    is_typed = track.identity and typed(clip, track.id, track.identity)
+    name = snapshot.names.of.get(present[0].key) if present else None
+    is_typed = track.identity and typed(record, track.id, track.identity)
     # An answer overrules a typed name only where the review questioned that very name.
-    overruled = name and name.source is Origin.REVIEW and present[0].texts.get(track.id) == track.identity
+    overruled = name and name.source is Provenance.REVIEW and present[0].texts.get(track.id) == track.identity
     if name and (overruled or not is_typed):
         return replace(track, identity=name.identity)
-    return replace(track, identity=track.identity and register.names.resolve(track.identity))
+    return replace(track, identity=track.identity and snapshot.names.resolve(track.identity))

@@ -84,7 +84,7 @@ class Suggestion:
 
 
 @dataclass(frozen=True)
-class Known:
+class Enrolment:
     """What a project knows apart from its tracks."""
 
     runners: Sequence[Runner] = ()
@@ -95,7 +95,7 @@ class Known:
 
 
 class Matcher:
-    def __init__(self, known: Known, sightings: Sequence[Sighting]) -> None:
+    def __init__(self, known: Enrolment, sightings: Sequence[Sighting]) -> None:
         self._sightings, self._runners, self._calibrated = sightings, known.runners, known.calibrated
         views = [sighting.view() for sighting in sightings]
         named = [*known.views, *(view for view in views if view.identity)]
@@ -177,10 +177,14 @@ class Matcher:
         shape = (len(batch), len(self.identities))
         similarity, evidence = np.full(shape, np.nan, dtype=np.float32), np.zeros(shape, dtype=np.float32)
         if self._gallery:
-            similarity[:, self._gallery_columns] = scores = self._gallery.scores([sighting.view() for sighting in batch])
+            similarity[:, self._gallery_columns] = scores = self._gallery.scores(
+                [sighting.view() for sighting in batch]
+            )
             evidence[:, self._gallery_columns] = self._gallery.evidence(scores)
         # Where tracks outnumber the people who are known, most of them are nobody known.
-        unknown = max(MATCHER.stranger_odds * self._priors.sum(), len(batch) - len(self.identities), MATCHER.least_strangers)
+        unknown = max(
+            MATCHER.stranger_odds * self._priors.sum(), len(batch) - len(self.identities), MATCHER.least_strangers
+        )
         bibs, strangers = np.zeros_like(evidence), np.full(len(batch), unknown, dtype=np.float32)
         for row, sighting in enumerate(batch):
             if self._bibs and sighting.votes:
@@ -205,16 +209,20 @@ class Matcher:
         suggestions = []
         shown = probabilities * (~np.isnan(similarity) | (bibs > 0) | (timing > 0))
         for row, sighting in enumerate(batch):
-            top = np.argpartition(-shown[row], min(MATCHER.candidates, shape[1] - 1))[:MATCHER.candidates]
+            top = np.argpartition(-shown[row], min(MATCHER.candidates, shape[1] - 1))[: MATCHER.candidates]
             best = top[np.argsort(-shown[row, top], kind="stable")][: np.count_nonzero(shown[row, top])]
             read = max(sighting.votes, key=sighting.votes.__getitem__, default=None)
             facts = best, shown[row, best], similarity[row, best], bibs[row, best], passed[row] - expected[best]
             candidates = tuple(
-                Candidate(self.identities[column], chance, _unless_nan(score), read if bib > 1 else None, _unless_nan(late))
+                Candidate(
+                    self.identities[column], chance, _unless_nan(score), read if bib > 1 else None, _unless_nan(late)
+                )
                 for column, chance, score, bib, late in zip(*(each.tolist() for each in facts), strict=True)
             )
             # Time alone never settles it: a spectator stands there at the same moment.
-            is_sure = candidates and shown[row, best[0]] >= MATCHER.sure and evidence[row, best[0]] + bibs[row, best[0]] > 1
+            is_sure = (
+                candidates and shown[row, best[0]] >= MATCHER.sure and evidence[row, best[0]] + bibs[row, best[0]] > 1
+            )
             is_sure = is_sure and (self._calibrated or self._certain_column(sighting) == best[0])
             suggestions.append(Suggestion(candidates, candidates[0].identity if is_sure else None))
         return suggestions

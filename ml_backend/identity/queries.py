@@ -5,12 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ml_backend.identity.crops import choose_crops, seconds_shown
 from ml_backend.identity.identities import Identities, candidate_line
 from ml_backend.identity.matching import Sighting
 from ml_backend.identity.people import People, read_votes
+from ml_backend.identity.reading import best_shots, cut_crops, is_person, seconds_shown
 from ml_backend.identity.timeline import Place
-from ml_backend.identity.sightings import cut_crops, is_person
 from ml_backend.studio.client import Json
 from tracks.errors import PacerError
 from tracks.stills import from_jpeg
@@ -35,22 +34,22 @@ def answer(
         raise PacerError("names are given only for a task that Label Studio sends")
     if not identities.in_use(project := identities.project(number)):
         raise PacerError("nobody is known yet: type an `identity` and submit, or run `pacer roster`")
-    people, (picks,) = identities.latest(project), choose_crops([[track]], video)
+    people, (shots,) = identities.latest(project), best_shots([[track]], video)
     spans = seconds_shown([track], video) or ((0.0, 0.0),)
-    place = people.register.place(task["id"], spans, float(video.times[picks[0].frame if picks else 0]))
+    place = people.snapshot.place(task["id"], spans, float(video.times[shots[0].frame if shots else 0]))
     if text is not None:
         return _find(people, place, text)
 
-    person, clip = is_person(track.label, project.roles), people.register.clips.get(task["id"])
-    stored = next((one for one in (clip.targets if clip else ()) if track.id in one.regions), None)
+    person, record = is_person(track.label, project.roles), people.snapshot.records.get(task["id"])
+    stored = next((one for one in (record.targets if record else ()) if track.id in one.regions), None)
     if stored and stored.forgotten:
         return "This person was forgotten."
     if (matcher := people.matchers.get(person)) is None or not matcher.identities:
         return "No candidates: nobody of this kind is known yet. Type an identity and submit, or add a roster."
-    (jpegs,) = cut_crops(path, video, project.roles.is_video, [picks])
+    (jpegs,) = cut_crops(path, video, project.roles.is_video, [shots])
     if not (crops := list(map(from_jpeg, jpegs))):
         return "No candidates: this track shows on no frame."
-    votes = read_votes(identities.recogniser, crops) if person and people.register.roster.read_bibs else {}
+    votes = read_votes(identities.recogniser, crops) if person and people.snapshot.roster.read_bibs else {}
     sighting = Sighting(place, identities.recogniser.describe(crops, person), votes)
     found = matcher.suggest(sighting, people.sightings.get(stored.key) if stored else None).candidates
     return _listing([candidate_line(people.names, one) for one in found], "No candidates: nobody known fits.")
@@ -58,7 +57,7 @@ def answer(
 
 def _find(people: People, place: Place, text: str) -> str:
     """Part of a name or number; `near`, for who passes within a minute of this track; or `near BIB`."""
-    runners = people.register.roster.runners
+    runners = people.snapshot.roster.runners
     forecast = people.matchers[True].forecast(place)
     passes = forecast.passes if forecast else np.full(len(runners), np.nan)
     late = (np.nan if place.passed is None else place.passed) - passes

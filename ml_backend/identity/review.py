@@ -8,17 +8,15 @@ from operator import itemgetter
 from urllib.parse import quote
 
 from exporters.label_studio.cards import card, clock_text, strip
-from ml_backend.identity.companions import companion, listed, renew
-from ml_backend.identity.identities import Identities, Project
-from ml_backend.identity.matching import Candidate
+from ml_backend.identity.identities import Identities, Project, companion, listed, renew
 from ml_backend.identity.people import People
-from ml_backend.identity.sightings import NOBODY, lasting_key
-from ml_backend.identity.store import Seen, VideoRecord
+from ml_backend.identity.reading import NOBODY, lasting_key
+from ml_backend.identity.store import TargetRecord, VideoRecord
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError
 
 HOTKEYS = "1234567890qwertyuiop"
-_HOPELESS = 0.02
+_LEAST_PROBABILITY = 0.02
 """A track whose candidates are together less likely than this is a passer-by."""
 
 
@@ -31,11 +29,11 @@ def make_review(identities: Identities, project: Project, everything: bool) -> t
             # Label Studio may refuse the address. The server then finds the answers within a minute.
             with suppress(StudioError):
                 studio.set_webhook(review, backend["url"])
-        tasks, answers = listed(studio, review), project.store.notes().answers
+        tasks, answers = listed(studio, review), project.store.state().answers
         # Label Studio never shows these again: they were skipped, or submitted with no choice.
         blank = {key for key, answer in answers.items() if answer.identity is None}
         studio.delete_tasks(review, [task["id"] for task in tasks if lasting_key(task) in blank])
-        asked = _ask(project, people, _doubtful(people, everything))
+        asked = _ask(project, people, _uncertain(people, everything))
         renew(studio, review, (task for task in tasks if not task["annotators"]), asked, itemgetter("target"))
     return review, len(asked)
 
@@ -44,56 +42,52 @@ def ask_again(identities: Identities, project: Project) -> None:
     """Add a question to the review, if there is one, for each target whose answers cannot stand."""
     with identities.changing(project):
         people = identities.latest(project)
-        if not (people.names.doubts and (review := people.register.notes.review) and identities.exists(review)):
+        if not (people.names.conflicts and (review := people.snapshot.state.review) and identities.exists(review)):
             return
-        answers = people.register.notes.answers
+        answers = people.snapshot.state.answers
         waiting = {
             task["data"].get("target")
             for task in listed(identities.studio, review)
             if (answer := answers.get(lasting_key(task))) is None or answer.identity is None
         }
-        doubted = people.names.doubts.keys() - waiting
-        asked = _ask(project, people, [pair for pair in people.register.targets() if pair[1].key in doubted])
+        disputed = people.names.conflicts.keys() - waiting
+        asked = _ask(project, people, [pair for pair in people.snapshot.targets() if pair[1].key in disputed])
         identities.studio.import_tasks(review, ({"data": data} for data in asked))
 
 
-def _ask(project: Project, people: People, targets: Sequence[tuple[VideoRecord, Seen]]) -> list[Json]:
-    """The data of their questions. From now on their trails are kept, since an answer may come at any time."""
+def _ask(project: Project, people: People, targets: Sequence[tuple[VideoRecord, TargetRecord]]) -> list[Json]:
+    """The data of their questions. From now on their tubes are kept, since an answer may come at any time."""
     new = {target.key for _, target in targets if not target.asked}
-    clips = project.store.clips() if new else {}
-    for target in (target for clip in clips.values() for target in clip.targets):
+    records = project.store.records() if new else {}
+    for target in (target for record in records.values() for target in record.targets):
         target.asked |= target.key in new
-    project.store.save_clips(clips.values())
-    return [_data(people, *one) for one in targets]
+    project.store.save_records(records.values())
+    return [_question(people, *one) for one in targets]
 
 
-def _candidates(people: People, target: Seen) -> Sequence[Candidate]:
-    return suggestion.candidates if (suggestion := people.suggestions.get(target.key)) else ()
-
-
-def _doubtful(people: People, everything: bool) -> list[tuple[VideoRecord, Seen]]:
-    """Doubted answers first, then the likeliest: they are the quickest to answer, and each helps with the rest."""
+def _uncertain(people: People, everything: bool) -> list[tuple[VideoRecord, TargetRecord]]:
+    """Conflicting answers first, then the likeliest: they are the quickest to answer, and each helps with the rest."""
     found = []
-    for clip, target in people.register.targets():
-        if target.key in people.names.doubts:
-            found.append((math.inf, clip, target))
-        elif candidates := _candidates(people, target):
+    for record, target in people.snapshot.targets():
+        if target.key in people.names.conflicts:
+            found.append((math.inf, record, target))
+        elif candidates := people.candidates(target):
             settled = people.suggestions[target.key].sure == people.name(target).identity
-            if everything or not (settled or sum(one.probability for one in candidates) < _HOPELESS):
-                found.append((candidates[0].probability, clip, target))
-    return [(clip, target) for _, clip, target in sorted(found, key=lambda one: -one[0])]
+            if everything or not (settled or sum(one.probability for one in candidates) < _LEAST_PROBABILITY):
+                found.append((candidates[0].probability, record, target))
+    return [(record, target) for _, record, target in sorted(found, key=lambda one: -one[0])]
 
 
-def _data(people: People, clip: VideoRecord, target: Seen) -> Json:
-    assert clip.recording
-    question = f"Who is {target.who} in {clip.recording.file_name} at {clock_text(target.nearest)}?"
-    candidates = _candidates(people, target)
+def _question(people: People, record: VideoRecord, target: TargetRecord) -> Json:
+    assert record.recording
+    question = f"Who is {target.who} in {record.recording.file_name} at {clock_text(target.nearest)}?"
+    candidates = people.candidates(target)
     details = {one.identity: one.evidence() for one in candidates}
-    if doubt := people.names.doubts.get(target.key):
-        question = f"{doubt.reason} {question}"
-        unlisted = (name for name in doubt.said if name not in people.names.runners)
+    if conflict := people.names.conflicts.get(target.key):
+        question = f"{conflict.reason} {question}"
+        unlisted = (name for name in conflict.said if name not in people.names.runners)
         alike = (one for name in unlisted for one in get_close_matches(name, people.names.runners))
-        details = dict.fromkeys(doubt.said, "as given before") | dict.fromkeys(alike, "a similar bib") | details
+        details = dict.fromkeys(conflict.said, "as given before") | dict.fromkeys(alike, "a similar bib") | details
     choices = [
         {
             "value": quote(identity, safe="").replace(NOBODY, "%2D"),
@@ -103,9 +97,9 @@ def _data(people: People, clip: VideoRecord, target: Seen) -> Json:
         for (identity, detail), hotkey in zip(details.items(), HOTKEYS, strict=False)
     ]
     return {
-        "track": strip(people.register.store.pictures(target.key), 200),
+        "track": strip(people.snapshot.store.pictures(target.key), 200),
         "question": question,
-        "task": clip.task,
+        "task": record.task,
         "best": round(candidates[0].probability, 2) if candidates else 0.0,
         "target": target.key,
         "candidates": [*choices, {"value": NOBODY, "hotkey": "n", "html": "<b>None of these</b>"}],

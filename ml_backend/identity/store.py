@@ -30,11 +30,11 @@ CREATE TABLE IF NOT EXISTS trails (task INTEGER, owner TEXT, boxes BLOB, PRIMARY
 
 
 @dataclass
-class Seen:
+class TargetRecord:
     """One target of one task: the tracks that share `who`."""
 
     key: str
-    """Unique in the project, and the owner of its pictures and its trail. Other boxes get another key."""
+    """Unique in the project. It names its album of crops and its tube. Other boxes get another key."""
     regions: list[str]
     who: str
     is_person: bool
@@ -51,7 +51,7 @@ class Seen:
     placeholder: str = ""
     forgotten: bool = False
     follows: list[str] = field(default_factory=list)
-    """The keys of the former targets that were this one."""
+    """The keys of its predecessors among the former targets."""
     asked: bool = True
     """Whether a review may hold a question about it."""
     called: list[str] = field(default_factory=list)
@@ -67,6 +67,7 @@ class VideoRecord:
 
     task: int
     stamp: str
+    """Its revision in Label Studio."""
     address: str
     recording: Recording | None = None
     annotation: int | None = None
@@ -75,9 +76,9 @@ class VideoRecord:
     """Pacer's newest."""
     version: str | None = None
     """The prediction's. A new version keeps the id."""
-    targets: list[Seen] = field(default_factory=list)
-    former: list[Seen] = field(default_factory=list)
-    """Targets of earlier tracks that were asked about or forgotten. They have a trail and no pictures."""
+    targets: list[TargetRecord] = field(default_factory=list)
+    former: list[TargetRecord] = field(default_factory=list)
+    """Targets of earlier tracks that were asked about or forgotten. They have a tube and no pictures."""
     serial: int = 0
     """Of the last target's key."""
     filled: dict[str, list[str]] = field(default_factory=dict)
@@ -90,7 +91,7 @@ class VideoRecord:
         return self.annotation is not None
 
     @property
-    def everyone(self) -> list[Seen]:
+    def everyone(self) -> list[TargetRecord]:
         return [*self.targets, *self.former]
 
 
@@ -107,7 +108,9 @@ class Answer:
 
 
 @dataclass
-class Notes:
+class ProjectState:
+    """What people told Pacer about the project, apart from its roster and annotations."""
+
     ROW: ClassVar = "Notes"
     cameras: list[CameraRow] = field(default_factory=list)
     photos: list[str] = field(default_factory=list)
@@ -132,14 +135,15 @@ class Roster:
     read_bibs: bool = False
 
 
-def photo_owner(name: str) -> str:
+def photo_album(name: str) -> str:
     return f"photos/{name}"
 
 
 class PeopleStore:
     """One file for each project. Whoever changes it holds `lock`.
 
-    The stored classes' field names and `ROW` keys are the format; the names of the classes are not.
+    An album holds the crops of one target or one person's photos. The tables, the stored classes' field names and
+    their `ROW` keys are the format; the names of the classes are not.
     """
 
     def __init__(self, path: Path) -> None:
@@ -166,64 +170,69 @@ class PeopleStore:
         with self._open() as database:
             return database.execute("PRAGMA user_version").fetchone()[0]
 
-    def notes(self) -> Notes:
-        return msgspec.json.decode(self._document(Notes.ROW), type=Notes)
+    def state(self) -> ProjectState:
+        return msgspec.json.decode(self._document(ProjectState.ROW), type=ProjectState)
 
     def roster(self) -> Roster:
         return msgspec.json.decode(self._document(Roster.ROW), type=Roster)
 
-    def save(self, document: Notes | Roster) -> None:
+    def save(self, document: ProjectState | Roster) -> None:
         with self._open() as database:
             row = document.ROW, msgspec.json.encode(document)
             database.execute("REPLACE INTO documents VALUES (?, ?)", row)
 
-    def clips(self) -> dict[int, VideoRecord]:
+    @contextmanager
+    def editing(self) -> Iterator[ProjectState]:
+        """Saves what the block changes, unless it fails."""
+        with self.lock():
+            yield (state := self.state())
+            self.save(state)
+
+    def records(self) -> dict[int, VideoRecord]:
         with self._open() as database:
             rows = database.execute("SELECT task, json FROM clips ORDER BY task")
             return {task: msgspec.json.decode(text, type=VideoRecord) for task, text in rows}
 
-    def save_clips(self, clips: Iterable[VideoRecord], pictures: dict[str, Sequence[bytes]] | None = None) -> None:
-        """Together with the pictures that changed, by owner."""
+    def save_records(self, records: Iterable[VideoRecord], pictures: dict[str, Sequence[bytes]] | None = None) -> None:
+        """Together with the pictures that changed, by album."""
         with self._open() as database:
-            database.executemany("REPLACE INTO clips VALUES (?, ?)", ((c.task, msgspec.json.encode(c)) for c in clips))
+            database.executemany(
+                "REPLACE INTO clips VALUES (?, ?)", ((c.task, msgspec.json.encode(c)) for c in records)
+            )
             _replace_pictures(database, pictures or {})
 
-    def save_read(self, clip: VideoRecord, pictures: dict[str, Sequence[bytes]], trails: Mapping[str, bytes]) -> None:
-        """A task as it was just read, with the pictures that changed and all its trails, by owner."""
+    def save_read(self, record: VideoRecord, pictures: dict[str, Sequence[bytes]], tubes: Mapping[str, bytes]) -> None:
+        """A task as it was just read, with the pictures that changed and all its tubes, by album."""
         with self._open() as database:
-            database.execute("REPLACE INTO clips VALUES (?, ?)", (clip.task, msgspec.json.encode(clip)))
-            database.execute("DELETE FROM trails WHERE task = ?", (clip.task,))
-            database.executemany("INSERT INTO trails VALUES (?, ?, ?)", ((clip.task, *one) for one in trails.items()))
+            database.execute("REPLACE INTO clips VALUES (?, ?)", (record.task, msgspec.json.encode(record)))
+            database.execute("DELETE FROM trails WHERE task = ?", (record.task,))
+            database.executemany("INSERT INTO trails VALUES (?, ?, ?)", ((record.task, *one) for one in tubes.items()))
             _replace_pictures(database, pictures)
 
-    def trails(self, task: int) -> dict[str, bytes]:
+    def tubes(self, task: int) -> dict[str, bytes]:
         with self._open() as database:
             return dict(database.execute("SELECT owner, boxes FROM trails WHERE task = ?", (task,)))
 
-    def drop_clip(self, clip: VideoRecord) -> None:
+    def drop_record(self, record: VideoRecord) -> None:
         with self._open() as database:
-            database.execute("DELETE FROM clips WHERE task = ?", (clip.task,))
-            database.execute("DELETE FROM trails WHERE task = ?", (clip.task,))
-            _replace_pictures(database, {target.key: () for target in clip.targets})
+            database.execute("DELETE FROM clips WHERE task = ?", (record.task,))
+            database.execute("DELETE FROM trails WHERE task = ?", (record.task,))
+            _replace_pictures(database, {target.key: () for target in record.targets})
 
-    def save_pictures(self, pictures: dict[str, Sequence[bytes]]) -> None:
-        with self._open() as database:
-            _replace_pictures(database, pictures)
-
-    def pictures(self, owner: str, most: int = 1000) -> list[bytes]:
+    def pictures(self, album: str, most: int = 1000) -> list[bytes]:
         """JPEG files, the best first."""
         with self._open() as database:
-            rows = database.execute("SELECT jpeg FROM pictures WHERE owner = ? ORDER BY place LIMIT ?", (owner, most))
+            rows = database.execute("SELECT jpeg FROM pictures WHERE owner = ? ORDER BY place LIMIT ?", (album, most))
             return [jpeg for (jpeg,) in rows]
 
     def vectors(self, version: str) -> dict[str, Floats]:
-        """(crops, D) by owner, for the pictures that this version of the embedder described."""
+        """(crops, D) by album, for the pictures that this version of the embedder described."""
         with self._open() as database:
             rows = database.execute("SELECT owner, crops, halves FROM vectors WHERE version = ?", (version,))
-            return {owner: np.frombuffer(halves, "<f2").reshape(crops, -1) for owner, crops, halves in rows}
+            return {album: np.frombuffer(halves, "<f2").reshape(crops, -1) for album, crops, halves in rows}
 
     def save_vectors(self, version: str, vectors: dict[str, Floats]) -> None:
-        rows = ((owner, version, len(each), each.astype("<f2").tobytes()) for owner, each in vectors.items())
+        rows = ((album, version, len(each), each.astype("<f2").tobytes()) for album, each in vectors.items())
         with self._open() as database:
             database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
 
@@ -246,7 +255,7 @@ def _folder(settings: Settings) -> Path:
 
 
 def _replace_pictures(database: sqlite3.Connection, pictures: dict[str, Sequence[bytes]]) -> None:
-    for owner, files in pictures.items():
-        database.execute("DELETE FROM pictures WHERE owner = ?", (owner,))
-        database.execute("DELETE FROM vectors WHERE owner = ?", (owner,))
-        database.executemany("INSERT INTO pictures VALUES (?, ?, ?)", ((owner, *each) for each in enumerate(files)))
+    for album, files in pictures.items():
+        database.execute("DELETE FROM pictures WHERE owner = ?", (album,))
+        database.execute("DELETE FROM vectors WHERE owner = ?", (album,))
+        database.executemany("INSERT INTO pictures VALUES (?, ?, ?)", ((album, *each) for each in enumerate(files)))

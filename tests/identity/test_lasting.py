@@ -150,7 +150,7 @@ class Site:
 
     def assert_no_trace_of_red(self, *names):
         """In the store, the predictions, the review and the dashboard."""
-        store, notes = self.project.store, self.project.store.notes()
+        store, notes = self.project.store, self.project.store.state()
         shown = [self.predicted(0), self.predicted(1)]
         shown += [
             one["data"] for number in {notes.review, notes.dashboard} - {None} for one in self.studio.tasks(number)

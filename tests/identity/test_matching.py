@@ -5,9 +5,8 @@ import pytest
 
 from ml_backend.identity.appearance import Gallery, View, unit
 from ml_backend.identity.bibs import BibIndex, best_number
-from ml_backend.identity.matching import Known, Matcher, Sighting
-from ml_backend.identity.timeline import Place
-from ml_backend.identity.timeline import Anchor, Timeline
+from ml_backend.identity.matching import Enrolment, Matcher, Sighting
+from ml_backend.identity.timeline import Anchor, Place, Timeline
 from ml_backend.models.text import spellings
 from tracks.race import Runner
 
@@ -28,12 +27,12 @@ def runner(bib, pace):
 
 
 def sure(sightings, known=None):
-    found = Matcher(known or Known(), sightings).suggest_all()
+    found = Matcher(known or Enrolment(), sightings).suggest_all()
     return [found[one].sure if one in found else one.identity for one in sightings]
 
 
 def test_with_nobody_known_there_are_no_candidates():
-    (suggestion,) = Matcher(Known(), [seen(0)]).suggest_all().values()
+    (suggestion,) = Matcher(Enrolment(), [seen(0)]).suggest_all().values()
     assert suggestion.candidates == ()
 
 
@@ -42,7 +41,7 @@ def test_a_named_person_is_found_again_and_a_stranger_is_not_given_the_name():
 
 
 def test_looks_that_were_never_calibrated_rank_but_only_a_bib_fills_in():
-    known = Known([runner(str(bib), 300) for bib in range(1000, 3000, 7)], calibrated=False)
+    known = Enrolment([runner(str(bib), 300) for bib in range(1000, 3000, 7)], calibrated=False)
     sightings = [seen(0, 1, identity="Van"), seen(0), seen(1, votes={"1707": 0.95})]
     assert sure(sightings, known) == ["Van", None, "1707"]
     assert Matcher(known, sightings).suggest_all()[sightings[1]].candidates[0].identity == "Van"
@@ -66,12 +65,12 @@ def test_cameras_far_apart_cannot_show_one_person_at_one_moment(latitude, later,
 
 
 def test_a_whole_bib_names_a_runner_who_has_no_pictures():
-    roster = Known([runner(str(bib), 300) for bib in range(1000, 3000, 7)])
+    roster = Enrolment([runner(str(bib), 300) for bib in range(1000, 3000, 7)])
     assert sure([seen(0, votes={"1707": 0.95}), seen(1, votes={"1707": 0.2}, span=(6, 9))], roster) == ["1707", None]
 
 
 def test_time_settles_a_partial_bib_once_recognised_runners_have_set_the_clock():
-    roster = Known([runner("5120", 240), runner("6120", 330), *(runner(str(7000 + n), 250 + n) for n in range(60))])
+    roster = Enrolment([runner("5120", 240), runner("6120", 330), *(runner(str(7000 + n), 250 + n) for n in range(60))])
 
     def passing(person, pace, **more):
         return seen(person, span=(pace, pace + 0.5), passed=GUN + 25 * pace, km=25, **more)
@@ -86,7 +85,7 @@ def test_time_settles_a_partial_bib_once_recognised_runners_have_set_the_clock()
 
 
 def test_time_alone_fills_in_nothing():
-    roster = Known([runner("1", 300)], {"": GUN})
+    roster = Enrolment([runner("1", 300)], {"": GUN})
     sighting = seen(0, passed=GUN + 7500, km=25)
     (suggestion,) = Matcher(roster, [sighting]).suggest_all().values()
     assert (suggestion.candidates[0].identity, suggestion.sure) == ("1", None)

@@ -55,7 +55,7 @@ def test_people_named_in_either_camera_come_first_in_the_other(identities, studi
     for named, other in (list(tasks), list(tasks)[::-1]):
         saved = identities.studio.add_annotation(named, {"result": tasks[named]})
         people = identities.update(identities.project(project))
-        found = {one.regions[0]: people.suggestions[one.key] for one in people.register.clips[other].targets}
+        found = {one.regions[0]: people.suggestions[one.key] for one in people.snapshot.records[other].targets}
         assert {region: one.candidates[0].identity for region, one in found.items()} == NAMES
         assert all(one.sure in (None, NAMES[region]) for region, one in found.items())
         studio.api("DELETE", f"/api/annotations/{saved['id']}")
