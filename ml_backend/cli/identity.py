@@ -74,13 +74,14 @@ def _update(identities: "flow.Identities", project: "flow.Project") -> "People":
 def _summarise(people: "People") -> None:
     from collections import Counter
 
-    from ml_backend.identity.naming import Source
+    from ml_backend.identity.naming import Provenance
 
-    counts = Counter(people.name(target).source for _, target in people.register.targets())
-    confirmed, filled = counts[Source.PERSON] + counts[Source.REVIEW], counts[Source.PACER] + counts[Source.SUGGESTED]
-    typer.echo(f"Tracks named by people: {confirmed:,}. By Pacer: {filled:,}. Open: {counts[Source.PLACEHOLDER]:,}.")
-    doubted = [(clip, one) for clip, one in people.register.targets() if one.key in people.names.doubts]
-    lines = (f"task {clip.task}, {one.who}: {people.names.doubts[one.key].reason}" for clip, one in doubted)
+    counts = Counter(people.name(target).source for _, target in people.snapshot.targets())
+    confirmed = counts[Provenance.PERSON] + counts[Provenance.REVIEW]
+    filled, unnamed = counts[Provenance.PACER] + counts[Provenance.SUGGESTED], counts[Provenance.PLACEHOLDER]
+    typer.echo(f"Tracks named by people: {confirmed:,}. By Pacer: {filled:,}. Open: {unnamed:,}.")
+    disputed = [(record, one) for record, one in people.snapshot.targets() if one.key in people.names.conflicts]
+    lines = (f"task {record.task}, {one.who}: {people.names.conflicts[one.key].reason}" for record, one in disputed)
     print_notes([f"{line} `pacer review` asks again" for line in lines])
 
 
@@ -183,8 +184,9 @@ def appearances(project: Project, person: Person) -> None:
 def forget(project: Project, person: Person) -> None:
     """Remove a person from the roster, gallery, review, dashboard and predictions, for good."""
     from ml_backend.identity import forgetting
+    from ml_backend.learning.unwanted.examples import drop_examples
 
-    done = forgetting.forget(*_open(project), person)
+    done = forgetting.forget(*_open(project), person, drop_examples)
     typer.echo(f"Forgot {done.title}. Appearances: {done.appearances:,}.")
     if done.remaining:
         tasks = ", ".join(map(str, done.remaining))
@@ -197,9 +199,9 @@ def search(
     top: Annotated[int, typer.Option(min=1, help="Identities for each probe.")] = 20,
 ) -> None:
     """Print who each probe looks like. `_c3` in a file's name means camera 3."""
-    from ml_backend.identity import photos
+    from ml_backend.identity import recognition
 
-    found = photos.search(Settings.from_environment(), probes, gallery, top)
+    found = recognition.search(Settings.from_environment(), probes, gallery, top)
     print_csv(("probe", "rank", "identity", "score"), found)
 
 
@@ -210,7 +212,7 @@ def bibs(
     columns: Columns = None,
 ) -> None:
     """Print the bib numbers in photos."""
-    from ml_backend.identity.photos import read_bibs
+    from ml_backend.identity.recognition import read_bibs
 
     bibs = [runner.bib for runner in read_runners([roster], columns, timed=False) if runner.bib] if roster else []
     if roster and not bibs:

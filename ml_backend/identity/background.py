@@ -68,7 +68,7 @@ class Follower:
 
     def _draws_on(self, project: int, hints: set[int]) -> bool:
         stores = (store for store in PeopleStore.all(self._identities.settings) if store.project == project)
-        return any(hints & {notes.review, *notes.sharing} for notes in map(PeopleStore.notes, stores))
+        return any(hints & {notes.review, *notes.sharing} for notes in map(PeopleStore.state, stores))
 
     def _update(self, project: int) -> None:
         try:

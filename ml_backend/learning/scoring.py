@@ -96,7 +96,7 @@ def of_project(settings: Settings, project: int) -> Collection:
         for name in [video_name(task.address or "") or task.name]
     ]
     store = PeopleStore.of(settings, project, found["created_at"])
-    cameras = store.notes().cameras if store.exists() else ()
+    cameras = store.state().cameras if store.exists() else ()
     return Collection(clips, roles, cameras, ModelStore(settings, ProjectKey.of(found)).live())
 
 

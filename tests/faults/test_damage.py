@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.identity.store import PeopleStore, ProjectState
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.runtime.cache import Cache
 from tests.assist.pressing import Desk, key
@@ -69,11 +69,11 @@ def test_a_server_starts_on_a_ledger_of_garbage(studio, beside, start, project, 
 
 def test_damaged_people_are_named_and_never_thrown_away(alone):
     store = PeopleStore.of(alone, 1, "")
-    store.save(Notes(review=1))
+    store.save(ProjectState(review=1))
     shorten(store.path)
     left = store.path.read_bytes()
     with pytest.raises(PacerError, match=f"{store.path.name} is damaged"):
-        store.notes()
+        store.state()
     assert store.path.read_bytes() == left
 
 

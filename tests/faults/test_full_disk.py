@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.identity.store import PeopleStore, ProjectState
 from ml_backend.models.store import Kind, ModelStore, Trial
 from ml_backend.prelabel import reports
 from ml_backend.prelabel.backlog import prelabel_project
@@ -54,8 +54,8 @@ STORES = {
     "cache": (cached, lambda settings: np.load(Cache(settings).find("array"))[0]),
     "ledger": (lambda settings, number: Ledger(settings).add_project(number), lambda s: max(Ledger(s).projects())),
     "people": (
-        lambda settings, number: PeopleStore.of(settings, 1, "").save(Notes(review=number)),
-        lambda settings: PeopleStore.of(settings, 1, "").notes().review,
+        lambda settings, number: PeopleStore.of(settings, 1, "").save(ProjectState(review=number)),
+        lambda settings: PeopleStore.of(settings, 1, "").state().review,
     ),
     "shelf": (
         lambda settings, _: ModelStore(settings, "a").offer(Kind.SCENE, bytes(999), Trial("F1", "", 0, 1, True), ""),

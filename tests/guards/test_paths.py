@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from ml_backend.identity.store import Notes, PeopleStore
+from ml_backend.identity.store import PeopleStore, ProjectState
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
 from ml_backend.studio.media import check_url
@@ -87,7 +87,7 @@ def test_other_users_can_read_nothing_in_the_home(start, alone, clip, made_by_op
     if made_by_operator:
         alone.home.mkdir(0o755)
     assert start(alone).predict(clip().name)["results"]
-    PeopleStore.of(alone, 1, "today").save(Notes())
+    PeopleStore.of(alone, 1, "today").save(ProjectState())
     ModelStore(alone, "scene").folder.mkdir(parents=True)
     (ModelStore(alone, "scene").folder / "1.pt").touch()
 

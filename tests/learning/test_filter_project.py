@@ -8,7 +8,7 @@ import requests
 
 from label_configs.classes import match_classes
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.identity.store import Clip, PeopleStore, Seen
+from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord
 from ml_backend.learning.unwanted import background as sifter
 from ml_backend.learning.unwanted.examples import drop_examples
 from ml_backend.learning.unwanted.filtering import UNASKED, Bar, filter_project, held_back
@@ -162,9 +162,9 @@ def test_the_examples_keep_no_embedding_of_a_forgotten_person(race):
     race.submit(race.first, race.runners)
     assert embeddings() == len(SPEEDS)
     project = race.studio.api("GET", f"/api/projects/{race.project}/")
-    seen = Seen("key", [race.runners[0]["id"]], "P1", True, [], 0, "", {}, forgotten=True)
+    seen = TargetRecord("key", [race.runners[0]["id"]], "P1", True, [], 0, "", {}, forgotten=True)
     store = PeopleStore.of(race.settings, race.project, project["created_at"])
-    store.save_clips([Clip(race.first, "", "", targets=[seen])])
+    store.save_records([VideoRecord(race.first, "", "", targets=[seen])])
     drop_examples(race.settings, project)
     assert not (race.shelf.folder / "examples").exists()
     assert embeddings() == len(SPEEDS) - 1

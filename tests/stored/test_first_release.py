@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from label_configs.roles import read_roles, shipped_config
-from ml_backend.identity.store import Answer, Notes, PeopleStore, Roster, Seen, VideoRecord, photo_owner
+from ml_backend.identity.store import Answer, PeopleStore, ProjectState, Roster, TargetRecord, VideoRecord, photo_album
 from ml_backend.learning.training.status import Outcome, Status, read_status
 from ml_backend.models.store import ModelStore, ProjectKey
 from ml_backend.prelabel.reports import Reports
@@ -47,20 +47,22 @@ def test_the_roster_cameras_and_answers(people):
     assert people.roster() == Roster(runners, {"A": 1798797600}, True)
     cameras = [CameraRow("street*", "3", 5, -2.5, 1798799000)]
     answers = {"q1": Answer("s1", "41/2", "Bo"), "q2": Answer("s2", "41/3", ""), "q3": Answer("s3", "41/4", None)}
-    assert people.notes() == Notes(cameras, ["Bo"], [8], {8, 9}, 20, 21, answers, [digest("cy")])
+    assert people.state() == ProjectState(cameras, ["Bo"], [8], {8, 9}, 20, 21, answers, [digest("cy")])
 
 
 def test_the_gallery(people):
     recording = Recording("street.mp4", 1.5, "mp4", 2, 30, (320, 192), 1798799000, (52.5, 13.4), "camera")
     targets = [
-        Seen("41/1", ["p1", "p4"], "P1", True, ((0, 1), (1.5, 2)), 0.5, "boxes1", {"p1": "12"}, {"12": 2.5}, "L3R1"),
-        Seen("41/2", ["p2"], "P2", True, ((0, 2),), 1, "boxes2", {}, forgotten=True),
+        TargetRecord(
+            "41/1", ["p1", "p4"], "P1", True, ((0, 1), (1.5, 2)), 0.5, "boxes1", {"p1": "12"}, {"12": 2.5}, "L3R1"
+        ),
+        TargetRecord("41/2", ["p2"], "P2", True, ((0, 2),), 1, "boxes2", {}, forgotten=True),
     ]
     read = {"targets": targets, "serial": 4, "filled": {"p1": ["name1"]}, "written": "written"}
-    assert people.clips() == {
+    assert people.records() == {
         41: VideoRecord(41, "stamp", "/data/upload/7/street.mp4", recording, 5, 6, "pacer-1", **read)
     }
-    jpegs = people.pictures("41/1") + people.pictures(photo_owner("Bo"))
+    jpegs = people.pictures("41/1") + people.pictures(photo_album("Bo"))
     colours = [Image.open(io.BytesIO(jpeg)).getpixel((4, 8)) for jpeg in jpegs]
     np.testing.assert_allclose(colours, [(255, 0, 0), (128, 0, 0), (0, 0, 255)], atol=4)
     vectors = {owner: each.tolist() for owner, each in people.vectors("embedder1").items()}

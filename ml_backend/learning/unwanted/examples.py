@@ -165,7 +165,7 @@ class ExampleReader:
         return [track if track.label in labels else replace(track, label=None) for track in tracks]
 
     def _forgotten(self, number: int, submitted: Annotation, judged: Review) -> list[int]:
-        clip = self._people.clips().get(number) if self._people.exists() else None
+        clip = self._people.records().get(number) if self._people.exists() else None
         ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
         if not (theirs := [track for track in submitted.tracks if track.id in ids]):
             return []
