@@ -1,40 +1,25 @@
 """What CVAT's MOT 1.1 reader asks of a zip, beyond MOTChallenge's layout."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
+from exporters.identities import renumbered, target_of
 from label_configs.layouts.mot import SEQINFO, SEQMAP
 from tracks.annotation import IGNORE, Annotation, is_label, is_target
-from tracks.names import target_key, target_name
 from tracks.rows import Rows, target_ids
-from tracks.track import Track
 
 
 def without_id_zero(annotation: Annotation) -> tuple[Annotation, list[str]]:
     """CVAT breaks a track with id 0 into loose boxes, so that target follows the highest id. Also returns a note."""
     ids = target_ids(Rows.of(annotation), [])
-    zero = {target_key(track.who or "") for track, number in zip(annotation.tracks, ids, strict=True) if not number}
-    if not zero:
+    if 0 not in ids:
         return annotation, []
     number = max(*ids, annotation.highest_id) + 1
-    # Targets without a number would follow the new one, so all get theirs as their name.
-    numbered = [target_name(each or number) for each in ids]
-    pairs = list(zip(annotation.tracks, numbered, strict=True))
-    names = {target_key(track.who): who for track, who in pairs if track.who}
-    renamed = replace(
-        annotation,
-        tracks=tuple(replace(track, who=who) if _is_renamed(track) else track for track, who in pairs),
-        behaviours=tuple(
-            replace(one, who=names.get(target_key(one.who or ""), one.who)) for one in annotation.behaviours
-        ),
-    )
-    return renamed, [f"{annotation.name}: id 0 is {number}, as CVAT takes no id 0"]
-
-
-def _is_renamed(track: Track) -> bool:
-    """Only its name tells a box around a group from a target."""
-    return is_target(track) or is_label(track.label, IGNORE)
+    # Targets without a number would follow the new one, so all get theirs as their name. But only its name tells a box
+    # around a group from a target.
+    pairs = zip(annotation.tracks, ids, strict=True)
+    numbers = {target_of(one): each or number for one, each in pairs if is_target(one) or is_label(one.label, IGNORE)}
+    return renumbered(annotation, numbers), [f"{annotation.name}: id 0 is {number}, as CVAT takes no id 0"]
 
 
 def lay_out(folder: Path) -> list[str]:

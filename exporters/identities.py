@@ -7,9 +7,9 @@ from itertools import count, pairwise
 from pathlib import Path
 
 from exporters.spool import Lazy
-from exporters.tables import csv_text
+from exporters.tables import write_csv
 from label_configs.layouts.mot import IDENTITIES
-from tracks.annotation import Annotation
+from tracks.annotation import Annotation, Group
 from tracks.errors import PacerError
 from tracks.names import target_key, target_name
 from tracks.race import identity_key, is_placeholder
@@ -31,7 +31,9 @@ def share_ids(
     unnumbered = []
     for annotation, own in zip(annotations, identities, strict=True):
         groups = {group.who for group in annotation.groups}
-        others = dict.fromkeys(_key(one) for one in annotation.tracks if _key(one) not in own and one.who not in groups)
+        others = dict.fromkeys(
+            target_of(one) for one in annotation.tracks if target_of(one) not in own and one.who not in groups
+        )
         taken.update(key for key in others if isinstance(key, int))
         unnumbered.append([key for key in others if not isinstance(key, int)])
     spelt: dict[str, str] = {}
@@ -52,17 +54,18 @@ def share_ids(
         for key in dict.fromkeys(map(identity_key, own.values())):
             sequences[key].append(annotation.name)
     rows = ((numbers[key], spelt[key], *about.get(spelt[key], ("", "")), " ".join(sequences[key])) for key in spelt)
-    (folder / IDENTITIES).write_text(csv_text(("id", "identity", "bib", "name", "sequences"), rows), encoding="utf-8")
-    return Lazy(len(annotations), lambda place: _renamed(annotations[place], renamed[place]))
+    write_csv(folder / IDENTITIES, ("id", "identity", "bib", "name", "sequences"), rows)
+    return Lazy(len(annotations), lambda place: renumbered(annotations[place], renamed[place]))
 
 
 def identities_of(annotation: Annotation) -> dict[str, str]:
     """By track, for all pieces of the targets that have one."""
     found = _identities(annotation)
-    return {track.id: found[_key(track)] for track in annotation.tracks if _key(track) in found}
+    return {track.id: found[target_of(track)] for track in annotation.tracks if target_of(track) in found}
 
 
-def _key(track: Track) -> object:
+def target_of(track: Track) -> object:
+    """Equal for the pieces of one target."""
     return target_key(track.who) if track.who else (track.id,)
 
 
@@ -71,13 +74,13 @@ def _identities(annotation: Annotation) -> dict[object, str]:
     found: dict[object, str] = {}
     for track in sorted(annotation.tracks, key=lambda track: is_placeholder(track.identity or "")):
         if track.identity:
-            known = found.setdefault(_key(track), track.identity)
+            known = found.setdefault(target_of(track), track.identity)
             if identity_key(known) != identity_key(track.identity) and not is_placeholder(track.identity):
                 raise PacerError(f"{annotation.name}: {track.who} is both {known!r} and {track.identity!r}; keep one")
     stays = sorted(
-        (identity_key(found[_key(track)]), *span, track.who or track.id, found[_key(track)])
+        (identity_key(found[target_of(track)]), *span, track.who or track.id, found[target_of(track)])
         for track in annotation.tracks
-        if _key(track) in found
+        if target_of(track) in found
         for span in track.keyframes.spans(annotation.video.frame_count)
     )
     for (key, _, last, who, text), (next_key, first, _, other, _) in pairwise(stays):
@@ -86,19 +89,18 @@ def _identities(annotation: Annotation) -> dict[object, str]:
     return found
 
 
-def _renamed(annotation: Annotation, numbers: Mapping[object, int]) -> Annotation:
+def renumbered(annotation: Annotation, numbers: Mapping[object, int]) -> Annotation:
+    """With new ids for these targets, by `target_of`, in their tracks, groups and spans."""
+
     def name(who: str) -> str:
         return target_name(numbers[target_key(who)]) if target_key(who) in numbers else who
 
-    return replace(
-        annotation,
-        tracks=tuple(
-            replace(track, who=target_name(numbers[_key(track)]), identity=None) if _key(track) in numbers else track
-            for track in annotation.tracks
-        ),
-        groups=tuple(
-            replace(group, members=tuple(replace(stay, who=name(stay.who)) for stay in group.members))
-            for group in annotation.groups
-        ),
-        behaviours=tuple(replace(one, who=one.who and name(one.who)) for one in annotation.behaviours),
-    )
+    def track(one: Track) -> Track:
+        return replace(one, who=target_name(numbers[target_of(one)])) if target_of(one) in numbers else one
+
+    def group(one: Group) -> Group:
+        return replace(one, members=tuple(replace(stay, who=name(stay.who)) for stay in one.members))
+
+    tracks, groups = tuple(map(track, annotation.tracks)), tuple(map(group, annotation.groups))
+    behaviours = tuple(replace(one, who=one.who and name(one.who)) for one in annotation.behaviours)
+    return replace(annotation, tracks=tracks, groups=groups, behaviours=behaviours)

@@ -1,10 +1,13 @@
-"""Telling the user what a format has no place for."""
+"""Writing sequences one by one, and telling the user what a format has no place for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Flag, auto
 
 from tracks.annotation import EXCLUDED, OCCLUDED, Annotation, is_label
+from tracks.errors import naming
 from tracks.track import Reading, Shape, Track
+
+SequenceWriter = Callable[[Annotation, list[str]], None]
 
 
 class Loss(Flag):
@@ -16,7 +19,7 @@ class Loss(Flag):
     """Occluded and excluded frames, ignored regions, and the flags of imported boxes."""
 
 
-def losses(annotation: Annotation, held: Loss) -> list[str]:
+def _losses(annotation: Annotation, held: Loss) -> list[str]:
     """A note on each kind of thing that the annotation has, and that a format which holds `held` leaves out."""
 
     def tracks(test: Callable[[Track], object]) -> int:
@@ -37,3 +40,14 @@ def losses(annotation: Annotation, held: Loss) -> list[str]:
         (Loss.MARKS, "tracks with flag 0 become targets like any other", flagged),
     )
     return [f"{what} ({count})" for loss, what, count in lost if count and not (loss and loss in held)]
+
+
+def write_each(annotations: Iterable[Annotation], held: Loss, write: SequenceWriter) -> list[str]:
+    """Call `write` with each sequence and a list for its notes. Returns all notes, those on its losses first."""
+    all_notes = []
+    for annotation in annotations:
+        notes = _losses(annotation, held)
+        with naming(annotation.name):
+            write(annotation, notes)
+        all_notes += [f"{annotation.name}: {note}" for note in notes]
+    return all_notes

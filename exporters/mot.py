@@ -1,30 +1,46 @@
 """Annotation -> MOTChallenge truth, results or detections."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
-from exporters.losses import Loss, losses
-from exporters.mot_classes import class_numbers, label_lines
+from exporters.losses import Loss, write_each
 from exporters.pictures import Pictures
 from exporters.receipts import FileSet, checksum, timeline
 from exporters.tables import write_numbers
-from label_configs.layouts.mot import ABSENT, IDENTITIES, LABELS, ORIGIN_XYWH, PEDESTRIAN, SEQINFO, SEQMAP, Column
-from tracks.annotation import Annotation
+from label_configs.classes import Label, match_classes
+from label_configs.layouts.mot import (
+    ABSENT,
+    CLASS_NAMES,
+    DISTRACTOR,
+    IDENTITIES,
+    LABELS,
+    ORIGIN_XYWH,
+    PEDESTRIAN,
+    SEQINFO,
+    SEQMAP,
+    Column,
+    class_name,
+)
+from tracks.annotation import IGNORE, Annotation, is_label
 from tracks.arrays import Floats, Ints
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError
 from tracks.rows import Rows, target_ids
 from tracks.track import Reading, Track
 from tracks.video import Video
 
-_PICTURES = "img1"
-_SEQINFO = re.compile(
-    r"\[Sequence]\nname=.*\nimDir=img1\nframeRate=(\d+\.?\d*)\nseqLength=(\d+)\nimWidth=(\d+)\nimHeight=(\d+)\nimExt=\.jpg\n"
-)
+ClassNumbers = dict[str | None, int]
+"""By label."""
+
+_SEQINFO = "[Sequence]\nname={}\nimDir=img1\nframeRate={}\nseqLength={}\nimWidth={}\nimHeight={}\nimExt=.jpg"
+_OWN_SEQINFO = re.compile(_SEQINFO.replace("[", r"\[").format(".*", r"(\d+\.?\d*)", *[r"(\d+)"] * 3) + "\n")
 
 
 class Kind(StrEnum):
@@ -48,14 +64,9 @@ class Options:
 def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> list[str]:
     """Write sequences, whose names must be distinct folder names. Returns notes on what MOT cannot hold."""
     numbers = class_numbers(track for annotation in annotations for track in annotation.tracks)
-    all_notes = []
-    for annotation in annotations:
-        notes = _not_held(annotation, options.kind, numbers)
-        with naming(annotation.name):
-            _write_sequence(annotation, folder, options, numbers, notes)
-        all_notes += [f"{annotation.name}: {note}" for note in notes]
+    notes = write_each(annotations, Loss.MARKS, partial(_write_sequence, folder, options, numbers))
     write_seqmap(folder, [annotation.name for annotation in annotations])
-    return all_notes
+    return notes
 
 
 def write_seqmap(folder: Path, names: Sequence[str]) -> None:
@@ -84,7 +95,7 @@ def sets_in(folder: Path) -> list[FileSet]:
         info = folder / name / SEQINFO
         if "/" in name or name == ".." or not info.is_file():
             return []
-        if not (stated := _SEQINFO.fullmatch(info.read_text("utf-8", "replace"))):
+        if not (stated := _OWN_SEQINFO.fullmatch(info.read_text("utf-8", "replace"))):
             return []
         timelines[name] = timeline((int(stated[3]), int(stated[4])), float(stated[1]), int(stated[2]))
     sets, written = [], seqmap.stat().st_mtime_ns
@@ -99,14 +110,15 @@ def sets_in(folder: Path) -> list[FileSet]:
 
 
 def _write_sequence(
-    annotation: Annotation, folder: Path, options: Options, numbers: dict[str | None, int], notes: list[str]
+    folder: Path, options: Options, numbers: ClassNumbers, annotation: Annotation, notes: list[str]
 ) -> None:
+    notes += _not_held(annotation, options.kind, numbers)
     name, video = annotation.name, annotation.video
     file = folder / _FILES[options.kind].format(name)
     if folder / SEQMAP in (file, folder / name):
         raise PacerError("the seqmap has this name too; rename the video")
     fps, kept = frames_kept(video, options.fps)
-    _write_lines(folder / name / SEQINFO, _seqinfo(name, video, fps, len(kept)))
+    _write_lines(folder / name / SEQINFO, [_SEQINFO.format(name, f"{fps:g}", len(kept), *video.size_wh)])
 
     rows = Rows.of(annotation)
     table = _table(rows, options.kind, numbers, notes)
@@ -121,10 +133,10 @@ def _write_sequence(
     if options.kind is Kind.TRUTH:
         _write_lines(file.with_name(LABELS), label_lines(annotation.tracks, numbers, notes))
     if options.pictures:
-        options.pictures.write(annotation, kept, folder / name / _PICTURES, "{:06d}.jpg")
+        options.pictures.write(annotation, folder / name / "img1", "{:06d}.jpg", kept)
 
 
-def _table(rows: Rows, kind: Kind, numbers: dict[str | None, int], notes: list[str]) -> Floats:
+def _table(rows: Rows, kind: Kind, numbers: ClassNumbers, notes: list[str]) -> Floats:
     absent = np.full(len(rows.frames), ABSENT)
     ids = absent if kind is Kind.DETECTIONS else rows.spread(target_ids(rows, notes))
     if kind is Kind.TRUTH:
@@ -137,7 +149,7 @@ def _table(rows: Rows, kind: Kind, numbers: dict[str | None, int], notes: list[s
     return np.column_stack([rows.frames, ids, (rows.upright_xywh() + ORIGIN_XYWH).round(2), *rest])
 
 
-def _not_held(annotation: Annotation, kind: Kind, numbers: dict[str | None, int]) -> list[str]:
+def _not_held(annotation: Annotation, kind: Kind, numbers: ClassNumbers) -> list[str]:
     def tracks(test: Callable[[Track], object]) -> int:
         return sum(bool(test(track)) for track in annotation.tracks)
 
@@ -158,23 +170,87 @@ def _not_held(annotation: Annotation, kind: Kind, numbers: dict[str | None, int]
         lost["tracks lose their visibility"] = reads_other_than(Reading.VISIBILITY, 1, ABSENT)
     if kind is Kind.DETECTIONS:
         lost["tracks lose their ids"] = tracks(lambda track: track.who or len(track.keyframes) > 1)
-    return losses(annotation, Loss.MARKS) + [f"{what} ({count})" for what, count in lost.items() if count]
-
-
-def _seqinfo(name: str, video: Video, fps: float, frame_count: int) -> list[str]:
-    width, height = video.size_wh
-    return [
-        "[Sequence]",
-        f"name={name}",
-        f"imDir={_PICTURES}",
-        f"frameRate={fps:g}",
-        f"seqLength={frame_count}",
-        f"imWidth={width}",
-        f"imHeight={height}",
-        "imExt=.jpg",
-    ]
+    return [f"{what} ({count})" for what, count in lost.items() if count]
 
 
 def _write_lines(file: Path, lines: Sequence[str]) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", errors="replace", newline="\n")
+
+
+_SPARE = (9, 10, 11, 13, 5, 4, 3, 6, 2, 7, 8, 12)
+"""For labels that MOT does not know, as TrackEval accepts no class above 13. Its distractor classes come last."""
+_MOST_LINES = 10_000
+
+
+def imported_class(track: Track) -> int | None:
+    steps = track.readings.get(Reading.CLASS)
+    return None if steps is None or steps.values[0] == ABSENT else int(steps.values[0])
+
+
+def class_numbers(tracks: Iterable[Track]) -> ClassNumbers:
+    """The class that a label was imported with, else MOT's own for it, else a spare one.
+
+    Boxes without a label are pedestrians. Where there are no others, the first unknown label gets their class, because
+    it is the only one that TrackEval scores.
+    """
+    labels, numbers = set(), {}
+    for track in tracks:
+        labels.add(track.label)
+        if (number := imported_class(track)) is not None:
+            numbers[track.label] = number
+    renamed = {number for label, number in numbers.items() if _standard(label) != number}
+    unknown = []
+    for label in sorted(labels - numbers.keys(), key=str):
+        if (number := _standard(label)) and (number in (PEDESTRIAN, DISTRACTOR) or number not in renamed):
+            numbers[label] = number
+        else:
+            unknown.append(label)
+    taken = set(numbers.values())
+    spare = (number for number in chain([PEDESTRIAN], _SPARE, count(len(CLASS_NAMES) + 1)) if number not in taken)
+    return numbers | dict(zip(unknown, spare, strict=False))
+
+
+def _standard(label: str | None) -> int | None:
+    if label is None:
+        return PEDESTRIAN
+    if is_label(label, IGNORE):
+        return DISTRACTOR
+    return next((index + 1 for index in match_classes([Label(label, label)], CLASS_NAMES).labels), None)
+
+
+def label_lines(tracks: Sequence[Track], numbers: ClassNumbers, notes: list[str]) -> list[str]:
+    """The lines of one sequence's labels.txt. A class is named after a label only if all its tracks have that label:
+    in the whole export or, where a sequence was imported with classes of its own, in that sequence."""
+    shared: dict[int, set[str | None]] = defaultdict(set)
+    for label, number in numbers.items():
+        shared[number].add(label)
+    used: dict[int, set[str | None]] = defaultdict(set)
+    for track in tracks:
+        if (imported := imported_class(track)) is None:
+            used[numbers[track.label]] |= shared[numbers[track.label]]
+        else:
+            used[imported].add(track.label)
+    for number, labels in sorted(used.items()):
+        if len(labels) > 1 and labels != {None, class_name(number)}:
+            listed = ", ".join(sorted(filter(None, labels))) + " and tracks without one" * (None in labels)
+            notes.append(f"the labels {listed} are all class {number}")
+    if refused := sorted(number for number in used if not 1 <= number <= len(CLASS_NAMES)):
+        notes.append(f"TrackEval takes class {refused[0]} only with --DO_PREPROC False")
+
+    last = min(max(used, default=PEDESTRIAN), _MOST_LINES)
+    lines: dict[int, str] = {}
+    taken = set()
+    # CVAT needs names that differ, so a class that the sequence uses has first choice.
+    for number in sorted(range(1, last + 1), key=lambda number: number not in used):
+        name = _class_title(number, used.get(number) or shared[number])
+        lines[number] = f"Class {number}" if name in taken and number not in used else name
+        taken.add(name)
+    return [lines[number] for number in sorted(lines)]
+
+
+def _class_title(number: int, labels: set[str | None]) -> str:
+    if len(labels) == 1 and (only := next(iter(labels))):
+        return " ".join(only.split())
+    is_standard = all(label is None or _standard(label) == number for label in labels)
+    return class_name(number) if is_standard else f"Class {number}"

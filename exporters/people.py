@@ -9,7 +9,7 @@ import numpy as np
 
 from exporters.identities import identities_of
 from exporters.pictures import Pictures, save_jpeg
-from exporters.tables import csv_text
+from exporters.tables import write_csv
 from label_configs.layouts.sequences import folder_names
 from tracks.annotation import Annotation
 from tracks.arrays import Ints
@@ -19,6 +19,7 @@ from tracks.names import target_name
 from tracks.race import identity_key
 from tracks.rows import Rows, by_frame, target_ids
 
+_PRESENCE_HEADER = "sequence,who,identity,label,first_frame,last_frame,frames,first_second,last_second"
 CROPS_A_SECOND = 2.0
 _LEAST_SHOWN = 0.5
 """Of a box, the share that must be visible and inside the picture."""
@@ -65,18 +66,7 @@ def write_presence(annotations: Sequence[Annotation], folder: Path) -> list[str]
             table.append(
                 (annotation.name, who, targets[0].identity, targets[0].label, *ends + 1, len(frames), *seconds)
             )
-    header = (
-        "sequence",
-        "who",
-        "identity",
-        "label",
-        "first_frame",
-        "last_frame",
-        "frames",
-        "first_second",
-        "last_second",
-    )
-    (folder / "presence.csv").write_text(csv_text(header, table), "utf-8", "replace")
+    write_csv(folder / "presence.csv", _PRESENCE_HEADER.split(","), table)
     return []
 
 
@@ -113,6 +103,5 @@ def write_crops(
                     file = f"{homes[key]}/{numbers[key]:04d}_c{camera}s{place}_{frame + 1:06d}.jpg"
                     save_jpeg(cut(picture, box), folder / "crops" / file)
                     table.append((f"crops/{file}", people[key], camera, annotation.name, frame + 1))
-    text = csv_text(("file", "identity", "camera", "sequence", "frame"), sorted(table))
-    (folder / "crops.csv").write_text(text, "utf-8", "replace")
+    write_csv(folder / "crops.csv", ("file", "identity", "camera", "sequence", "frame"), sorted(table))
     return notes

@@ -44,10 +44,11 @@ class Pictures:
                 picture = blurred(picture, heads(everyone, video.size_wh[1]))
             yield decoded.index, picture
 
-    def write(self, annotation: Annotation, frames: Ints, folder: Path, pattern: str) -> None:
-        """A picture's name is the pattern with its place among the frames, from 1."""
-        for frame, picture in self.of(annotation, frames):
-            save_jpeg(picture, folder / pattern.format(np.searchsorted(frames, frame) + 1))
+    def write(self, annotation: Annotation, folder: Path, pattern: str, frames: Ints | None = None) -> None:
+        """These frames, or all. A picture's name is the pattern with its place among them, from 1."""
+        frames = np.arange(annotation.video.frame_count) if frames is None else frames
+        for number, (_, picture) in enumerate(self.of(annotation, frames), 1):
+            save_jpeg(picture, folder / pattern.format(number))
 
 
 def save_jpeg(picture: Picture, file: Path) -> None:

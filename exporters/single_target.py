@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from exporters.losses import Loss, losses
+from exporters.losses import Loss, write_each
 from exporters.pictures import Pictures
 from exporters.tables import write_numbers
 from label_configs.layouts.single_target import Layout
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import turned, upright
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError
 from tracks.limits import MAX_BOXES
 from tracks.rows import Rows, target_ids
 from tracks.track import Track
@@ -23,17 +23,12 @@ _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
 
 def write(layout: Layout, annotations: Sequence[Annotation], folder: Path, pictures: Pictures | None) -> list[str]:
-    all_notes = []
-    for annotation in annotations:
-        notes = losses(annotation, Loss.ROTATION if layout.corners else Loss(0))
-        with naming(annotation.name):
-            _write_targets(layout, annotation, folder / annotation.name, notes)
-            if pictures:
-                pictures.write(
-                    annotation, np.arange(annotation.video.frame_count), folder / annotation.name, layout.pictures
-                )
-        all_notes += [f"{annotation.name}: {note}" for note in notes]
-    return all_notes
+    def write_sequence(annotation: Annotation, notes: list[str]) -> None:
+        _write_targets(layout, annotation, folder / annotation.name, notes)
+        if pictures:
+            pictures.write(annotation, folder / annotation.name, layout.pictures)
+
+    return write_each(annotations, Loss.ROTATION if layout.corners else Loss(0), write_sequence)
 
 
 def _write_targets(layout: Layout, annotation: Annotation, folder: Path, notes: list[str]) -> None:

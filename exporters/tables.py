@@ -24,6 +24,10 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
+def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    file.write_text(csv_text(header, rows), "utf-8", "replace")
+
+
 def write_numbers(file: Path, table: Floats, separator: str = ",", header: str = "") -> None:
     """A JSON array of rows is nearly the file, and is made many times as fast as `numpy.savetxt` writes."""
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from exporters.losses import Loss, losses
-from exporters.tables import csv_text, write_numbers
+from exporters.losses import Loss, write_each
+from exporters.tables import write_csv, write_numbers
 from label_configs.layouts.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named
 from tracks.annotation import POINT, Annotation, Behaviour
 from tracks.arrays import Floats, Ints
-from tracks.errors import naming
 from tracks.names import group_number, target_key, target_number
 from tracks.rows import Rows, target_ids
 from tracks.track import Shape
@@ -27,14 +27,7 @@ Ids = dict[int | str, int]
 
 def write(annotations: Sequence[Annotation], folder: Path, labels: Sequence[str] = ()) -> list[str]:
     """`labels` are the project's behaviours, whose order numbers them. Returns notes on what ViTBAT cannot hold."""
-    numbers = _label_numbers(annotations, labels)
-    all_notes = []
-    for annotation in annotations:
-        notes = losses(annotation, _HELD)
-        with naming(annotation.name):
-            _write_sequence(annotation, folder, numbers, notes)
-        all_notes += [f"{annotation.name}: {note}" for note in notes]
-    return all_notes
+    return write_each(annotations, _HELD, partial(_write_sequence, folder, _label_numbers(annotations, labels)))
 
 
 def _kind(behaviour: Behaviour, targets: set[int | str], groups: set[int | str]) -> Named | None:
@@ -68,7 +61,7 @@ def _label_numbers(annotations: Sequence[Annotation], labels: Sequence[str]) -> 
     return numbers
 
 
-def _write_sequence(annotation: Annotation, folder: Path, numbers: Numbers, notes: list[str]) -> None:
+def _write_sequence(folder: Path, numbers: Numbers, annotation: Annotation, notes: list[str]) -> None:
     rows = Rows.of(annotation, annotation.targets)
     ids = target_ids(rows, notes)
     states = _states(rows, rows.spread(ids))
@@ -106,7 +99,7 @@ def _write_sequence(annotation: Annotation, folder: Path, numbers: Numbers, note
         header = "\t".join(COLUMNS[matrix][: table.shape[1]]) + _AFTER_HEADER
         write_numbers(folder / f"{annotation.name}_{matrix}.txt", table, "\t", header)
     listed = ((*key, names[key]) for key in sorted(names, key=lambda key: (list(Named).index(key[0]), key[1])))
-    (folder / f"{annotation.name}_{NAMES}.csv").write_text(csv_text(NAMES_COLUMNS, listed), "utf-8", "replace")
+    write_csv(folder / f"{annotation.name}_{NAMES}.csv", NAMES_COLUMNS, listed)
 
 
 def _states(rows: Rows, ids: Ints) -> Floats:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from exporters.losses import Loss, losses
+from exporters.losses import Loss, write_each
 from exporters.pictures import Pictures, save_jpeg
 from tracks.annotation import EXCLUDED, IGNORE, POINT, Annotation, is_label
 from tracks.arrays import Bools, Floats, Picture
 from tracks.boxes import centres, sizes, to_xyxy
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError
 from tracks.rows import Rows, by_frame
 
 UNLABELLED = "object"
@@ -46,13 +46,8 @@ def write(annotations: Sequence[Annotation], folder: Path, options: Options) -> 
     classes = {label: number for number, label in enumerate(dict.fromkeys([*listed, *sorted(used)]))}
 
     held_out = _held_out([annotation.name for annotation in annotations], options.validation)
-    notes = []
-    for annotation in annotations:
-        with naming(annotation.name):
-            _write_sequence(annotation, folder, "val" if annotation.name in held_out else "train", classes, options)
-        notes += [
-            f"{annotation.name}: {note}" for note in losses(annotation, Loss.MARKS | Loss.BEHAVIOURS | Loss.GROUPS)
-        ]
+    held = Loss.MARKS | Loss.BEHAVIOURS | Loss.GROUPS
+    notes = write_each(annotations, held, lambda one, _: _write_sequence(one, folder, held_out, classes, options))
     if UNLABELLED in used and any(track.label is None for one in annotations for track in one.tracks):
         notes.append(f"tracks without a label are the class {UNLABELLED!r}")
     if not held_out:
@@ -81,8 +76,10 @@ def training_boxes(rows: Rows) -> tuple[Floats, Bools, Bools]:
     return xyxy, rows.counted() & (sizes(xyxy) >= 1).all(axis=1), ignored
 
 
-def _write_sequence(annotation: Annotation, folder: Path, part: str, classes: dict[str, int], options: Options) -> None:
-    video, rows = annotation.video, Rows.of(annotation)
+def _write_sequence(
+    annotation: Annotation, folder: Path, val: set[str], classes: dict[str, int], options: Options
+) -> None:
+    video, rows, part = annotation.video, Rows.of(annotation), "val" if annotation.name in val else "train"
     frames = video.sample(options.fps or video.fps)
     frames = frames[~annotation.excluded_frames()[frames]]
     size = np.tile(video.size_wh, 2)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import indent, tostring
 
-from label_configs.behaviours import with_behaviours
-from label_configs.roles import label_tag, parse_xml, read_roles, shipped_config
+from label_configs.editing import with_behaviours
+from label_configs.roles import read_roles, shipped_config
+from label_configs.tags import label_tag, parse_xml
 from tracks.annotation import IGNORE, POINT
 from tracks.errors import PacerError
 

@@ -1,12 +1,16 @@
-"""Matching a config's labels to a detector's classes."""
+"""A config's labels, and matching them to a detector's classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from xml.etree.ElementTree import Element
 
-from label_configs.roles import Label
+from label_configs.tags import attribute, is_true, tags_of_kind
 from tracks.annotation import IGNORE, POINT, is_label
+from tracks.errors import PacerError
 
 PERSON = "person"
+MAX_LABELS = 5_000
+"""The classes of one view, or the labels of another tag. Each is compared with every class of the detector."""
 
 _SYNONYMS = (
     (PERSON, "people", "pedestrian", "human", "runner", "athlete", "player"),
@@ -26,6 +30,35 @@ _KINDS_OF_PEOPLE = _GENDERS | {"child", "children", "kid", "adult"}
 """Labels that ask for people, though a detector cannot tell which of them fits."""
 _TAUGHT = "label:"
 """Begins the name of a class that was trained for one label. The rest is that label's value, letter for letter."""
+
+
+@dataclass(frozen=True)
+class Label:
+    value: str
+    """What results hold: the label's alias if it has one."""
+    text: str
+    """What annotators see."""
+    predicted_values: tuple[str, ...] = ()
+    """The detector's classes that the config assigns to it."""
+    small: bool = False
+    """Its targets are as small as a click, so a tiny box is meant as drawn."""
+    tag: str | None = None
+    """The name of the tag that lists it."""
+
+
+def read_labels(*controls: Element | None) -> tuple[Label, ...]:
+    """Of labels with one value, the first."""
+    tags = [(control, tag) for control in controls if control is not None for tag in tags_of_kind(control, "label")]
+    if len(tags) > MAX_LABELS:
+        raise PacerError(f"a tag of the label config has more than the limit of {MAX_LABELS:,} labels")
+    labels: dict[str, Label] = {}
+    for control, tag in tags:
+        if text := attribute(tag, "value"):
+            value = attribute(tag, "alias") or text
+            predicted = tuple(filter(None, map(str.strip, (attribute(tag, "predicted_values") or "").split(","))))
+            small = is_true(tag, "small") or text.casefold() == "point"
+            labels.setdefault(value, Label(value, text, predicted, small, attribute(control, "name")))
+    return tuple(labels.values())
 
 
 @dataclass(frozen=True)

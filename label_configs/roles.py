@@ -4,26 +4,18 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from html import escape
 from importlib.resources import files
 from typing import Any, TypeVar
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
-
+from label_configs.classes import Label, read_labels
+from label_configs.tags import attribute, controls_by_target, controls_on, is_true, parse_xml, tags_of_kind
 from tracks.annotation import CHECK
 from tracks.errors import PacerError
 
 EDITOR_DEFAULT_RATE = 24.0
 """What the editor uses when a config or a task gives no rate, or one that is no number."""
 
-MAX_CONFIG_BYTES = 5 << 20
-MAX_DEPTH = 100
-MAX_TAGS = 100_000
-"""A Taxonomy of 10,000 runners has a tenth of this."""
-MAX_LABELS = 5_000
-"""The classes of one view, or the labels of another tag. Each is compared with every class of the detector."""
 MAX_VIEWS = 32
 """Video or Image tags that are labelled."""
 
@@ -33,20 +25,6 @@ FIELDS = ("who", "identity", "cmd", "shape")
 _Result = TypeVar("_Result", bound=Mapping[str, Any])
 _UNNAMED_DATA = "$undefined$"
 """The data key under which Label Studio files an upload while the project has no config."""
-
-
-@dataclass(frozen=True)
-class Label:
-    value: str
-    """What results hold: the label's alias if it has one."""
-    text: str
-    """What annotators see."""
-    predicted_values: tuple[str, ...] = ()
-    """The detector's classes that the config assigns to it."""
-    small: bool = False
-    """Its targets are as small as a click, so a tiny box is meant as drawn."""
-    tag: str | None = None
-    """The name of the tag that lists it."""
 
 
 @dataclass(frozen=True)
@@ -178,28 +156,6 @@ def shipped_config(name: str) -> str:
     return configs[name].read_text(encoding="utf-8")
 
 
-def label_tag(value: str) -> Element:
-    """On a label's button the editor would put the task's data in place of `$word`, but not in its `html`."""
-    return Element("Label", {"value": value} | ({"html": escape(value)} if "$" in value else {}))
-
-
-def parse_xml(config: str | bytes) -> Element:
-    if len(config) > MAX_CONFIG_BYTES:
-        raise PacerError(f"the label config is larger than the limit of {MAX_CONFIG_BYTES >> 20} MB")
-    try:
-        root = fromstring(config, forbid_dtd=True)
-    except DefusedXmlException as error:
-        raise PacerError("the label config cannot be read: it may have no DOCTYPE and declare no entity") from error
-    except (ParseError, ValueError, LookupError) as error:  # The last two are for an encoding that it cannot have.
-        raise PacerError(f"the label config cannot be read: {error}") from error
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        level = [child for tag in level for child in tag]
-    if level or sum(1 for _ in root.iter()) > MAX_TAGS:
-        raise PacerError(f"the label config has more than the limit of {MAX_TAGS:,} tags, or nests over {MAX_DEPTH}")
-    return root
-
-
 @lru_cache(maxsize=64)
 def read_roles(config: str) -> Roles:
     """The roles around the first video or image that takes boxes or, if none does, the first video. The other tags of
@@ -208,50 +164,50 @@ def read_roles(config: str) -> Roles:
     found = _media_and_boxes(root)
     if len(found) > MAX_VIEWS:
         raise PacerError(f"the label config labels more than the limit of {MAX_VIEWS} videos or images in a task")
-    all_media = tuple(_attribute(media, "name") or "" for media, _ in found)
+    all_media = tuple(attribute(media, "name") or "" for media, _ in found)
     first, *others = (_view(root, media, boxes, all_media) for media, boxes in found)
     return replace(first, others=tuple(others))
 
 
 def _view(root: Element, media: Element, boxes: list[Element], all_media: tuple[str, ...]) -> Roles:
-    name = _attribute(media, "name") or ""
-    box = min(boxes, key=lambda tag: _is_true(tag, "model_skip"), default=None)
+    name = attribute(media, "name") or ""
+    box = min(boxes, key=lambda tag: is_true(tag, "model_skip"), default=None)
     if box is not None and box.tag.lower() == "rectanglelabels":
-        classes = [box, *(tag for tag in boxes if tag is not box and not _is_true(tag, "model_skip"))]
+        classes = [box, *(tag for tag in boxes if tag is not box and not is_true(tag, "model_skip"))]
     else:
-        classes = [tag for tag in _controls(root, name, "labels") if not _is_true(tag, "smartOnly")]
-    spans = next(iter(_controls(root, name, "timelinelabels")), None)
-    texts = _fields([tag for tag in _controls(root, name, "textarea") if _is_true(tag, "perRegion")], name)
-    shape = _fields(_controls(root, name, "choices"), name).get("shape")
-    action = next((tag for tag in _controls(root, name, "labels") if _is_true(tag, "smartOnly")), None)
+        classes = [tag for tag in controls_on(root, name, "labels") if not is_true(tag, "smartOnly")]
+    spans = next(iter(controls_on(root, name, "timelinelabels")), None)
+    texts = _fields([tag for tag in controls_on(root, name, "textarea") if is_true(tag, "perRegion")], name)
+    shape = _fields(controls_on(root, name, "choices"), name).get("shape")
+    action = next((tag for tag in controls_on(root, name, "labels") if is_true(tag, "smartOnly")), None)
     # On the video itself, a status line would become a region.
-    areas = _by_target(root, "textarea")
-    notes = (tag for text in _tags(root, "text") for tag in areas.pop(_attribute(text, "name") or "", ()))
-    status = next((tag for tag in notes if _attribute(tag, "name") == "status"), None)
+    areas = controls_by_target(root, "textarea")
+    notes = (tag for text in tags_of_kind(root, "text") for tag in areas.pop(attribute(text, "name") or "", ()))
+    status = next((tag for tag in notes if attribute(tag, "name") == "status"), None)
     return Roles(
         is_video=media.tag.lower() == "video",
         media=name,
-        data_key=(_attribute(media, "value") or "").removeprefix("$"),
-        frame_rate=_attribute(media, "frameRate"),
-        box=_attribute(box, "name"),
+        data_key=(attribute(media, "value") or "").removeprefix("$"),
+        frame_rate=attribute(media, "frameRate"),
+        box=attribute(box, "name"),
         box_type=None if box is None else box.tag.lower(),
-        box_tags=tuple(_attribute(tag, "name") or "" for tag in boxes),
-        labels_tag=_attribute(next(iter(classes), None), "name"),
-        labels=_labels(*classes),
+        box_tags=tuple(attribute(tag, "name") or "" for tag in boxes),
+        labels_tag=attribute(next(iter(classes), None), "name"),
+        labels=read_labels(*classes),
         model=_model_options(box),
-        spans=_attribute(spans, "name"),
-        span_labels=_labels(spans),
-        who=_attribute(texts.get("who"), "name"),
-        identity=_attribute(texts.get("identity"), "name"),
-        action=_attribute(action, "name"),
-        action_labels=tuple(label.value for label in _labels(action)),
-        command=_attribute(texts.get("cmd"), "name"),
-        status=_attribute(status, "name"),
-        status_target=_attribute(status, "toName") or "",
-        shape=_attribute(shape, "name"),
+        spans=attribute(spans, "name"),
+        span_labels=read_labels(spans),
+        who=attribute(texts.get("who"), "name"),
+        identity=attribute(texts.get("identity"), "name"),
+        action=attribute(action, "name"),
+        action_labels=tuple(label.value for label in read_labels(action)),
+        command=attribute(texts.get("cmd"), "name"),
+        status=attribute(status, "name"),
+        status_target=attribute(status, "toName") or "",
+        shape=attribute(shape, "name"),
         shapes=tuple(
-            _attribute(choice, "alias") or _attribute(choice, "value") or ""
-            for choice in ([] if shape is None else _tags(shape, "choice"))
+            attribute(choice, "alias") or attribute(choice, "value") or ""
+            for choice in ([] if shape is None else tags_of_kind(shape, "choice"))
         ),
         all_media=all_media,
     )
@@ -259,11 +215,11 @@ def _view(root: Element, media: Element, boxes: list[Element], all_media: tuple[
 
 def _media_and_boxes(root: Element) -> list[tuple[Element, list[Element]]]:
     """Each view's tag and box tags. Those that take boxes come first."""
-    videos, timelines = _tags(root, "video"), _by_target(root, "timelinelabels")
-    timed = [media for media in videos if _attribute(media, "name") in timelines]
-    for tags, kinds in ((videos, ["videorectangle"]), (_tags(root, "image"), ["rectanglelabels", "rectangle"])):
-        controls = _by_target(root, *kinds)
-        if boxed := {media: boxes for media in tags if (boxes := controls.get(_attribute(media, "name") or ""))}:
+    videos, timelines = tags_of_kind(root, "video"), controls_by_target(root, "timelinelabels")
+    timed = [media for media in videos if attribute(media, "name") in timelines]
+    for tags, kinds in ((videos, ["videorectangle"]), (tags_of_kind(root, "image"), ["rectanglelabels", "rectangle"])):
+        controls = controls_by_target(root, *kinds)
+        if boxed := {media: boxes for media in tags if (boxes := controls.get(attribute(media, "name") or ""))}:
             return [*boxed.items(), *((media, []) for media in timed if tags is videos and media not in boxed)]
     if videos:
         return [(media, []) for media in timed or videos[:1]]
@@ -271,33 +227,7 @@ def _media_and_boxes(root: Element) -> list[tuple[Element, list[Element]]]:
 
 
 def _fields(controls: list[Element], media: str) -> dict[str, Element]:
-    return {field_of(_attribute(tag, "name") or "", media): tag for tag in controls}
-
-
-def _tags(root: Element, *kinds: str) -> list[Element]:
-    return [tag for tag in root.iter() if tag.tag.lower() in kinds]
-
-
-def _controls(root: Element, media: str, *kinds: str) -> list[Element]:
-    return _by_target(root, *kinds).get(media, [])
-
-
-def _by_target(root: Element, *kinds: str) -> dict[str, list[Element]]:
-    controls: dict[str, list[Element]] = {}
-    for tag in _tags(root, *kinds):
-        for name in set((_attribute(tag, "toName") or "").split(",")):
-            controls.setdefault(name, []).append(tag)
-    return controls
-
-
-def _attribute(tag: Element | None, name: str) -> str | None:
-    """The editor reads attribute names in any letter case, and the stock template relies on it."""
-    pairs = () if tag is None else tag.attrib.items()
-    return next((value for key, value in pairs if key.lower() == name.lower()), None)
-
-
-def _is_true(tag: Element | None, name: str) -> bool:
-    return (_attribute(tag, name) or "").lower() in ("true", "1", "yes")
+    return {field_of(attribute(tag, "name") or "", media): tag for tag in controls}
 
 
 def _number(value: Any) -> float | None:
@@ -308,24 +238,9 @@ def _number(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _labels(*controls: Element | None) -> tuple[Label, ...]:
-    """Of labels with one value, the first."""
-    tags = [(control, tag) for control in controls if control is not None for tag in _tags(control, "label")]
-    if len(tags) > MAX_LABELS:
-        raise PacerError(f"a tag of the label config has more than the limit of {MAX_LABELS:,} labels")
-    labels: dict[str, Label] = {}
-    for control, tag in tags:
-        if text := _attribute(tag, "value"):
-            value = _attribute(tag, "alias") or text
-            predicted = tuple(filter(None, map(str.strip, (_attribute(tag, "predicted_values") or "").split(","))))
-            small = _is_true(tag, "small") or text.casefold() == "point"
-            labels.setdefault(value, Label(value, text, predicted, small, _attribute(control, "name")))
-    return tuple(labels.values())
-
-
 def _model_options(box: Element | None) -> ModelOptions:
     def share(name: str) -> float | None:
-        if not (written := _attribute(box, name)):
+        if not (written := attribute(box, name)):
             return None
         number = _number(written.replace(",", "."))
         if number is None or not 0 <= number <= 1:
@@ -337,6 +252,6 @@ def _model_options(box: Element | None) -> ModelOptions:
         score_threshold=share("score_threshold") if threshold is None else threshold,
         conf=share("model_conf"),
         iou=share("model_iou"),
-        path=_attribute(box, "model_path") or None,
-        skip=_is_true(box, "model_skip"),
+        path=attribute(box, "model_path") or None,
+        skip=is_true(box, "model_skip"),
     )

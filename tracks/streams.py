@@ -12,7 +12,7 @@ from tracks.errors import NO_ROOM, PacerError, VideoError, file_name
 from tracks.limits import MAX_PIXELS, check_pixels
 
 if TYPE_CHECKING:
-    from av import Packet, VideoStream
+    from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
 
 _OPTIONS = {
@@ -137,10 +137,6 @@ class Timeline:
             self._latest = packet.pts if self._latest is None else max(self._latest, packet.pts)
         if packet.dts is not None:
             packet.dts += self._shift
-
-
-if TYPE_CHECKING:
-    from av import VideoFrame
 
 
 class Orientation(NamedTuple):

@@ -1,6 +1,8 @@
 """Converting videos that browsers cannot play or Label Studio refuses."""
 
 import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -71,19 +73,35 @@ def _plays(path: Path) -> bool:
     return video.seekable and video.duration - stated / 1e6 <= _MOST_UNREACHED_SECONDS
 
 
-def _convert(path: Path, video: Video, target: Path) -> None:
+@contextmanager
+def h264_writer(
+    target: Path, video: Video, tags: Mapping[str, str], options: dict[str, str]
+) -> Iterator[tuple[av.VideoStream, Callable[[int, av.VideoFrame], None]]]:
+    """An MP4 with the video's timing, from time 0: its stream, whose size the caller sets, and a function that encodes
+    the frame with this index. `options` are libx264's."""
     ticks = np.round((video.times - video.times[0]) / float(_TICK)).astype(int)
-    with open_video(path) as (original, source):
-        aspect, tags = source.sample_aspect_ratio or Fraction(1), dict(original.metadata)
-    reformatter = VideoReformatter()
     flags = {"movflags": "+faststart+use_metadata_tags"}
     with av.open(str(target.absolute()), "w", format="mp4", container_options=flags) as container:
-        # When, where and with what it was filmed tell which camera it is from.
-        container.metadata.update({key: value for key, value in tags.items() if "brand" not in key})
-        # A short group of pictures without B-frames keeps the editor's seeking and stepping quick.
-        options = {"preset": "veryfast", "crf": "18", "g": "30", "bf": "0"}
-        stream = container.add_stream("libx264", Fraction(video.fps).limit_denominator(1001), options)
+        container.metadata.update(tags)
+        rate = Fraction(video.fps).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast", **options})
         stream.time_base = stream.codec_context.time_base = _TICK
+
+        def encode(index: int, frame: av.VideoFrame) -> None:
+            frame.pts, frame.time_base, frame.pict_type = int(ticks[index]), _TICK, av.video.frame.PictureType.NONE
+            container.mux(stream.encode(frame))
+
+        yield stream, encode
+        container.mux(stream.encode())
+
+
+def _convert(path: Path, video: Video, target: Path) -> None:
+    with open_video(path) as (original, source):
+        aspect, reformatter = source.sample_aspect_ratio or Fraction(1), VideoReformatter()
+        # When, where and with what it was filmed tell which camera it is from.
+        tags = {key: value for key, value in original.metadata.items() if "brand" not in key}
+    # A short group of pictures without B-frames keeps the editor's seeking and stepping quick.
+    with h264_writer(target, video, tags, {"crf": "18", "g": "30", "bf": "0"}) as (stream, encode):
         for decoded in decode(path, video):
             frame = decoded.frame
             if not stream.codec_context.is_open:
@@ -95,8 +113,4 @@ def _convert(path: Path, video: Video, target: Path) -> None:
                 stream.set_display_rotation(90 * turns, hflip=mirrored)
                 for colour in ("colorspace", "color_primaries", "color_trc", "color_range"):
                     setattr(stream.codec_context, colour, getattr(frame, colour))
-            frame = reformatter.reformat(frame, stream.width, stream.height, "yuv420p")
-            frame.pts, frame.time_base = int(ticks[decoded.index]), _TICK
-            frame.pict_type = av.video.frame.PictureType.NONE
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            encode(decoded.index, reformatter.reformat(frame, stream.width, stream.height, "yuv420p"))

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 from urllib.parse import quote
 
 import msgspec
 import numpy as np
 
-from exporters.label_studio.answer import check_result, keyframe_json
+from exporters.label_studio.answer import Json, check_result, keyframe_json
 from exporters.label_studio.sparklines import sparklines
 from exporters.staging import staged
 from label_configs.layouts.meta import Memory, region_meta, shape_of, span_meta, task_meta
@@ -26,8 +25,6 @@ from tracks.names import join_names
 from tracks.thinning import FAITHFUL, Tolerance, thin
 from tracks.track import Keyframes, Track
 from tracks.video import Video
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -227,7 +224,7 @@ def all_spans(annotation: Annotation) -> list[Behaviour]:
     return [*annotation.behaviours, *members]
 
 
-def span_regions(annotation: Annotation, roles: Roles, clock: Clock) -> list[list[dict[str, Any]]]:
+def span_regions(annotation: Annotation, roles: Roles, clock: Clock) -> list[list[Json]]:
     """One is empty if the editor shows none of its frames."""
     shown = ((one, clock.span_to_editor(one.span)) for one in all_spans(annotation))
     return [
@@ -236,7 +233,7 @@ def span_regions(annotation: Annotation, roles: Roles, clock: Clock) -> list[lis
     ]
 
 
-def span_region(region_id: str, behaviour: Behaviour, roles: Roles) -> list[dict[str, Any]]:
+def span_region(region_id: str, behaviour: Behaviour, roles: Roles) -> list[Json]:
     """The behaviour's frames are the editor's."""
     span = behaviour.span
     place = {"ranges": [{"start": int(span.first) + 1, "end": int(span.last) + 1}]}
@@ -244,12 +241,7 @@ def span_region(region_id: str, behaviour: Behaviour, roles: Roles) -> list[dict
     spelt = [label.value for label in roles.span_labels if label.value.casefold() == behaviour.label.casefold()]
     label = spelt[0] if spelt and behaviour.label not in spelt else behaviour.label
 
-    def result(tag: str | None, kind: str, value: dict[str, Any]) -> dict[str, Any]:
-        return {"id": region_id, "from_name": tag, "to_name": roles.media, "type": kind, "value": place | value}
-
-    region = [result(roles.spans, "timelinelabels", {"timelinelabels": [label]})]
+    region = [_result(region_id, roles, roles.spans, "timelinelabels", place | {"timelinelabels": [label]})]
     if behaviour.number is not None:
         region[0]["meta"] = span_meta(label, behaviour.number)
-    if roles.who and behaviour.who:
-        region.append(result(roles.who, "textarea", {"text": [behaviour.who]}))
-    return region
+    return region + _texts(region_id, roles, [(roles.who, behaviour.who)], place)

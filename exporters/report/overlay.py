@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
-from fractions import Fraction
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
@@ -21,8 +20,8 @@ from tracks.boxes import turned
 from tracks.names import target_key
 from tracks.rows import Rows, by_frame
 from tracks.track import Shape
+from tracks.transcode import h264_writer
 
-_TICK = Fraction(1, 90_000)
 _PANEL, _STRIPE, _WHITE, _BLACK = (20, 20, 20), (38, 38, 38), (255, 255, 255), (0, 0, 0)
 _TURN = np.linspace(0, 2 * np.pi, 41)
 _OUTLINES = {
@@ -44,21 +43,11 @@ class Links(StrEnum):
 def write(annotation: Annotation, file: Path, pictures: Pictures, links: Links, done: Callable[[], object]) -> None:
     """H.264, frame for frame and without sound. `done` is called after each frame."""
     video, painter = annotation.video, _Painter(annotation, links)
-    ticks = np.round((video.times - video.times[0]) / float(_TICK)).astype(int)
-    with av.open(str(file.absolute()), "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
-        container.metadata["comment"] = DRAWN
-        rate = Fraction(video.fps).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
-        stream.time_base = stream.codec_context.time_base = _TICK
+    with h264_writer(file, video, {"comment": DRAWN}, {"crf": "20"}) as (stream, encode):
         stream.width, stream.height = painter.sheet.size
         for index, picture in pictures.of(annotation, np.arange(video.frame_count)):
-            frame = av.VideoFrame.from_ndarray(
-                np.asarray(painter.paint(index, Image.fromarray(picture))), format="rgb24"
-            )
-            frame.pts, frame.time_base = int(ticks[index]), _TICK
-            container.mux(stream.encode(frame))
+            encode(index, av.VideoFrame.from_image(painter.paint(index, Image.fromarray(picture))))
             done()
-        container.mux(stream.encode())
 
 
 @lru_cache(maxsize=2048)

@@ -19,12 +19,14 @@ from tracks.names import target_number
 from tracks.track import Reading, Shape, Steps, Track
 from tracks.video import Video
 
-_KEY = "pacer"
+Json = Mapping[str, Any]
+
+_KEY, _IMPORTS_KEY = "pacer", "pacer_imports"
 _VERSION = 1
 
 
-def _own_part(meta: Any) -> Mapping[str, Any] | None:
-    own = meta.get(_KEY) if isinstance(meta, dict) else None
+def _own_part(meta: Any, key: str = _KEY) -> Json | None:
+    own = meta.get(key) if isinstance(meta, dict) else None
     if not isinstance(own, dict):
         return None
     if own.get("version") != _VERSION:
@@ -188,21 +190,9 @@ def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> Steps:
     return Steps(frames, values)
 
 
-Json = Mapping[str, Any]
-
-_IMPORTS_KEY = "pacer_imports"
-_IMPORTS_VERSION = 1
-
-
 def _import_record(meta: Any) -> Json:
-    record = meta.get(_IMPORTS_KEY) if isinstance(meta, dict) else None
-    if not isinstance(record, dict):
-        return {"version": _IMPORTS_VERSION, "highest_id": 0, "digests": []}
-    if record.get("version") != _IMPORTS_VERSION:
-        raise PacerError(
-            f"its imports are in Pacer's format {record.get('version')!r}; this Pacer reads {_IMPORTS_VERSION}"
-        )
-    return record
+    """What a task recalls of the annotations that were imported into it, which a person then edits in place."""
+    return _own_part(meta, _IMPORTS_KEY) or {"version": _VERSION, "highest_id": 0, "digests": []}
 
 
 def _digest(results: Any) -> str:

@@ -24,8 +24,8 @@ from exporters.receipts import check_tasks_file
 from exporters.signatures import Output
 from importers.label_studio.views import Task, named_tasks
 from importers.sources import Hints, Source
-from label_configs.behaviours import missing_span_labels, with_span_labels
 from label_configs.classes import match_classes
+from label_configs.editing import missing_span_labels, with_span_labels
 from label_configs.layouts.meta import is_as_imported, task_meta, with_import
 from label_configs.layouts.sequences import may_be_upload_of, video_name
 from label_configs.roles import Roles, read_roles

@@ -11,9 +11,9 @@ import numpy as np
 
 from importers.label_studio.choice import submitted_work
 from importers.race.cameras import read_recording
-from label_configs.classes import PERSON, match_classes
+from label_configs.classes import PERSON, Label, match_classes
 from label_configs.layouts.sequences import video_name
-from label_configs.roles import Label, Roles
+from label_configs.roles import Roles
 from ml_backend.identity.lineage import OVERLAP, Tube, replace_targets, targets_of
 from ml_backend.identity.naming import is_forgotten
 from ml_backend.identity.store import Answer, PeopleStore, ProjectState, TargetRecord, VideoRecord

@@ -8,7 +8,7 @@ from enum import StrEnum
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
-from label_configs.assistance import lacking
+from label_configs.editing import lacking
 from label_configs.roles import Roles, read_roles
 from ml_backend.learning.training.status import Outcome, read_status
 from ml_backend.learning.versions import Owner

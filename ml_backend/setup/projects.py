@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from exporters.label_studio.results import rate_data
-from label_configs.assistance import lacking, with_assistance
 from label_configs.choosing import IMAGE_SUFFIXES
 from label_configs.choosing import choose_config as choose_config
+from label_configs.editing import lacking, with_assistance
 from label_configs.layouts.meta import task_meta
 from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.settings import Settings

@@ -9,7 +9,7 @@ import pytest
 from exporters.label_studio.results import all_spans, results
 from importers.label_studio.press import regions
 from importers.label_studio.results import annotation
-from label_configs.assistance import with_assistance
+from label_configs.editing import with_assistance
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening

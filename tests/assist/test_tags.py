@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from label_configs.assistance import lacking, with_assistance
+from label_configs.editing import lacking, with_assistance
 from label_configs.roles import read_roles, shipped_config
 
 OWN = """<View><!-- ours -->

@@ -11,9 +11,10 @@ import pytest
 import requests
 from PIL import Image
 
-from label_configs.assistance import with_assistance
 from label_configs.choosing import choose_config
-from label_configs.roles import MAX_CONFIG_BYTES, read_roles, shipped_config
+from label_configs.editing import with_assistance
+from label_configs.roles import read_roles, shipped_config
+from label_configs.tags import MAX_CONFIG_BYTES
 from ml_backend.server.app import MOST_REQUEST_BYTES
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_clip

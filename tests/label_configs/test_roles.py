@@ -1,7 +1,7 @@
 import pytest
 
-from label_configs.classes import match_classes
-from label_configs.roles import Label, ModelOptions, read_roles, shipped_config
+from label_configs.classes import Label, match_classes
+from label_configs.roles import ModelOptions, read_roles, shipped_config
 from tracks.errors import PacerError
 
 COCO = ["person", "bicycle", "car", "bus", "truck", "sports ball"]
