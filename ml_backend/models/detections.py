@@ -1,4 +1,4 @@
-"""What a detector is asked, and what it answers."""
+"""The detector's contract: a query in, boxes out, and the non-maximum suppression that all detectors share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ import numpy as np
 from tracks.arrays import Bools, Floats, Ints, Picture
 from tracks.boxes import iou, to_xywh
 
-_MOST = 300
-"""Detections in one picture."""
+_MOST_DETECTIONS = 300
+"""In one picture."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Query:
     """Pixels on the longer side of the network's input."""
     confidence: float
     overlap: float
-    """Of two boxes with a higher IoU than this, only the more confident stays."""
+    """The IoU threshold of non-maximum suppression."""
     described: bool = False
     """Whether the detections carry descriptors."""
     untrained: tuple[int, ...] = ()
-    """Classes for which a trained detector's second head is not heard."""
+    """Classes for which a fine-tuned detector's second head is ignored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Detections:
     scores: Floats
     classes: Ints
     descriptors: Floats | None = None
-    """(N, D) all else that the detector says of each box. D depends on the detector."""
+    """(N, D) the raw outputs behind each box, as features for rescoring. D depends on the detector."""
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -64,10 +64,10 @@ class Detector(Protocol):
 
 
 def suppress(candidates: Detections, overlap: float) -> Detections:
-    """One detection for each cluster of candidates, whatever their classes. Its box is their weighted mean, which is
-    steadier than the box of the most confident one. So is its descriptor, followed by how well the cluster agrees."""
+    """Class-agnostic NMS with box voting: a cluster's box is its mean, weighted by squared score, which jitters less
+    than its best box. So is its descriptor, followed by four measures of how well the cluster agrees."""
     rows = cv2.dnn.NMSBoxes(to_xywh(candidates.xyxy).tolist(), candidates.scores.tolist(), 0, overlap)
-    best = candidates[np.array(rows[:_MOST], dtype=int)]
+    best = candidates[np.array(rows[:_MOST_DETECTIONS], dtype=int)]
     overlaps = iou(best.xyxy[:, None], candidates.xyxy[None])
     votes = (
         overlaps >= np.maximum(overlaps.max(axis=0, initial=0), min(max(overlap, 0.7), 0.99))
@@ -85,6 +85,8 @@ def suppress(candidates: Detections, overlap: float) -> Detections:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """The dense output of a one-stage detector: a class-agnostic box at every cell, before any threshold."""
+
     xyxy: Floats
     """(N, 4), pixels."""
     logits: Floats

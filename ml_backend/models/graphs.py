@@ -1,5 +1,6 @@
-"""The torch modules behind the YOLO detector and the embedders, loaded from their weights."""
+"""The torch modules behind the YOLO detector and the embedders: loading them, and converting them to OpenVINO."""
 
+import logging
 import pickle
 import shutil
 import tempfile
@@ -120,3 +121,27 @@ def hub_embedder(name: str, crop_wh: tuple[int, int]) -> Graph:
     from ml_backend.models.hub import pretrained
 
     return Graph(_Normalised(pretrained(AutoModel, name)), crop_wh)
+
+
+def to_openvino(graph: Graph) -> Any:
+    import openvino
+
+    width, height = graph.example_wh
+    shape = [1, 3, -1, -1] if graph.size else [1, 3, height, width]
+    example = torch.zeros(1, 3, height, width)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = torch.jit.trace(graph.module.eval(), example, check_trace=False)
+        model = openvino.convert_model(traced, example_input=example, input=shape)
+        return _quantised(model, graph) if graph.calibration else model
+
+
+def _quantised(model: Any, graph: Graph) -> Any:
+    """Post-training quantisation to INT8."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
+    import nncf
+    import rich
+
+    logging.getLogger("nncf").setLevel(logging.ERROR)
+    pixels = nncf.Dataset(graph.calibration, lambda picture: picture.transpose(2, 0, 1)[None] / np.float32(255))
+    with rich.get_console().capture():  # NNCF draws progress bars on standard output.
+        return nncf.quantize(model, pixels, preset=nncf.QuantizationPreset.MIXED, subset_size=len(graph.calibration))

@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import cv2
 import numpy as np
 from filelock import FileLock
 
@@ -18,6 +19,7 @@ from ml_backend.models.device import MixedPrecision, device
 from ml_backend.runtime.pools import CORES, WORKERS
 from tracks.arrays import Floats, Picture
 from tracks.errors import DiskFullError, writing_to
+from tracks.stills import cut
 
 _FORMAT = 1
 """Part of each converted model's folder name. Raise it when the graphs change."""
@@ -154,7 +156,7 @@ def _convert(graph: Graph, folder: Path) -> None:
     """The checksum comes last, so a conversion that was cut short is made again."""
     import openvino
 
-    from ml_backend.models.conversion import to_openvino
+    from ml_backend.models.graphs import to_openvino
 
     model = to_openvino(graph)
     shutil.rmtree(folder, ignore_errors=True)
@@ -167,3 +169,17 @@ def _convert(graph: Graph, folder: Path) -> None:
             raise DiskFullError(folder.parent) if "iostream" in str(error) else error from None
         (folder / "about.json").write_text(json.dumps(_About(graph.names, graph.size, graph.stride)), encoding="utf-8")
         (folder / _CHECKSUM).write_bytes(_checksum(folder))
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """An appearance (re-identification) network, and the size of its input."""
+
+    network: Network
+    crop_wh: tuple[int, int]
+
+    def embed(self, picture: Picture, xyxy: Floats) -> Floats:
+        """(N, D) unit vectors for (N, 4) boxes in the picture, N >= 1."""
+        crops = [cv2.resize(cut(picture, box), self.crop_wh) for box in xyxy]
+        (vectors,) = self.network(np.stack(crops))
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)

@@ -1,25 +1,32 @@
 """The one provider of loaded networks, and of the digests that tell their versions apart."""
 
+import platform
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from label_configs.classes import ClassMatch, match_classes
 from label_configs.roles import Roles
 from ml_backend.models.detections import Detector, Query
-from ml_backend.models.embedder import Embedder
-from ml_backend.models.loading import load_detector, load_embedder
+from ml_backend.models.device import device
+from ml_backend.models.network import Embedder, Graph, load_network
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels
-from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, Weights, installed
+from ml_backend.models.weights import HUB_DETECTOR, HUB_EMBEDDER, DownloadError, Weights, installed
+from ml_backend.models.yolo import YoloDetector
 from ml_backend.runtime.settings import Settings
-from tracks.errors import PacerError
+from tracks.errors import DiskFullError, PacerError
 
 T = TypeVar("T")
 
 _KEPT_MODELS = 4
 """Of each kind, in memory. Each training makes a new detector."""
+_OSNET_CROP_WH = (128, 256)
+_HUB_CROP_WH = (70, 126)
+"""Whole patches of DINOv2. Its usual 224 x 224 costs six times as much."""
 _HUB_FPS = 3.0
 """The stand-in detector takes about a second a frame on a CPU."""
 
@@ -63,8 +70,8 @@ class ModelRegistry:
     A project's detector is the one trained for it (`live`), else its config's `model_path`, else the operator's.
     """
 
-    def __init__(self, settings: Settings, params: DetectionParams | None = None) -> None:
-        self.settings, self._params = settings, params or DetectionParams()
+    def __init__(self, settings: Settings, params: DetectionParams = DetectionParams()) -> None:
+        self.settings, self._params = settings, params
         self._converted = settings.converted_folder
         self._detectors, self._embedders = _Loaded[Detector](), _Loaded[Embedder]()
 
@@ -149,3 +156,52 @@ def with_reachable_models(settings: Settings) -> tuple[Settings, list[str]]:
     if notes and settings.detector == HUB_DETECTOR and settings.analysis_fps == Settings.analysis_fps:
         settings = replace(settings, analysis_fps=_HUB_FPS)
     return settings, notes
+
+
+def load_detector(weights: Weights, cache: Path, int8: bool = True) -> Detector:
+    """On ARM, 8 bits lose accuracy and gain no speed, so `int8` is ignored there."""
+    int8 = int8 and not platform.machine().lower().startswith(("arm", "aarch"))
+
+    def build() -> Graph:
+        path = weights.file()
+        from ml_backend.models import graphs
+
+        return graphs.yolo(path, int8)
+
+    with _explained(weights, "PACER_DETECTOR", "a YOLO detection, segmentation or pose .pt file", HUB_DETECTOR):
+        if weights.is_transformers:
+            from ml_backend.models.hub import HubDetector
+
+            return HubDetector(weights.name)
+        return YoloDetector(load_network(build, cache / f"{weights.digest}-{'detector' if int8 else 'float'}"))
+
+
+def load_embedder(weights: Weights, cache: Path) -> Embedder:
+    crop_wh = _HUB_CROP_WH if weights.is_transformers else _OSNET_CROP_WH
+
+    def build() -> Graph:
+        path = None if weights.is_transformers else weights.file()
+        from ml_backend.models import graphs
+
+        return graphs.hub_embedder(weights.name, crop_wh) if path is None else graphs.osnet(path, crop_wh)
+
+    with _explained(weights, "PACER_EMBEDDER", "an OSNet file", HUB_EMBEDDER):
+        return Embedder(load_network(build, cache / f"{weights.digest}-embedder"), crop_wh)
+
+
+@contextmanager
+def _explained(weights: Weights, setting: str, own_file: str, hub_name: str) -> Iterator[None]:
+    device()  # Its faults are not those of the weights.
+    try:
+        yield
+    except DiskFullError:
+        raise
+    except Exception as error:  # Downloads and foreign checkpoints fail in ways that no library lists.
+        cause = str(error).strip().partition("\n")[0][:160].rstrip(".") or type(error).__name__
+        # transformers refuses a kind of model with a ValueError.
+        on_hub = weights.is_transformers and not Path(weights.name).is_dir() and not isinstance(error, ValueError)
+        advice = "Check the connection, or set" if on_hub or isinstance(error, DownloadError) else "Set"
+        raise PacerError(
+            f"cannot load {weights.name} ({cause}). {advice} {setting} to {own_file} on this machine"
+            f" or to a Hugging Face model such as {hub_name}"
+        ) from error

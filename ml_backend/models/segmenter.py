@@ -1,10 +1,11 @@
-"""SAM 2.1, which follows a prompted object by its mask. It takes seconds a picture on a CPU, so it runs on request."""
+"""SAM 2.1, for promptable video object segmentation. It takes seconds a picture on a CPU, so it runs on request."""
 
 import threading
 from collections.abc import Generator, Iterable
 from functools import cache
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ml_backend.models.device import device
@@ -41,9 +42,7 @@ def follow(pictures: Iterable[Picture], prompt: Floats) -> Generator[Floats | No
 
 
 def _box_of(mask: np.ndarray) -> Floats | None:
-    """Specks far from the object are left out."""
-    import cv2
-
+    """Around the mask's connected components, without those under a twentieth of the largest."""
     count, _, parts, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     if count < 2:
         return None

@@ -1,4 +1,4 @@
-"""The models that Pacer has learnt for a project: every version with its test, and which of them are live."""
+"""The models that Pacer has learnt for a project: every version with its evaluation, and which of them are live."""
 
 import re
 import string
@@ -48,7 +48,7 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Trial:
-    """A new model against the live one, on data that neither was trained on."""
+    """A new model against the live one, on held-out data."""
 
     measure: str
     data: str
@@ -60,11 +60,11 @@ class Trial:
 
 @dataclass(frozen=True)
 class Scope:
-    """Where a trained detector is proved for the classes that the configured one has too."""
+    """The camera views in which a fine-tuned detector replaces the configured one for classes that both have."""
 
     classes: tuple[int, ...]
     views: bytes = field(repr=False)
-    """As `pack_views` gives them."""
+    """View signatures, as `pack_views` gives them."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Finding and reading short lines of text, with the PP-OCR models in RapidOCR's wheel.
+"""Text detection (DBNet) and recognition (CTC) of short lines, with the PP-OCR models in RapidOCR's wheel.
 
-RapidOCR's own pipeline keeps only the likeliest spelling. Matching against a roster needs the odds of the others too.
+RapidOCR's own pipeline keeps only the likeliest spelling. Matching against a roster needs the runners-up too.
 """
 
 import string
-from collections import Counter
+from collections import Counter, defaultdict
 from importlib.resources import files
 
 import cv2
@@ -14,7 +14,7 @@ from ml_backend.runtime.pools import CORES
 from tracks.arrays import Floats, Picture
 
 _SYMBOLS = "_" + string.digits + string.ascii_uppercase + "?"
-"""The first is "nothing here", which takes in spaces and punctuation; the last stands for all other characters."""
+"""The first is the CTC blank, which takes in spaces and punctuation; the last stands for all other characters."""
 _STRIDE = 32
 _LINE_HEIGHT = 48
 _SPELLINGS = 6
@@ -56,19 +56,18 @@ class TextReader:
         return spellings(np.array([np.bincount(self._symbol_of, step, len(_SYMBOLS)) for step in steps]))
 
 
-def spellings(odds: Floats) -> dict[str, float]:
-    """Beam search over (steps, symbols) probabilities. A symbol that lasts several steps counts once."""
+def spellings(probabilities: Floats) -> dict[str, float]:
+    """CTC prefix beam search over (steps, symbols) probabilities."""
     beams: dict[tuple[str, int], float] = {("", 0): 1.0}
-    for step in odds / odds.sum(axis=1, keepdims=True):
-        grown: dict[tuple[str, int], float] = {}
+    for step in probabilities / probabilities.sum(axis=1, keepdims=True):
+        grown = defaultdict[tuple[str, int], float](float)
         for (text, last), probability in beams.items():
             for symbol in np.flatnonzero(step > 0.005).tolist():
-                key = (text + _SYMBOLS[symbol] * (symbol not in (0, last)), symbol)
-                grown[key] = grown.get(key, 0) + probability * float(step[symbol])
+                grown[text + _SYMBOLS[symbol] * (symbol not in (0, last)), symbol] += probability * float(step[symbol])
         beams = dict(Counter(grown).most_common(4 * _SPELLINGS))
-    texts: dict[str, float] = {}
+    texts = defaultdict[str, float](float)
     for (text, _), probability in beams.items():
-        texts[text] = texts.get(text, 0) + probability
+        texts[text] += probability
     return dict(Counter(texts).most_common(_SPELLINGS))
 
 

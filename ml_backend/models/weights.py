@@ -32,6 +32,12 @@ _OSNET_FILES = {
 }
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _FILE_ENDINGS = (".pt", ".pth")
+STALL_SECONDS = 30.0
+"""A download that gets no byte for this long fails."""
+
+
+class DownloadError(PacerError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -116,13 +122,6 @@ def installed(name: str, configured: Weights) -> Weights:
             f'model_path="{name}" in the label config is not installed: put that file in {configured.folder}'
         )
     return Weights(str(path), configured.folder)
-
-
-STALL_SECONDS = 30.0
-
-
-class DownloadError(PacerError):
-    pass
 
 
 def download(url: str, path: Path, is_whole: Callable[[Path], bool]) -> None:

@@ -13,7 +13,7 @@ from tracks.arrays import Floats, Ints, Picture
 _PADDING = 114
 """The grey that YOLO was trained with."""
 _NEVER = -30.0
-"""A logit."""
+"""The logit of a class that is ignored."""
 
 
 class YoloDetector:
@@ -76,7 +76,7 @@ def _boxes(distances: Floats, rows: Ints, columns: Ints) -> Floats:
     """(N, 4) xyxy of the cells with these (4 x bins, N) distances, in cells."""
     bins = len(distances) // 4
     sides = distances.reshape(4, bins, len(rows))
-    if bins > 1:  # Each side is a distribution over whole cells.
+    if bins > 1:  # Distribution focal loss (DFL): each side is the mean of a distribution over whole cells.
         weights = np.exp(sides - sides.max(axis=1, keepdims=True))
         sides = np.arange(bins, dtype=np.float32)[None] @ weights / weights.sum(axis=1, keepdims=True)
     return np.column_stack([columns, rows, columns, rows]) + 0.5 + sides[:, 0].T * [-1, -1, 1, 1]
@@ -95,8 +95,8 @@ def _candidates(distances: Floats, logits: Floats, input_width: int, query: Quer
 
 
 def _descriptors(distances: Floats, logits: Floats) -> Floats:
-    """Each cell's logits for all classes, and how unsure it is of each side. COCO's 80 logits are a linear image of
-    the 80 features before them, so these cost no further output."""
+    """Each cell's logits for all classes, and the log peak of each side's distribution. COCO's 80 logits are a
+    linear image of the 80 features before them, so these cost no further output."""
     sides = distances.reshape(4, len(distances) // 4, logits.shape[1])
     peaks = 1 / np.exp(sides - sides.max(axis=1, keepdims=True)).sum(axis=1)
     return np.vstack([logits, np.log(peaks)]).T

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ml_backend.models.detections import Detections, Detector, Query
-from ml_backend.models.embedder import Embedder
+from ml_backend.models.network import Embedder
 from ml_backend.runtime.pools import WORKERS, thread_pool
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.camera import STILL, CameraMotion

@@ -18,7 +18,7 @@ _TASKS = count(1)
 @pytest.fixture(scope="module")
 def stand_ins():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ml_backend.models.loading.load_network", street.stand_in_network)
+        patch.setattr("ml_backend.models.registry.load_network", street.stand_in_network)
         yield
 
 

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from ml_backend.models import weights
-from ml_backend.models import weights as download
-from ml_backend.models.loading import load_detector, load_embedder
+from ml_backend.models.registry import load_detector, load_embedder
 from ml_backend.models.weights import Weights
 from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
@@ -81,7 +80,7 @@ def test_weights_are_downloaded_once_and_keep_their_digest(server, tmp_path, nam
 def test_a_failed_download_leaves_nothing_and_is_tried_again(server, tmp_path, monkeypatch, name, load, way, cause):
     own, server.way = Weights(name, tmp_path / "models"), way
     with monkeypatch.context() as patch, pytest.raises(PacerError, match=f"{cause}.*Check the connection"):
-        patch.setattr(download, "STALL_SECONDS", 0.3 if way == "stalled" else 60)
+        patch.setattr(weights, "STALL_SECONDS", 0.3 if way == "stalled" else 60)
         load(own, tmp_path / "cache")
     assert not list(own.folder.iterdir())
     server.way = "whole"

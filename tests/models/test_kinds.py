@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from ml_backend.models import graphs, loading
+from ml_backend.models import graphs, registry
 from ml_backend.models.detections import Query
-from ml_backend.models.loading import load_detector, load_embedder
 from ml_backend.models.network import TorchNetwork
+from ml_backend.models.registry import load_detector, load_embedder
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from tracks.errors import PacerError
@@ -72,7 +72,7 @@ def test_a_checkpoint_of_torchreids_trainer_loads(tmp_path, monkeypatch, kind):
 def test_arm_gets_no_8_bits(tmp_path, monkeypatch, machine, int8):
     monkeypatch.setattr("platform.machine", lambda: machine)
     monkeypatch.setattr(graphs, "yolo", lambda path, int8: SimpleNamespace(names=(), size=0, batch=int8))
-    monkeypatch.setattr(loading, "load_network", lambda build, folder: build())
+    monkeypatch.setattr(registry, "load_network", lambda build, folder: build())
     assert load_detector(Weights(__file__, tmp_path), tmp_path).batch is int8
 
 

@@ -11,8 +11,7 @@ from ml_backend.learning.training.dataset import Clip, chosen_work
 from ml_backend.learning.training.split import Split
 from ml_backend.learning.training.trial import is_better, margins, proved_views, scores
 from ml_backend.models.detections import Detections
-from ml_backend.models.training.targets import targets
-from ml_backend.models.training.tiles import Example, Marks, Tiler
+from ml_backend.models.training.tiles import Example, Marks, Tiler, targets
 from ml_backend.vision.views import ANY_VIEW
 from tracks.annotation import Annotation, Behaviour
 from tracks.boxes import centres

@@ -18,8 +18,7 @@ from ml_backend.learning.training.status import Outcome, Status, training_folder
 from ml_backend.learning.training.trial import MEASURE, is_better, margins, proved_views, scores
 from ml_backend.learning.versions import UNSUITED, verdict
 from ml_backend.models.detections import Detector
-from ml_backend.models.loading import load_detector
-from ml_backend.models.registry import ModelRegistry
+from ml_backend.models.registry import ModelRegistry, load_detector
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Scope, Trial, Version
 from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights

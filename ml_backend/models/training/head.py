@@ -1,13 +1,13 @@
-"""Teaching YOLO new classes. Its body and its head stay as they are, and a second head learns beside the first.
+"""Fine-tuning YOLO with a frozen backbone and neck (its body): a second head learns beside the first.
 
-So no old class can be forgotten, and as nothing flows back through the body, two cores train it in minutes.
+So no old class can be forgotten, and as no gradient flows through the body, two cores train it in minutes.
 """
 
 import io
 from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -20,37 +20,42 @@ from torch.nn import functional
 from ml_backend.models import graphs
 from ml_backend.models.device import device
 from ml_backend.models.network import Graph, Network, load_network
-from ml_backend.models.training.targets import Targets, targets
-from ml_backend.models.training.tiles import USUAL_SIDE, Tiler
+from ml_backend.models.training.tiles import USUAL_SIDE, Targets, Tiler, targets
 from ml_backend.models.weights import Weights
 from ml_backend.runtime.pools import WORKERS, thread_pool
 from tracks.arrays import Floats
 from tracks.errors import PacerError
 
-_BATCH = 16
-_FRESH = 4
-"""New tiles for each step. Running the body costs more than a step of the head, so each tile is used several times."""
-_ROUND = 25
-"""Steps between two deliveries of tiles."""
-_POOL_BYTES = 200e6
-"""Of the tiles that batches are drawn from."""
-_WHOLE_EVERY = 25
-"""One in so many pictures for the body is a whole one."""
-_LEARNING_RATE = 2e-3
-_ALARM = 8.0
-"""How much more a confident answer on the background weighs. Tiles hold far less background than footage does."""
+
+@dataclass(frozen=True)
+class HeadTrainingParams:
+    batch: int = 16
+    """Tiles of the usual side. Time grows in proportion."""
+    new_tiles: int = 4
+    """For each step. The body costs more than a step of the head, so its features are reused from a replay buffer."""
+    refill_steps: int = 25
+    buffer_bytes: float = 200e6
+    whole_every: int = 25
+    """One in so many pictures for the body is a whole one."""
+    learning_rate: float = 2e-3
+    """AdamW's, after a warm-up. It then decays linearly to zero."""
+    hard_negative_weight: float = 8.0
+    """Added to the loss weight of confident background, which is rarer in tiles than in footage. More costs recall."""
+
+
+_PARAMS = HeadTrainingParams()
 _PRIOR, _NEVER = -5.0, -30.0
 """Logits: of a new class before training, and of a class that a head does not give."""
 
 _Tile = tuple[list[Floats], list[Targets]]
-"""The body's output and what the head should make of it, for each level."""
+"""The body's features and the head's targets, for each level."""
 
 
 class Head:
     """The second head, which starts as a copy of the first."""
 
     def __init__(self, weights: Weights, names: Sequence[str]) -> None:
-        """Of the examples' classes. One that the weights have already is found by both heads from then on."""
+        """`names` are the examples' classes. One that the weights have already is then found by both heads."""
         self._weights, self._graph = weights, graphs.yolo(weights.file(), int8=False)
         self._names, known = names, self._graph.names
         self._device = device().name
@@ -69,21 +74,21 @@ class Head:
         random = np.random.default_rng(0)
         torch.set_num_threads(WORKERS)
         # Larger tiles make smaller batches, so that the time stays about the same.
-        batch = max(round(_BATCH * (USUAL_SIDE / tiler.side) ** 2), _BATCH // _FRESH)
-        fresh = _ROUND * batch * _FRESH // _BATCH
+        batch = max(round(_PARAMS.batch * (USUAL_SIDE / tiler.side) ** 2), _PARAMS.batch // _PARAMS.new_tiles)
+        fresh = _PARAMS.refill_steps * batch * _PARAMS.new_tiles // _PARAMS.batch
         branches = torch.nn.ModuleList([self._boxes, self._classes]).to(self._device, memory_format=torch.channels_last)
-        optimiser = torch.optim.AdamW(branches.requires_grad_().parameters(), _LEARNING_RATE, (0.9, 0.99))
-        pool: deque[_Tile] = deque()
+        optimiser = torch.optim.AdamW(branches.requires_grad_().parameters(), _PARAMS.learning_rate, (0.9, 0.99))
+        buffer: deque[_Tile] = deque()
         for step in range(steps):
             progress(step / steps)
-            if step % _ROUND == 0:
-                first = step // _ROUND * fresh
+            if step % _PARAMS.refill_steps == 0:
+                first = step // _PARAMS.refill_steps * fresh
                 workers = thread_pool("training")
-                pool.extend(chain(*workers.map(partial(self._tiles, tiler, body), range(first, first + fresh))))
-                while len(pool) > max(_POOL_BYTES / sum(level.nbytes for level in pool[0][0]), fresh):
-                    pool.popleft()
-            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 20, 1) * (1 - step / steps)
-            loss = self._loss([pool[row] for row in random.choice(len(pool), batch, replace=False)])
+                buffer.extend(chain(*workers.map(partial(self._tiles, tiler, body), range(first, first + fresh))))
+                while len(buffer) > max(_PARAMS.buffer_bytes / sum(level.nbytes for level in buffer[0][0]), fresh):
+                    buffer.popleft()
+            optimiser.param_groups[0]["lr"] = _PARAMS.learning_rate * min((step + 1) / 20, 1) * (1 - step / steps)
+            loss = self._loss([buffer[row] for row in random.choice(len(buffer), batch, replace=False)])
             if not loss.isfinite():
                 raise PacerError(f"training from {self._weights.name} diverged")
             optimiser.zero_grad()
@@ -98,12 +103,12 @@ class Head:
 
         model = graphs.load_yolo(self._weights.file())
         old, known = self._graph.module.model[-1], self._graph.names
-        taught = {self._names[kind]: kind for kind in kept}
-        names = [*known, *(name for name in taught if name not in known)]
+        trained = {self._names[kind]: kind for kind in kept}
+        names = [*known, *(name for name in trained if name not in known)]
         old_rows = [*range(len(known)), *[None] * (len(names) - len(known))]
         classes = [*map(_plain_copy, old.classes), *deepcopy(self._classes)]
         for level, branch in enumerate(classes):
-            rows = old_rows if level < len(old.classes) else [taught.get(name) for name in names]
+            rows = old_rows if level < len(old.classes) else [trained.get(name) for name in names]
             branch[-1] = _with_rows(branch[-1], rows, _NEVER)
         head = Detect(len(names), self._boxes[0][-1].out_channels // 4, ch=[16] * len(classes))
         head.cv2 = torch.nn.ModuleList([*map(_plain_copy, old.boxes), *self._boxes])
@@ -120,7 +125,7 @@ class Head:
         return replace(self._graph, module=module)
 
     def _tiles(self, tiler: Tiler, body: Network, number: int) -> list[_Tile]:
-        if number % _WHOLE_EVERY:
+        if number % _PARAMS.whole_every:
             picture, marks = tiler.tile(number)
             places = [(np.zeros(2, dtype=int), marks)]
         else:
@@ -136,6 +141,7 @@ class Head:
         return tiles
 
     def _loss(self, batch: Sequence[_Tile]) -> Any:
+        """Weighted binary cross-entropy of the classes, plus twice the GIoU loss of the boxes."""
         score_loss, box_loss, found, boxed = [], [], 1.0, 1.0
         for level, (boxes, classes) in enumerate(zip(self._boxes, self._classes, strict=True)):
             features = self._stacked([tile[0][level] for tile in batch]).permute(0, 3, 1, 2)
@@ -143,15 +149,17 @@ class Head:
                 self._stacked, zip(*(tile[1][level] for tile in batch), strict=True)
             )
             logits = classes(features)
-            weights = weights * (1 + _ALARM * logits.detach().sigmoid() * (weights > scores + 0.5))
+            weights = weights * (
+                1 + _PARAMS.hard_negative_weight * logits.detach().sigmoid() * (weights > scores + 0.5)
+            )
             score_loss.append(functional.binary_cross_entropy_with_logits(logits, scores, weights, reduction="sum"))
             found += scores.sum()
             # The box branch is the dearer one, and has less to learn.
             rows = box_weights.flatten(1).any(dim=1).nonzero()[: len(batch) // 2, 0]
             if len(rows):
                 cells = box_weights[rows] > 0
-                given, true = (part.permute(0, 2, 3, 1)[cells] for part in (boxes(features[rows]), distances[rows]))
-                box_loss.append((_box_errors(given, true) * box_weights[rows][cells]).sum())
+                predicted, true = (part.permute(0, 2, 3, 1)[cells] for part in (boxes(features[rows]), distances[rows]))
+                box_loss.append((_giou_loss(predicted, true) * box_weights[rows][cells]).sum())
                 boxed += box_weights[rows].sum()
         return sum(score_loss) / found + 2 * sum(box_loss) / boxed
 
@@ -160,7 +168,7 @@ class Head:
 
 
 class _Levels(torch.nn.Module):
-    """Stands in for the head, and gives what that would be given."""
+    """Stands in for the head, and gives its input, the feature pyramid."""
 
     def __init__(self, head: Any) -> None:
         super().__init__()
@@ -178,7 +186,7 @@ def _plain_copy(branch: Any) -> Any:
 
 
 def _with_rows(last: Any, rows: Sequence[int | None], logit: float) -> Any:
-    """A last layer that gives these of the given one's classes, and a fixed logit for each None."""
+    """A last layer that gives these of `last`'s classes, and a fixed logit for each None."""
     layer = torch.nn.Conv2d(last.in_channels, len(rows), 1).requires_grad_(False)
     for place, row in enumerate(rows):
         layer.weight[place], layer.bias[place] = (
@@ -187,15 +195,15 @@ def _with_rows(last: Any, rows: Sequence[int | None], logit: float) -> Any:
     return layer
 
 
-def _box_errors(given: Any, true: Any) -> Any:
+def _giou_loss(outputs: Any, true: Any) -> Any:
     """(N,) one minus the generalised IoU, from (N, 4 x bins) outputs and (N, 4) distances."""
-    bins = given.shape[1] // 4
+    bins = outputs.shape[1] // 4
     if bins > 1:
-        given = given.view(-1, 4, bins).softmax(dim=2) @ torch.arange(bins, device=given.device, dtype=given.dtype)
+        outputs = outputs.view(-1, 4, bins).softmax(dim=2) @ torch.arange(bins).to(outputs)
 
     def area(sides: Any) -> Any:
         return (sides[:, :2] + sides[:, 2:]).clamp(min=0).prod(dim=1)
 
-    shared, hull = area(torch.minimum(given, true)), area(torch.maximum(given, true)) + 1e-6
-    union = area(given) + area(true) - shared + 1e-6
+    shared, hull = area(torch.minimum(outputs, true)), area(torch.maximum(outputs, true)) + 1e-6
+    union = area(outputs) + area(true) - shared + 1e-6
     return 2 - shared / union - union / hull
