@@ -1,20 +1,48 @@
-"""The finish of one race: its distance and its times, which must agree with the splits before it."""
+"""The start and finish of one race: gun or net times, and the finish's distance, which must agree with the splits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from importers.race.splits import TimeColumn
+from importers.race.result_columns import TimeColumn
 from importers.race.times import HALF_KM, MARATHON_KM, MILE_KM, distance, duration, time_of_day
 from tracks.arrays import Floats
 from tracks.errors import PacerError
 
 _USUAL_KM = np.array([5, 10, 15, 10 * MILE_KM, HALF_KM, MARATHON_KM, 50, 50 * MILE_KM, 100, 100 * MILE_KM])
-_DISTANCE_TOLERANCE = 0.04
-"""The share by which a distance extrapolated from the last split may miss a usual one."""
-_TIME_TOLERANCE, _PACE_TOLERANCE = 0.15, 0.5
-"""A field's finish may miss that of an even pace by a share of the whole time, plus a share of the last leg's."""
+FIRST_HOUR = 3600
+"""Seconds. A field whose first start is earlier counts from the gun. For a gun at midnight that is the same."""
+_LATEST = 6 * 3600
+_EARLIEST_HOUR = 4
+"""A start at 3:10 is minutes and seconds, and one at 9:10 a time of day."""
+
+
+@dataclass(frozen=True)
+class PaceParams:
+    """How evenly a field of runners is taken to run."""
+
+    distance_tolerance: float = 0.04
+    """Share by which a distance extrapolated from the last split may miss a usual one. More guesses more distances."""
+    time_tolerance: float = 0.15
+    last_leg_tolerance: float = 0.5
+    """Shares of the whole time and of the last leg's by which a finish may miss an even pace. More lets a column of
+    paces or placings pass for finish times."""
+    even_km: float = 16
+    """Runners hold their pace up to here. More takes fatigue for a wait at the start."""
+    runner_sigma: float = 0.03
+    course_sigma: float = 0.03
+    """Relative standard deviations between the paces of the first two legs: of one runner, and of all alike because
+    of a hill. More asks the user more often whether times are gun or net."""
+    max_runners: int = 30
+    """That count as evidence. More is overconfident, as those who start late also run differently."""
+    outlier_chi2: float = 9.0
+    """Caps one runner's squared z-score. More lets one faulty time decide."""
+    decisive_chi2: float = 25.0
+    """By how much gun or net times must fit better. More asks the user more often."""
+
+
+PACE = PaceParams()
 
 
 @dataclass(frozen=True)
@@ -63,7 +91,7 @@ def read_finish(
 def check_finish(name: str, km: Floats, finish: Floats, last: LastSplit) -> None:
     """A pace or a placing, read in the unit that suits it best, shows as a last leg that nobody runs."""
     even = last.seconds * km / last.km
-    allowed = _TIME_TOLERANCE * even + _PACE_TOLERANCE * np.abs(even - last.seconds)
+    allowed = PACE.time_tolerance * even + PACE.last_leg_tolerance * np.abs(even - last.seconds)
     if abs(np.nanmedian((finish - even) / allowed)) > 1:
         raise PacerError(
             f"column {name!r} gives a finish at {np.nanmedian(km):g} km after about {np.nanmedian(finish) / 60:.0f}"
@@ -85,27 +113,12 @@ def _usual_km(finish: Floats, last: LastSplit) -> Floats | None:
         return np.full(len(finish), np.nanmedian(last.km[finish == last.seconds]))
     reached = last.extrapolate(finish)
     usual = _USUAL_KM[np.argmin(np.abs(np.log(np.nan_to_num(reached, nan=1)[:, None] / _USUAL_KM)), axis=1)]
-    if not abs(np.nanmedian(reached / usual) - 1) < _DISTANCE_TOLERANCE:
+    if not abs(np.nanmedian(reached / usual) - 1) < PACE.distance_tolerance:
         return None
     # One table can hold several races without saying so. Only a distance that many share is one.
-    values, counts = np.unique(usual[np.abs(reached / usual - 1) < _DISTANCE_TOLERANCE], return_counts=True)
+    values, counts = np.unique(usual[np.abs(reached / usual - 1) < PACE.distance_tolerance], return_counts=True)
     common = values[counts >= 0.05 * counts.sum()]
     return np.where(np.isin(usual, common), usual, common[0] if len(common) == 1 else np.nan)
-
-
-FIRST_HOUR = 3600
-"""Seconds. A field whose first start is earlier counts from the gun. For a gun at midnight that is the same."""
-_LATEST = 6 * 3600
-_EARLIEST_HOUR = 4
-"""A start at 3:10 is minutes and seconds, and one at 9:10 a time of day."""
-_EVEN_KM = 16
-"""Up to here runners hold their pace."""
-_RUNNER_SPREAD, _COURSE_SPREAD = 0.03, 0.03
-"""By what share the paces of the first two legs differ: for one runner, and for all alike because of a hill."""
-_MOST_EVIDENCE = 30
-"""Runners. More do not make it surer, as those who start late also run differently."""
-_OUTLIER, _SURE = 9.0, 25.0
-"""Three and five standard deviations, squared."""
 
 
 def read_starts(cells: Sequence[str]) -> Floats:
@@ -132,17 +145,17 @@ def count_from_gun(km: Floats, seconds: Floats, delay: Floats) -> bool | None:
     """
     if len(km) and (seconds[:, 0] <= delay).sum() > len(delay) / 10:
         return False
-    if len(km) < 2 or km[1] > _EVEN_KM:
+    if len(km) < 2 or km[1] > PACE.even_km:
         return None
     even = (seconds[:, 1] - seconds[:, 0]) * km[0] / (km[1] - km[0])
     if not (timed := even > 0).any():
         return None
 
-    def misfit(wait: Floats) -> float:
+    def chi2(wait: Floats) -> float:
         slower = ((seconds[:, 0] - wait) / even - 1)[timed]
-        shared, count = np.median(slower), min(len(slower), _MOST_EVIDENCE)
-        own = np.minimum(((slower - shared) / _RUNNER_SPREAD) ** 2, _OUTLIER).mean() * count
-        return float(own + shared**2 / (_COURSE_SPREAD**2 + _RUNNER_SPREAD**2 / count))
+        shared, count = np.median(slower), min(len(slower), PACE.max_runners)
+        own = np.minimum(((slower - shared) / PACE.runner_sigma) ** 2, PACE.outlier_chi2).mean() * count
+        return float(own + shared**2 / (PACE.course_sigma**2 + PACE.runner_sigma**2 / count))
 
-    lead = misfit(0 * delay) - misfit(delay)
-    return None if abs(lead) < _SURE else lead > 0
+    lead = chi2(0 * delay) - chi2(delay)
+    return None if abs(lead) < PACE.decisive_chi2 else lead > 0
