@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
-from ml_backend.models.embedder import Embedder
+from ml_backend.models.network import Embedder
 from tracks.arrays import Floats, Ints, Picture
 
 FORMAT = 1

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from urllib.parse import unquote
@@ -20,6 +20,8 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
 from ml_backend.studio.task_ref import is_pacers
 from tracks.race import is_placeholder
+
+_NameTest = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def _their_keys(people: People, identity: str, seen: set[str]) -> set[str]:
     return answered.union(*(lineages[key] for key in own)) - others
 
 
-def _clear_studio(identities: Identities, people: People, is_them: Callable[[str], bool], keys: set[str]) -> list[int]:
+def _clear_studio(identities: Identities, people: People, is_them: _NameTest, keys: set[str]) -> list[int]:
     """What Pacer wrote under a name that nobody bears any more may be of this person too, and goes as well."""
     studio, store, state, remaining = identities.studio, people.snapshot.store, people.snapshot.state, []
     known = known_identities(people)
@@ -110,12 +112,7 @@ def _clear_studio(identities: Identities, people: People, is_them: Callable[[str
 
 
 def _clear_review(
-    studio: Studio,
-    review: int,
-    people: People,
-    is_them: Callable[[str], bool],
-    must_go: Callable[[str], bool],
-    keys: Collection[str],
+    studio: Studio, review: int, people: People, is_them: _NameTest, must_go: _NameTest, keys: set[str]
 ) -> None:
     """The other candidates get their present pictures: a track of this person may once have borne their name."""
     gone = []
@@ -136,9 +133,7 @@ def _clear_review(
     studio.delete_tasks(review, gone)
 
 
-def _clear_dashboard(
-    studio: Studio, dashboard: int, people: People, is_them: Callable[[str], bool], must_go: Callable[[str], bool]
-) -> None:
+def _clear_dashboard(studio: Studio, dashboard: int, people: People, is_them: _NameTest, must_go: _NameTest) -> None:
     """The other rows get their present photos. Someone's notes on another person are never deleted."""
     gone, seen = [], appearances(people)
     for task in listed(studio, dashboard):

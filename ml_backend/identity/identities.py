@@ -35,10 +35,8 @@ _MOST_EDITS = 500
 @dataclass(frozen=True)
 class Project:
     id: int
-    title: str
     roles: Roles
     store: PeopleStore
-    tasks: int
 
 
 def candidate_line(names: Names, candidate: Candidate) -> str:
@@ -58,29 +56,30 @@ class Identities:
         self._cached: dict[Path, tuple[People, dict[PeopleStore, int]]] = {}
 
     def project(self, number: int) -> Project:
-        found = self.studio.project(number)
+        found = self.studio.brief(number)
         store = PeopleStore.of(self.settings, number, found["created_at"])
-        return Project(number, found["title"], read_roles(found["label_config"]), store, found["task_number"])
+        return Project(number, read_roles(found["label_config"]), store)
 
     def exists(self, number: int | None) -> bool:
         try:
-            return number is not None and bool(self.studio.project(number))
+            return number is not None and bool(self.studio.brief(number))
         except StudioError as error:
             if error.status == 404:
                 return False
             raise
 
     def in_use(self, project: Project) -> bool:
+        """Whether it has a store, a submitted identity, or videos whose names show several cameras."""
         if not project.roles.identity or project.store.exists():
             return bool(project.roles.identity)
         named = where("annotations_results", "contains", '"identity"', "String")
         if any(self.studio.tasks(project.id, named, include="id")):
             return True
-        if self._one_camera.get(project.store.path) != project.tasks:
+        if self._one_camera.get(project.store.path) != (count := self.studio.project(project.id)["task_number"]):
             addresses = (task["data"].get(project.roles.data_key) for task in self.studio.tasks(project.id, full=False))
             if len({camera_in_name(video_name(str(address))) for address in addresses} - {None}) > 1:
                 return True
-            self._one_camera[project.store.path] = project.tasks
+            self._one_camera[project.store.path] = count
         return False
 
     def follow(self, number: int) -> Project | None:
@@ -174,7 +173,7 @@ def companion(identities: Identities, project: Project, kind: str) -> tuple[int,
     Hold the store's lock."""
     if identities.exists(number := getattr(project.store.state(), kind)):
         return number, False
-    title = f"{kind.title()}: {project.title}"[:_TITLE_LENGTH]
+    title = f"{kind.title()}: {identities.studio.project(project.id)['title']}"[:_TITLE_LENGTH]
     number = identities.studio.create_project(title, shipped_config(kind))["id"]
     with project.store.editing() as state:
         setattr(state, kind, number)

@@ -1,8 +1,8 @@
 """Track lineage: carrying answers and forgetting over to a video's new tracks, matched by per-frame IoU.
 
 Region ids cannot do that: each version of the pre-labels, and each annotator, gives them out anew. So a target's key
-stands for one tube, which never changes. What is tied to that key holds for every later target on that
-tube, however often the tracks are renewed, split, merged, held back or brought back.
+stands for one tube, which never changes. What is tied to that key holds for every later target on that tube, however
+often the tracks are renewed, split, merged, held back or brought back.
 """
 
 from collections import defaultdict
@@ -40,10 +40,7 @@ _ROW = np.dtype([("frame", "<i4"), ("xyxy", "<i2", 4)])
 
 @dataclass(frozen=True, eq=False)
 class Tube:
-    """A spatio-temporal tube: a target's box on each frame.
-
-    It holds nothing of its appearance, so it may outlast forgetting.
-    """
+    """A spatio-temporal tube: a target's box on each frame. It shows no appearance, so it may outlast forgetting."""
 
     frames: Ints
     """(N,) decoded frames, rising."""
@@ -151,7 +148,7 @@ def _pass_on_names(targets: Sequence[TargetRecord], known: Mapping[str, TargetRe
 
 
 def _likely_tube(old: TargetRecord, found: Sequence[tuple[TargetRecord, Tube]], same_regions: bool) -> Tube | None:
-    """For a target of a store from before tubes were kept: that of the one track with its boxes, its region,
+    """For a target that release 0.1.0 stored, without a tube: that of the one track with its boxes, its region,
     or its time span and, among several, its best moment."""
     concurrent = [pair for pair in found if _time_iou(old, pair[0]) >= OVERLAP.least_time_iou]
     for fitting in (

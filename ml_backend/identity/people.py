@@ -36,9 +36,8 @@ class Snapshot:
         store.save_records(changed.values())
 
     def targets(self) -> Iterator[tuple[VideoRecord, TargetRecord]]:
-        return (
-            (record, target) for record in self.records.values() for target in record.targets if not target.forgotten
-        )
+        """All but the forgotten."""
+        return ((record, one) for record in self.records.values() for one in record.targets if not one.forgotten)
 
     def place(self, task: int, spans: Spans, nearest: float) -> Place:
         if (setup := self.setups.get(task)) is None:

@@ -32,6 +32,9 @@ from tracks.stills import cut, read_picture, to_jpeg
 from tracks.track import Shape, Track
 from tracks.video import Video, probe
 
+NOBODY = "-"
+"""The review's choice for none of the candidates."""
+
 
 @dataclass(frozen=True)
 class ShotParams:
@@ -94,10 +97,6 @@ def _best(scored: Sequence[Shot]) -> list[Shot]:
     parts = (scored[start : start + step] for start in range(0, len(scored), step))
     shots = sorted((max(part, key=lambda shot: shot.quality) for part in parts), key=lambda shot: -shot.quality)
     return [shot for shot in shots if shot.quality > SHOTS.least_quality * shots[0].quality]
-
-
-NOBODY = "-"
-"""The review's choice for none of the candidates."""
 
 
 def is_person(label: str | None, roles: Roles) -> bool:
@@ -203,15 +202,13 @@ class StoreUpdater:
             tubes = replace_targets(record, stored, found, same_regions, new_key)
             if same_regions and record.submitted:
                 _credit_edits(old, record)
-            forgotten = self._store.state().forgotten
+            names = self._store.state().forgotten
             for target in record.targets:
-                if target.forgotten or any(is_forgotten(text, forgotten) for text in target.texts.values()):
+                if target.forgotten or any(is_forgotten(text, names) for text in target.texts.values()):
                     target.forget()
 
             pictured = {one.key for one in old.targets}
-            wanted = {
-                one.key: shots for one, (_, shots) in zip(record.targets, shown, strict=True) if not one.forgotten
-            }
+            wanted = {one.key: own for one, (_, own) in zip(record.targets, shown, strict=True) if not one.forgotten}
             barred = [tubes[one.key] for one in record.everyone if one.forgotten and one.key in tubes]
             uncut = {key: _clear_of(barred, shots, video) for key, shots in wanted.items() if key not in pictured}
             pictures: dict[str, Sequence[bytes]] = dict.fromkeys(pictured - wanted.keys(), ())
@@ -241,9 +238,8 @@ class StoreUpdater:
 def erase(store: PeopleStore, keys: Collection[str]) -> None:
     """Forget these targets, and those that follow them. Only their tubes stay."""
     records = list(store.records().values())
-    theirs = [
-        one for record in records for one in record.everyone if any(key in keys for key in (one.key, *one.follows))
-    ]
+    everyone = (one for record in records for one in record.everyone)
+    theirs = [one for one in everyone if any(key in keys for key in (one.key, *one.follows))]
     for target in theirs:
         target.forget()
     store.save_records((replace(record, written="") for record in records), {target.key: () for target in theirs})

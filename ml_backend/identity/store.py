@@ -195,10 +195,9 @@ class PeopleStore:
 
     def save_records(self, records: Iterable[VideoRecord], pictures: dict[str, Sequence[bytes]] | None = None) -> None:
         """Together with the pictures that changed, by album."""
+        rows = ((record.task, msgspec.json.encode(record)) for record in records)
         with self._open() as database:
-            database.executemany(
-                "REPLACE INTO clips VALUES (?, ?)", ((c.task, msgspec.json.encode(c)) for c in records)
-            )
+            database.executemany("REPLACE INTO clips VALUES (?, ?)", rows)
             _replace_pictures(database, pictures or {})
 
     def save_read(self, record: VideoRecord, pictures: dict[str, Sequence[bytes]], tubes: Mapping[str, bytes]) -> None:

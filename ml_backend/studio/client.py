@@ -39,9 +39,9 @@ class Studio:
 
         return sdk_client(self.session)
 
-    def project(self, project: int) -> Json:
+    def project(self, project: int, **query: str) -> Json:
         try:
-            return self._call("GET", f"/api/projects/{project}/")
+            return self._call("GET", f"/api/projects/{project}/", params=query)
         except StudioError as error:
             if error.status == 404:
                 raise StudioError(f"Label Studio at {self.session.url} has no project {project}", 404) from None
@@ -49,7 +49,7 @@ class Studio:
 
     def brief(self, project: int) -> Json:
         """Its `id`, `created_at` and `label_config`. Label Studio counts no tasks for these."""
-        return self._call("GET", f"/api/projects/{project}/", params={"include": "id,created_at,label_config"})
+        return self.project(project, include="id,created_at,label_config")
 
     def label_config(self, project: int) -> str:
         return self.brief(project)["label_config"]

@@ -112,7 +112,7 @@ class Site:
     def renew(self, video, *pieces, shift=2):
         (new,) = self._task(tracks(*pieces, shift=shift))["predictions"]
         overwrite(self.identities.studio, self.identities.studio.predictions(self.tasks[video]), new)
-        self.run("identify")
+        self.identities.update(self.project)
 
     def predicted(self, video):
         return self.identities.studio.predictions(self.tasks[video])[0]["result"]
@@ -126,7 +126,7 @@ class Site:
         result = with_proposals(self.predicted(video), {region: Proposal(name, []) for region, name in names.items()})
         route = f"annotations/{instead_of['id']}" if instead_of else f"tasks/{self.tasks[video]}/annotations"
         saved = self.studio.api("PATCH" if instead_of else "POST", f"/api/{route}", json={"result": result})
-        self.run("identify")
+        self.identities.update(self.project)
         return saved
 
     def questions(self, review):
@@ -333,7 +333,7 @@ def test_the_dashboard_gets_tabs_for_later_races_and_one_kind_of_time_in_a_colum
     ]
 
 
-def test_a_store_without_trails_opens_whole_though_the_pre_labels_were_renewed_first(site):
+def test_a_store_without_tubes_opens_whole_though_the_pre_labels_were_renewed_first(site):
     site.submit(0, r1="Ada", r2="Bo")
     site.renew(1, ("red", 0, 5), ("green", 3, 11), "blue")
     site.answer(site.questions(site.made("review", "--all"))["P2 in yard"], "Eve")
