@@ -1,6 +1,7 @@
 """Routes an interactive request to a typed command, the Track key or the image tools, and reports the outcome."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -11,15 +12,14 @@ from importers.sources import blaming
 from ml_backend.assist.commands import identify, run_command
 from ml_backend.assist.edit_commands import StaleRequestError
 from ml_backend.assist.image_press import answer_image
-from ml_backend.assist.library import Library, NotReadyError
-from ml_backend.assist.press import Histories, Press
+from ml_backend.assist.library import Library
+from ml_backend.assist.press import Histories, OtherFeatures, Press
 from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
 from ml_backend.assist.track_key import track_selected
-from ml_backend.identity.identities import Identities
+from ml_backend.runtime.executor import NotReadyError
 from ml_backend.studio.client import Json
 from ml_backend.studio.task_ref import TaskRef
 from ml_backend.vision.dense.footage import Footage, NotAnalysedError
-from ml_backend.wiring import assist_features
 from tracks.errors import PacerError, explain
 from tracks.track import Span
 
@@ -32,25 +32,23 @@ _Analyse = Callable[[Footage, Span], None]
 class Assistant:
     """Thread-safe. All that it needs to track comes with the request."""
 
-    def __init__(self, library: Library, identities: Identities, hurry: _Analyse, prepare: _Analyse) -> None:
+    def __init__(self, library: Library, features: OtherFeatures, hurry: _Analyse, prepare: _Analyse) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
-        self._library, self._features, self._hurry, self._prepare = (
-            library,
-            assist_features(identities, library.delivery),
-            hurry,
-            prepare,
-        )
+        self._library, self._features, self._hurry, self._prepare = library, features, hurry, prepare
         self._histories = Histories()
 
     def answer(self, ref: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
         """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
+        began = time.monotonic()
         try:
             with blaming("the request"):
                 given = regions(results, ref.roles)
                 press = Press(ref, task, given, self._library, self._features, self._histories)
                 lines = self._respond(press)
         except PacerError as error:
+            _log(ref, began, _sentence(error), 0)
             return status_result(ref.roles, _sentence(error))
+        _log(ref, began, lines[0], len(press.answer))
         for footage, span in press.worked_on:
             self._prepare(footage, span)
         return press.results + status_result(ref.roles, " ".join([*lines, news]).strip())
@@ -116,6 +114,12 @@ def _answer_image(press: Press) -> str:
         return "Analysing. Select the box and type candidates in a moment."
     except PacerError as error:
         return f"No candidates: {error}."
+
+
+def _log(ref: TaskRef, began: float, line: str, regions_changed: int) -> None:
+    """The status line of a press that worked is left out, as it may name people."""
+    outcome = repr(line) if line.startswith(("Nothing was changed", "Analysing")) else f"{regions_changed} regions"
+    log.info("project %d, task %d, press: %s, in %.2f s", ref.project, ref.task, outcome, time.monotonic() - began)
 
 
 def _sentence(error: Exception) -> str:

@@ -67,7 +67,7 @@ def identify(press: Press, region: Region, text: str | None = None) -> str:
             path, video = footage.path, footage.video
             tracks = list(annotation(region.results, path.stem, video, press.ref.rate).annotation.tracks)
         else:
-            path = press.library.delivery.fetch(press.ref)
+            path = press.library.tasks.fetch(press.ref)
             height, width, _ = read_picture(path).shape
             video, tracks = Video.steady((width, height), 1, 1), image_tracks(region.results, (width, height))
         if not tracks:

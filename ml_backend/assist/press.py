@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +19,8 @@ from importers.label_studio.press import Region, regions, stored
 from label_configs.layouts.meta import Memory, highest_id, remembering
 from label_configs.roles import Roles
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.library import PATIENCE, Library
+from ml_backend.assist.library import Library
+from ml_backend.runtime.executor import PATIENCE
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError
 from ml_backend.studio.task_ref import TaskRef
@@ -155,19 +156,19 @@ class Press:
     def background(self, key: Hashable, work: Callable[[Progress], T], wait: float = PATIENCE, keep: bool = True) -> T:
         """The result of work on this task that may outlast the press. Raises `NotReadyError` after `wait` seconds."""
         name = key, self.ref.key, self.ref.created
-        return self.library.errands.result(name, lambda job: work(partial(setattr, job, "share")), wait, keep)
+        return self.library.executor.result(name, work, wait, keep, guard=("press", self.ref.key, self.ref.created))
 
     def next_draft(self, region: Region) -> Regions | None:
         """Wait for a draft that was saved after the request, which is one that has this region with its command.
 
         Only a draft shows the other classes and the spans. None without an API key, or if none comes.
         """
-        delivery, deadline = self.library.delivery, time.monotonic() + _DRAFT_WAIT_SECONDS
+        tasks, deadline = self.library.tasks, time.monotonic() + _DRAFT_WAIT_SECONDS
         # The same command may have been typed before.
         older = {each.get("updated_at") for each in self.task.get("drafts") or () if region.commands}
         with suppress(StudioError):
-            while delivery.has_api and time.monotonic() < deadline:
-                for saved in delivery.studio.drafts(self.ref.task):
+            while tasks.has_api and time.monotonic() < deadline:
+                for saved in tasks.studio.drafts(self.ref.task):
                     found = {} if saved["updated_at"] in older else regions(saved["result"], self.roles)
                     if region.id in found and found[region.id].commands == region.commands:
                         return found

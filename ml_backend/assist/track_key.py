@@ -17,10 +17,11 @@ from importers.label_studio.press import Region, stored
 from label_configs.layouts.meta import recorded_video
 from ml_backend.assist import windows
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.library import NotReadyError, clock_of
+from ml_backend.assist.library import clock_of
 from ml_backend.assist.press import Press, Regions, versions
 from ml_backend.assist.retracking import TrackSolver, Window
 from ml_backend.assist.selection import possible_tracks
+from ml_backend.runtime.executor import NotReadyError
 from ml_backend.studio.client import ANNOTATED
 from ml_backend.studio.session import StudioError
 from ml_backend.vision.dense.footage import NotAnalysedError
@@ -223,7 +224,7 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
     def sides_in_project(_: object) -> list[float]:
         found = []
         try:
-            for task in islice(press.library.delivery.studio.tasks(press.ref.project, ANNOTATED), _MOST_SAMPLED_TASKS):
+            for task in islice(press.library.tasks.studio.tasks(press.ref.project, ANNOTATED), _MOST_SAMPLED_TASKS):
                 video = recorded_video(task.get("meta"))
                 saved = stored(task, "annotations", press.roles)
                 found += _median_sides(saved, label, video.size_wh if video else size_wh)
@@ -234,7 +235,7 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
     if sides := _median_sides(press.saved, label, size_wh):
         return median(sides) <= PARAMS.click_pixels
     known, key = press.histories.small_classes, (press.ref.project, label)
-    asks = key not in known and press.library.delivery.has_api
+    asks = key not in known and press.library.tasks.has_api
     if asks and (sides := press.background(("sides", label), sides_in_project)):
         known[key] = median(sides) <= PARAMS.click_pixels
     return known.get(key, False)

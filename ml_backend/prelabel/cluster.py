@@ -17,12 +17,13 @@ from label_configs.roles import Roles
 from ml_backend.models.store import LiveModels
 from ml_backend.models.weights import Weights
 from ml_backend.prelabel.node import NodeWorker, release
-from ml_backend.prelabel.pool import Seat, WorkerLost, WorkerPool, seats, without_secrets
+from ml_backend.prelabel.pool import Seat, WorkerPool, seats, without_secrets
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.worker import Failure, Job, Unfit
 from ml_backend.runtime.cache import file_checksum
 from ml_backend.runtime.crashes import MOST_DEATHS
 from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.worker_process import WorkerLost
 from ml_backend.studio.client import Json
 from ml_backend.vision.scan import Progress
 from tracks.errors import PacerError

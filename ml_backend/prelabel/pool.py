@@ -1,14 +1,10 @@
 """The workers that pre-label videos side by side, and how many of them a machine holds."""
 
 import math
-import os
 import queue
-import subprocess
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +13,13 @@ import psutil
 from label_configs.roles import Roles
 from ml_backend.models.network import has_cuda
 from ml_backend.models.store import LiveModels
-from ml_backend.prelabel import worker
 from ml_backend.prelabel.delivery import Predict
 from ml_backend.prelabel.prelabeller import Loaders, Prelabeller
 from ml_backend.prelabel.worker import Failure, Job
 from ml_backend.runtime.crashes import MOST_DEATHS
 from ml_backend.runtime.pools import CORES
 from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.worker_process import WorkerLost, WorkerProcess
 from ml_backend.studio.client import Json
 from ml_backend.vision.scan import Progress
 from tracks.errors import PacerError
@@ -62,13 +58,6 @@ def seats(cores: int, memory: float, gpus: int, videos: int) -> list[Seat]:
 def without_secrets(settings: Settings) -> Settings:
     secrets: dict[str, Any] = {each.name: None for each in fields(settings) if not each.repr}
     return replace(settings, **secrets)
-
-
-class WorkerLost(Exception):
-    def __init__(self, cause: str, at_work: bool = True) -> None:
-        super().__init__(cause)
-        self.at_work = at_work
-        """Whether the video may be to blame."""
 
 
 class WorkerPool:
@@ -122,21 +111,10 @@ class WorkerPool:
 class _Process:
     def __init__(self, settings: Settings, loaders: Loaders, seat: Seat) -> None:
         self._settings, self._loaders = without_secrets(settings), loaders
-        self._pipe, other = Pipe()
-        with other:
-            command = [sys.executable, "-P", "-m", worker.__name__, str(other.fileno())]
-            # In a session of its own, so that Ctrl+C reaches only the command.
-            self.process = subprocess.Popen(
-                command, env=os.environ | seat.environment, pass_fds=[other.fileno()], start_new_session=True
-            )
+        self.process = WorkerProcess(seat.environment)
 
     def __call__(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: LiveModels) -> Json:
-        try:
-            self._pipe.send(Job(self._settings, self._loaders, path, roles, rate, learnt))
-            while not isinstance(answer := self._pipe.recv(), dict | Failure):
-                progress(answer)
-        except (EOFError, OSError):
-            raise WorkerLost(f"its process ended with status {self.process.wait()}") from None
+        answer = self.process.call(Job(self._settings, self._loaders, path, roles, rate, learnt).run, progress)
         if isinstance(answer, Failure):
             raise answer.error("a worker process")
         return answer
@@ -160,8 +138,7 @@ class Processes(WorkerPool):
 
     def close(self) -> None:
         for each in self._seated.values():
-            each.process.kill()
-            each.process.wait()
+            each.process.close()
 
 
 def local_crew(settings: Settings, prelabeller: Prelabeller, videos: int) -> WorkerPool:

@@ -6,34 +6,30 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
 from ml_backend.prelabel.delivery import PrelabelTask
 from ml_backend.runtime.cache import digest, file_stamp
-from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
-from ml_backend.studio.media import Media
-from ml_backend.studio.session import Session
+from ml_backend.studio.task_ref import TaskRef, TaskSource
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-
+_KIND = "failure"
 _RETRY_SECONDS = (60.0, 600.0)
 """The pauses before a failed task's second and third try. After that it waits to be opened, changed or asked for."""
 _FULL_DISK_SECONDS = (4.0, 15.0, 60.0, 600.0)
 """The same while the disk is full, but the last repeats for ever."""
-_MOST_STRANGERS = 100
+_MOST_UNCONNECTED = 100
 """Projects that only a request has named, and failures of each."""
 
 
 @dataclass(frozen=True)
 class _Failure:
     work: str
-    """A digest of the order and its file."""
+    """A digest of the job's key and its file."""
     cause: str
     full_disk: bool
     tries: int
@@ -56,11 +52,10 @@ class Reports:
     Only the failures of unreadable videos outlast the process. Any other may be mended by the settings of the next.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, tasks: TaskSource) -> None:
         self.problem: str | None = None
         """Why Label Studio cannot be used."""
-        self._folder = settings.private(f"failures-v{FORMAT}") / digest(settings.label_studio_url)
-        self._media = Media(settings, Session(settings))
+        self._ledger, self._media = tasks.ledger, tasks.media
         self._projects: dict[int, _Project] = {}
         self._lock = threading.Lock()
 
@@ -78,7 +73,7 @@ class Reports:
     def project_ready(self, project: int, version: str, unmatched: tuple[str, ...]) -> None:
         with self._lock:
             if (state := self._state(project)).version is None:
-                state.failures = self._stored(project) | state.failures
+                state.failures = self._ledger.records(_KIND, project, _Failure) | state.failures
             state.version, state.problem, state.unmatched = version, None, unmatched
 
     def project_gone(self, project: int) -> None:
@@ -86,34 +81,32 @@ class Reports:
         with self._lock:
             self._projects.pop(project, None)
 
-    def succeeded(self, order: PrelabelTask) -> None:
+    def succeeded(self, ref: PrelabelTask) -> None:
         with self._lock:
-            self._state(order.project).done += 1
-            self._forget(order.project, order.task)
-        log.info("project %d, task %d is pre-labelled", order.project, order.task)
+            self._state(ref.project).done += 1
+            self._forget(ref.project, ref.task)
 
-    def failed(self, order: PrelabelTask, error: Exception) -> None:
-        work, full = self._work(order), isinstance(error, DiskFullError)
+    def failed(self, ref: PrelabelTask, error: Exception) -> None:
+        work, full = self._work(ref), isinstance(error, DiskFullError)
         with self._lock:
-            state = self._state(order.project)
-            last = state.failures.get(order.task)
+            state = self._state(ref.project)
+            last = state.failures.get(ref.task)
             tries = last.tries + 1 if last and (last.work, last.full_disk) == (work, full) else 1
             failure = _Failure(work, explain(error), full, tries, _due(full, tries))
-            if state.version or len(state.failures) < _MOST_STRANGERS:
-                state.failures[order.task] = failure
+            if state.version or len(state.failures) < _MOST_UNCONNECTED:
+                state.failures[ref.task] = failure
             if state.version and isinstance(error, VideoError):
                 with suppress(OSError):
-                    (path := self._path(order.project, order.task)).parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(msgspec.json.encode(failure))
-        log.warning("project %d, task %d failed: %s", order.project, order.task, failure.cause)
+                    self._ledger.put(_KIND, ref.project, ref.task, msgspec.json.encode(failure))
+        log.warning("project %d, task %d failed: %s", ref.project, ref.task, failure.cause)
 
-    def cause(self, order: PrelabelTask) -> str | None:
+    def cause(self, ref: TaskRef) -> str | None:
         """Why the task's last try failed, if it did."""
-        return last.cause if (last := self._last(order)) else None
+        return last.cause if (last := self._last(ref)) else None
 
-    def may_try(self, order: PrelabelTask) -> bool:
-        last = self._last(order)
-        return last is None or (last.due is not None and time.time() >= last.due) or last.work != self._work(order)
+    def may_try(self, ref: PrelabelTask) -> bool:
+        last = self._last(ref)
+        return last is None or (last.due is not None and time.time() >= last.due) or last.work != self._work(ref)
 
     def keep_failures(self, project: int, tasks: Collection[int]) -> None:
         """Forget the failures of tasks that need no pre-labels any more."""
@@ -128,35 +121,25 @@ class Reports:
 
     def _state(self, project: int) -> _Project:
         if project not in self._projects:
-            for stranger in [key for key, each in self._projects.items() if not each.version][:-_MOST_STRANGERS]:
-                del self._projects[stranger]
+            for unconnected in [key for key, each in self._projects.items() if not each.version][:-_MOST_UNCONNECTED]:
+                del self._projects[unconnected]
         return self._projects.setdefault(project, _Project())
 
-    def _last(self, order: PrelabelTask) -> _Failure | None:
+    def _last(self, ref: TaskRef) -> _Failure | None:
         with self._lock:
-            return self._projects.get(order.project, _Project()).failures.get(order.task)
+            return self._projects.get(ref.project, _Project()).failures.get(ref.task)
 
-    def _work(self, order: PrelabelTask) -> str:
+    def _work(self, ref: PrelabelTask) -> str:
         """A local file that was still being copied is another video once it is whole."""
         with suppress(PacerError, OSError, ValueError):
-            if local := self._media.local_file(order.address):
-                return digest(order.work, file_stamp(local))
-        return digest(order.work)
-
-    def _path(self, project: int, task: int) -> Path:
-        return self._folder / f"{project}-{task}.json"
-
-    def _stored(self, project: int) -> dict[int, _Failure]:
-        failures = {}
-        for path in self._folder.glob(f"{project}-*.json"):
-            with suppress(OSError, ValueError, msgspec.DecodeError):
-                failures[int(path.stem.partition("-")[2])] = msgspec.json.decode(path.read_bytes(), type=_Failure)
-        return failures
+            if local := self._media.local_file(ref.address):
+                return digest(ref.work, file_stamp(local))
+        return digest(ref.work)
 
     def _forget(self, project: int, task: int) -> None:
         if self._projects[project].failures.pop(task, None):
             with suppress(OSError):
-                self._path(project, task).unlink()
+                self._ledger.delete(_KIND, project, task)
 
 
 def _due(full_disk: bool, tries: int) -> float | None:

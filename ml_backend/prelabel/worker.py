@@ -1,10 +1,7 @@
 """The job as a worker runs it, in a process on this machine or on a cluster's node. It never sees Label Studio."""
 
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 from label_configs.roles import Roles
@@ -55,14 +52,3 @@ class Job:
             return Failure(explain(error), VideoError)
         except Exception as error:
             return Failure(explain(error), PacerError if loaded and not isinstance(error, DiskFullError) else Unfit)
-
-
-def _serve(pipe: Connection) -> None:
-    """Answer each job with the shares done, then with its result. The pipe breaks when the command ends or dies."""
-    with suppress(EOFError, OSError):
-        while True:
-            pipe.send(pipe.recv().run(pipe.send))
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))

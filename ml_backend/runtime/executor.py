@@ -1,194 +1,296 @@
-"""Which jobs have the processor. A job that someone waits for pauses the others, which later go on where they were."""
+"""The server's one executor: a preemptive priority scheduler over long-lived threads.
 
+Preemption is cooperative. A job calls `checkpoint` often, which pauses or ends it when another comes first.
+"""
+
+import queue
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
+from functools import partial
+from typing import Any, Self, TypeVar, cast
 
-from ml_backend.prelabel.delivery import TaskRef
+from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.pools import CORES
-from ml_backend.studio.client import Json
+from ml_backend.runtime.settings import Settings
 
 AT_ONCE = min(max(CORES // 4, 1), 4)
-"""Jobs that run side by side. One decodes in a single thread, which feeds the networks on about three more cores."""
+"""Shared jobs that run side by side. One decodes in a single thread, which feeds the networks on three more cores."""
+PATIENCE = 0.6
+"""Seconds that a press waits. Meanwhile the editor shows nothing, and the answer would overwrite new edits."""
 _MOST_PAUSED = 3
-"""Each holds a decoder and its detections."""
-_STORING_THREADS = 4
+"""Shared jobs. Each holds a decoder and its detections."""
+_MOST_RELEASED = 4
+"""Jobs that still store their results. When Label Studio is slow to take them, no more are started."""
+_MOST_RESULTS = 64
+_QUIET_SECONDS = 0.5
+"""Exclusive work that nobody waits for starts only this long after a press, since presses come in bursts."""
+_ROUND_SECONDS, _SHARED_SECONDS = 10.0, 2.0
+"""Against starvation: while exclusive jobs never rest, shared ones run beside them at the end of each round."""
+_TICK_SECONDS = 0.2
 
 
-class Rank(IntEnum):
+class Priority(IntEnum):
     AWAITED = 0
+    """A request waits for it."""
     OPENED = 1
+    """For a task that someone has open."""
     BACKGROUND = 2
 
 
-class Abandoned(Exception):
+class Mode(Enum):
+    """How a job takes the processor."""
+
+    SHARED = auto()
+    """Pre-labelling: `AT_ONCE` at a time, and any that are awaited. It is paused, and later goes on where it was."""
+    EXCLUSIVE = auto()
+    """Dense analysis: one at a time. It pauses shared jobs of a lower priority and, unless awaited, yields to the
+    others. It caches what it has done, so it is not paused but started anew."""
+    UNPAUSED = auto()
+    """Work without checkpoints. Unless awaited, it starts when no press or shared job of a higher priority is there."""
+
+
+class Preempted(Exception):
     """The job must make room or is no longer wanted, or the server is stopping."""
 
 
-@dataclass(eq=False)
+class NotReadyError(Exception):
+    """The work goes on in the background. `share` of it, from 0 to 1, is done."""
+
+    def __init__(self, share: float = 0.0) -> None:
+        super().__init__(share)
+        self.share = share
+
+
+@dataclass(eq=False, kw_only=True)
 class Job:
-    order: TaskRef
-    trusted: bool
-    """Whether `order` stands as a request gave it, or is read again from Label Studio before work starts."""
-    opened: bool = False
-    dropped: bool = False
+    key: Hashable
+    """Equal for jobs that do the same."""
+    work: Callable[[Self], Any]
+    mode: Mode = Mode.UNPAUSED
+    base_priority: Priority = Priority.AWAITED
+    place: float = 0.0
+    """Within a priority the lowest comes first, and then the oldest."""
+    guard: tuple[object, ...] = ()
+    """What the crash guard knows the work by, if it decodes media or runs a network."""
     waiters: int = 0
+    started: bool = False
+    dropped: bool = False
     share: float = 0.0
-    rated: threading.Event = field(default_factory=threading.Event)
-    """Set once the task's frame rate is settled."""
     finished: threading.Event = field(default_factory=threading.Event)
-    prediction: Json | None = None
-    failure: str | None = None
+    result: Any = None
+    error: BaseException | None = None
 
     @property
-    def rank(self) -> Rank:
-        return Rank.AWAITED if self.waiters else Rank.OPENED if self.opened else Rank.BACKGROUND
+    def priority(self) -> Priority:
+        return Priority.AWAITED if self.waiters else self.base_priority
 
 
-class Scheduler:
-    def __init__(self, compute: Callable[[Job], None], store: Callable[[Job], None]) -> None:
-        """Neither may raise, but for `Abandoned` from `compute`. Only `compute` counts as using the processor."""
-        self._compute, self._store = compute, store
+T = TypeVar("T")
+J = TypeVar("J", bound=Job)
+
+
+class Executor:
+    """Thread-safe. Its threads are daemons, unlike those of `concurrent.futures`: a download must not delay an exit."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.crashes = Crashes(settings)
         self._changed = threading.Condition()
         self._jobs: dict[Hashable, Job] = {}
-        self._queued: dict[Job, None] = {}
-        self._started: list[Job] = []
-        self._storing: list[Job] = []
-        self._pauses: list[Rank] = []
+        """Those that are queued or running, oldest first."""
+        self._running: list[Job] = []
+        self._released: list[Job] = []
+        self._results: dict[Hashable, Job] = {}
+        self._presses, self._last_press = 0, 0.0
+        self._exclusive_since: float | None = None
         self._stopping = False
-        self._most_started = AT_ONCE + _MOST_PAUSED
-        for _ in range(self._most_started + _STORING_THREADS):
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def add(self, order: TaskRef, trusted: bool = False) -> Job:
-        """The task's job, which is new unless one is under way."""
-        with self._changed:
-            if (job := self._jobs.get(order.work)) is None:
-                job = self._jobs[order.work] = Job(order, trusted)
-                self._queued[job] = None
-                self._changed.notify()
-            elif trusted and job in self._queued:
-                job.order, job.trusted = order, True
-            return job
+        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._idle_threads = 0
+        self.thread = threading.Thread(target=self._dispatch, name="executor", daemon=True)
+        self.thread.start()
 
     @contextmanager
-    def awaiting(self, order: TaskRef) -> Iterator[Job]:
-        """The task's job, first in line during the block and ahead of the background after it."""
+    def changing(self) -> Iterator[None]:
+        """No job starts or ends during the block, which may change their priorities."""
         with self._changed:
-            job = self.add(order, trusted=True)
-            job.opened = True
-            job.waiters += 1
+            yield
             self._changed.notify_all()
-        try:
-            yield job
-        finally:
+
+    def submit(self, job: J) -> J:
+        """Returns the job, or the unfinished one with the same key, which keeps the better place of the two."""
+        with self.changing():
+            known = self._jobs.setdefault(job.key, job)
+            known.place = min(known.place, job.place)
+            return cast(J, known)
+
+    def result(
+        self,
+        key: Hashable,
+        work: Callable[[Callable[[float], None]], T],
+        patience: float = PATIENCE,
+        keep: bool = True,
+        guard: tuple[object, ...] = (),
+    ) -> T:
+        """For work that may outlast the press that needs it. It starts at once, unless it is under way or done.
+
+        `work` takes a function for the share done. Raises `NotReadyError` after `patience` seconds, or once what the
+        work raised. With `keep`, the result is there for later calls too.
+        """
+        with self._changed:
+            new = Job(key=key, work=lambda job: work(partial(self.checkpoint, job)), guard=guard)
+            job = self._results[key] = self._results.pop(key, None) or self.submit(new)
+            for old in [each for each in self._results.values() if each.finished.is_set()][:-_MOST_RESULTS]:
+                del self._results[old.key]
+        if not job.finished.wait(patience):
+            raise NotReadyError(job.share)
+        if job.error or not keep:
             with self._changed:
-                job.waiters -= 1
-                self._changed.notify_all()
+                self._results.pop(key, None)
+        if job.error:
+            raise job.error
+        return cast(T, job.result)
 
     @contextmanager
-    def pausing(self, rank: Rank) -> Iterator[None]:
-        """During the block, jobs of this rank and below wait at their next checkpoint."""
+    def pressing(self) -> Iterator[None]:
+        """The block answers a press. Of other work, only what presses wait for goes on."""
         with self._changed:
-            self._pauses.append(rank)
+            self._presses += 1
         try:
             yield
         finally:
-            with self._changed:
-                self._pauses.remove(rank)
-                self._changed.notify_all()
+            with self.changing():
+                self._presses, self._last_press = self._presses - 1, time.monotonic()
 
-    def has_work(self, rank: Rank) -> bool:
-        """Whether a job of this rank or above needs the processor."""
-        with self._changed:
-            return any(job.rank <= rank for job in (*self._started, *self._queued))
-
-    def checkpoint(self, job: Job, share: float) -> None:
-        """Called often by a running job. Blocks while another comes first."""
+    def checkpoint(self, job: Job, share: float = 0.0) -> None:
+        """Note the share done. Blocks while the job is paused, and raises `Preempted` if it must end."""
         job.share = share
         with self._changed:
-            while True:
-                crowded = len(self._started) >= self._most_started and job is self._last_started()
-                if self._stopping or job.dropped or (crowded and any(other.rank < job.rank for other in self._queued)):
-                    raise Abandoned
-                first = job.rank == Rank.AWAITED or job in sorted(self._started, key=lambda other: other.rank)[:AT_ONCE]
-                if first and all(job.rank < rank for rank in self._pauses):
+            while not (self._stopping or job.dropped or self._must_yield(job)):
+                if not self._is_paused(job):
                     return
-                self._changed.wait()
+                self._changed.wait(_TICK_SECONDS)
+        raise Preempted
 
-    def jobs(self, project: int) -> tuple[list[Job], list[Job]]:
-        """Those that are queued, and those under way."""
-        with self._changed:
-            queued = [job for job in self._queued if job.order.project == project]
-            begun = (job for job in self._started + self._storing if not job.dropped)
-            return queued, [job for job in begun if job.order.project == project]
-
-    def clear(self, project: int) -> None:
-        """Drop the project's queued jobs that no request asked for."""
-        with self._changed:
-            for job in self.jobs(project)[0]:
-                if not job.trusted:
-                    self.drop(job)
+    def release(self, job: Job) -> None:
+        """The running job has its result, and needs the processor no more. What it does now cannot be dropped."""
+        with self.changing():
+            self._running.remove(job)
+            self._released.append(job)
+            self._finish(job)
 
     def drop(self, job: Job) -> bool:
-        """End a job, at its next checkpoint if it has begun. False if someone waits for it, or its work is done."""
-        with self._changed:
-            if job.waiters or self._jobs.get(job.order.work) is not job:
+        """Cancel a job, at its next checkpoint if it runs. False if someone waits for it, or it has finished."""
+        with self.changing():
+            if job.waiters or job.finished.is_set():
                 return False
             job.dropped = True
-            del self._jobs[job.order.work]
-            self._queued.pop(job, None)
-            job.finished.set()
-            self._changed.notify_all()
+            self._finish(job)
             return True
+
+    def jobs(self, mode: Mode) -> list[Job]:
+        """Those that are queued, running or released."""
+        with self._changed:
+            return [job for job in (*self._jobs.values(), *self._released) if job.mode is mode and not job.dropped]
 
     def stop(self, patience: float = 3.0) -> None:
         with self._changed:
             self._stopping = True
+            self._inbox.put(None)
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._started, patience)
+            self._changed.wait_for(lambda: all(job.mode is Mode.UNPAUSED for job in self._running), patience)
 
-    def _last_started(self) -> Job:
-        """The one whose loss costs least."""
-        return max(self._started, key=lambda job: (job.rank, -job.share))
+    def _finish(self, job: Job) -> None:
+        if self._jobs.get(job.key) is job:
+            del self._jobs[job.key]
+        job.finished.set()
+
+    def _active(self, mode: Mode) -> list[Job]:
+        return [job for job in self._running if job.mode is mode]
+
+    def _first(self, mode: Mode, queued_only: bool = False) -> Job | None:
+        jobs = (job for job in self._jobs.values() if job.mode is mode and not (queued_only and job.started))
+        return min(jobs, key=lambda job: (job.priority, job.place), default=None)
+
+    def _is_paused(self, job: Job) -> bool:
+        if job.mode is not Mode.SHARED:
+            return False
+        if self._presses or job.priority is Priority.AWAITED:
+            return bool(self._presses)
+        if job not in sorted(self._active(Mode.SHARED), key=lambda other: other.priority)[:AT_ONCE]:
+            return True
+        in_round = (time.monotonic() - (self._exclusive_since or 0)) % _ROUND_SECONDS
+        outranked = any(other.priority < job.priority for other in self._active(Mode.EXCLUSIVE))
+        return outranked and in_round < _ROUND_SECONDS - _SHARED_SECONDS
+
+    def _must_yield(self, job: Job) -> bool:
+        if job.mode is Mode.EXCLUSIVE:
+            return job is not self._due_exclusive()
+        shared = self._active(Mode.SHARED)
+        if job.mode is Mode.UNPAUSED or len(shared) < AT_ONCE + _MOST_PAUSED:
+            return False
+        cheapest = max(shared, key=lambda other: (other.priority, -other.share))
+        waiting = self._first(Mode.SHARED, queued_only=True)
+        return job is cheapest and waiting is not None and waiting.priority < job.priority
+
+    def _due_exclusive(self) -> Job | None:
+        job = self._first(Mode.EXCLUSIVE)
+        if job is None or job.priority is Priority.AWAITED:
+            return job
+        quiet = not self._presses and time.monotonic() > self._last_press + _QUIET_SECONDS
+        rival = self._first(Mode.SHARED)
+        return job if quiet and (rival is None or rival.priority > job.priority) else None
 
     def _next(self) -> Job | None:
-        if not self._queued or len(self._started) >= self._most_started:
+        """A queued job that may start."""
+        job, shared = self._first(Mode.UNPAUSED, queued_only=True), self._active(Mode.SHARED)
+        if job and job.priority is Priority.AWAITED:
+            return job
+        if job and not self._presses and job.priority <= (self._first(Mode.SHARED) or job).priority:
+            return job
+        if not self._active(Mode.EXCLUSIVE) and (job := self._due_exclusive()):
+            return job
+        job = self._first(Mode.SHARED, queued_only=True)
+        if not job or len(shared) + max(len(self._released) - _MOST_RELEASED, 0) >= AT_ONCE + _MOST_PAUSED:
             return None
-        job = min(self._queued, key=lambda job: job.rank)
-        ahead = sum(other.rank <= job.rank for other in self._started)
-        return job if job.rank == Rank.AWAITED or ahead < AT_ONCE else None
+        ahead = sum(other.priority <= job.priority for other in shared)
+        return job if job.priority is Priority.AWAITED or ahead < AT_ONCE else None
 
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                while not self._stopping and (job := self._next()) is None:
-                    self._changed.wait()
-                if self._stopping or job is None:
-                    return
-                del self._queued[job]
-                self._started.append(job)
-                self._changed.notify_all()
-            try:
-                self._compute(job)
-            except Abandoned:
-                job.share = 0.0
-                with self._changed:
-                    self._started.remove(job)
-                    if not job.dropped:
-                        self._queued = {job: None} | self._queued
-                    self._changed.notify_all()
-                continue
-            with self._changed:
-                self._started.remove(job)
-                self._changed.notify_all()
-                if job.dropped:
-                    continue
-                self._storing.append(job)
-                del self._jobs[job.order.work]
-            job.finished.set()
-            self._store(job)
-            with self._changed:
-                self._storing.remove(job)
+    def _dispatch(self) -> None:
+        with self._changed:
+            while not self._stopping:
+                while job := self._next():
+                    job.started = True
+                    self._running.append(job)
+                    self._inbox.put(job)
+                    if self._idle_threads:
+                        self._idle_threads -= 1
+                    else:
+                        threading.Thread(target=self._serve, name="job", daemon=True).start()
+                busy = self._active(Mode.EXCLUSIVE)
+                self._exclusive_since = (self._exclusive_since or time.monotonic()) if busy else None
+                self._changed.wait(_TICK_SECONDS if self._jobs else None)
+
+    def _serve(self) -> None:
+        while job := self._inbox.get():
+            self._run(job)
+        self._inbox.put(None)
+
+    def _run(self, job: Job) -> None:
+        preempted = False
+        try:
+            with self.crashes.watching(*job.guard) if job.guard else nullcontext():
+                job.result = job.work(job)
+        except BaseException as error:
+            preempted = isinstance(error, Preempted) and not self._stopping
+            job.error = None if preempted else error
+        with self.changing():
+            (self._running if job in self._running else self._released).remove(job)
+            self._idle_threads += 1
+            if preempted:
+                job.started, job.share = False, 0.0
+            else:
+                job.work = bool  # A kept result must not hold on to the request that the work referred to.
+                self._finish(job)

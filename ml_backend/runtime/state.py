@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 from filelock import BaseFileLock, FileLock
 
 from ml_backend.runtime.cache import digest
@@ -44,11 +45,16 @@ def transaction(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
 
 FORMAT = 1
 
+T = TypeVar("T")
+
 _REQUEST_SECONDS = 100
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS projects (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS owed (
     project INTEGER, task INTEGER, media TEXT, handed REAL, PRIMARY KEY (project, task, media)
+);
+CREATE TABLE IF NOT EXISTS records (
+    kind TEXT, project INTEGER, task INTEGER, json BLOB, PRIMARY KEY (kind, project, task)
 );
 """
 
@@ -71,10 +77,18 @@ class _PassingLock(FileLock):
 
 
 class Ledger:
-    """Of one Label Studio: the projects that use this backend, and the tasks that were opened without pre-labels."""
+    """The one store of the server's own state, for one Label Studio: the projects that use this backend, the tasks
+    that were opened without pre-labels, and the features' records, such as failures and the status of a training."""
 
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.private(f"ledger-v{FORMAT}") / digest(settings.label_studio_url)
+        # Release 0.1.0 kept each record in a file, named for its project and task.
+        for kind, folder in (("failure", f"failures-v1/{self._folder.name}"), ("training", "training-v1")):
+            for path in (settings.home / folder).glob("*.json"):
+                with suppress(OSError, ValueError):
+                    project, _, task = path.stem.removeprefix("project-").partition("-")
+                    self.put(kind, int(project), int(task or 0), path.read_bytes())
+                    path.unlink()
 
     def lock(self, *name: object) -> BaseFileLock:
         """Excludes other threads and processes. The system frees it when its holder dies."""
@@ -109,6 +123,22 @@ class Ledger:
         """A recent hand-over stays on record, for requests that overlapped with it."""
         recent = time.time() - _REQUEST_SECONDS
         self._run("DELETE FROM owed WHERE project = ? AND task = ? AND media = ? AND handed < ?", *key, recent)
+
+    def put(self, kind: str, project: int, task: int, json: bytes) -> None:
+        """A record about the whole project has task 0."""
+        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", kind, project, task, json)
+
+    def records(self, kind: str, project: int, shape: type[T]) -> dict[int, T]:
+        """By task. Those that cannot be read are left out."""
+        found, statement = {}, "SELECT task, json FROM records WHERE kind = ? AND project = ?"
+        with suppress(OSError):
+            for task, json in self._run(statement, kind, project):
+                with suppress(msgspec.DecodeError):
+                    found[task] = msgspec.json.decode(json, type=shape)
+        return found
+
+    def delete(self, kind: str, project: int, task: int) -> None:
+        self._run("DELETE FROM records WHERE kind = ? AND project = ? AND task = ?", kind, project, task)
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         """A damaged ledger starts anew: Label Studio's next calls tell most of it again."""

@@ -1,1 +1,1 @@
-"""HTTP routes, authentication and background workers."""
+"""HTTP routes, authentication, and the wiring of the features into one backend."""

@@ -13,8 +13,8 @@ from werkzeug.exceptions import HTTPException, Unauthorized
 from ml_backend.models.store import ProjectKey
 from ml_backend.runtime.settings import Settings, is_loopback
 from ml_backend.server.backend import Backend
+from ml_backend.studio.backend import backend_login
 from ml_backend.studio.client import Json
-from ml_backend.studio.login import backend_login
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,6 @@ _MOST_WEBHOOK_BYTES = 16 * 2**20
 """Anyone may send one, so a larger one is not parsed. The next sweep finds what it announced."""
 _NEWS = ("TASKS_CREATED", "TASKS_DELETED", "PROJECT_UPDATED", "ANNOTATIONS_DELETED")
 _WORK = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED")
-"""These may change who is known, and which tracks are wanted."""
 _TRAIN = "START_TRAINING"
 _NO_LOGIN = (
     "the request lacks the login of a connected project. If Start Training sent it, check that the server has"
@@ -54,8 +53,10 @@ def create_app(backend: Backend) -> Flask:
 
     @app.get("/")
     @app.get("/health")
-    def health() -> Json:
-        return {"status": "UP", "model_class": "Pacer"}
+    def health() -> tuple[Json, int]:
+        if dead := backend.dead_loops():
+            return {"status": "DOWN", "model_class": "Pacer", "error": f"Pacer's {dead[0]} has died; restart it"}, 503
+        return {"status": "UP", "model_class": "Pacer"}, 200
 
     @app.get("/status")
     def status() -> Json:
@@ -97,8 +98,7 @@ def take_event(backend: Backend, action: object, body: Json) -> None:
     if action in _NEWS:
         backend.hint(project)
     if action in _WORK:
-        backend.follower.look(project)
-        backend.sifter.look(project)
+        backend.annotated(project)
     if action == _TRAIN:
         if not _carries(backend_login(backend.settings, project)):
             backend.hint(project)  # The look renews the login, should Label Studio have lost it.

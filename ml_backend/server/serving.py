@@ -11,9 +11,10 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from ml_backend.prelabel.prelabeller import Prelabeller
+from ml_backend.prelabel.replies import MOST_WAITING
 from ml_backend.runtime.settings import Settings, is_loopback
 from ml_backend.server.app import MOST_REQUEST_BYTES, create_app
-from ml_backend.server.backend import MOST_WAITING, Backend
+from ml_backend.server.backend import Backend
 from tracks.errors import PacerError
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import pytest
 from label_configs.roles import shipped_config
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
 from ml_backend.prelabel import reports, watcher
-from ml_backend.runtime import executor as scheduler
+from ml_backend.runtime import executor
 from ml_backend.setup import doctor
 from tests.assist.pressing import Desk, key
 from tests.command import eventually
@@ -55,7 +55,7 @@ def test_the_server_stops_work_on_a_deleted_task(studio, beside, start, project,
 
 
 def test_the_server_follows_models_that_another_process_changes(studio, beside, start, project, clip, monkeypatch):
-    monkeypatch.setattr(watcher, "SHELF_SECONDS", 0.1)
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.1)
     studio.upload(project, clip("slow.mp4"), fps=30), studio.upload(project, clip(), fps=30)
     server, shelf = start(beside), ModelStore(beside, ProjectKey.of(studio.api("GET", f"/api/projects/{project}")))
     server.connect(project)
@@ -133,7 +133,7 @@ def test_an_early_opener_is_told_of_the_pre_labels_with_each_press(studio, besid
 
 
 def test_a_large_machine_works_on_several_videos_and_an_opened_one_comes_first(alone, start, clip, monkeypatch):
-    monkeypatch.setattr(scheduler, "AT_ONCE", 2)
+    monkeypatch.setattr(executor, "AT_ONCE", 2)
     server = start(alone, open_wait=0)
     clip("slow.mp4"), clip("opened.mp4")
     server.predict(*["slow.mp4"] * 3)
@@ -143,7 +143,7 @@ def test_a_large_machine_works_on_several_videos_and_an_opened_one_comes_first(a
 
 
 def test_made_up_projects_are_forgotten(alone, start, monkeypatch):
-    monkeypatch.setattr(reports, "_MOST_STRANGERS", 3)
+    monkeypatch.setattr(reports, "_MOST_UNCONNECTED", 3)
     server = start(alone)
     for number in range(1, 10):
         server.call("/setup", {"project": f"{number}.1", "schema": "<View"})

@@ -126,8 +126,8 @@ started = service("a server", ["sleep", "60"], os.environ, 0, pathlib.Path("log"
 child = started.__enter__().process
 """,
     "learning for the server": """
-from ml_backend.runtime.worker_process import start_child
-child = start_child(time.sleep, 60)
+from ml_backend.runtime.worker_process import WorkerProcess
+child = WorkerProcess()
 """,
 }
 

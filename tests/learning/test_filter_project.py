@@ -9,7 +9,7 @@ import requests
 from label_configs.classes import match_classes
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord
-from ml_backend.learning.unwanted import background as sifter
+from ml_backend.learning.unwanted import background
 from ml_backend.learning.unwanted.examples import drop_examples
 from ml_backend.learning.unwanted.filtering import UNASKED, Bar, filter_project, held_back
 from ml_backend.learning.versions import Owner
@@ -139,7 +139,7 @@ def test_work_that_did_not_start_from_pre_labels_deletes_only_when_a_person_asks
 
 
 def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch):
-    monkeypatch.setattr(sifter, "SETTLE_SECONDS", 0.0)
+    monkeypatch.setattr(background, "SETTLE_SECONDS", 0.0)
     race.submit(race.first, race.runners)
     race.filter(Bar(1, 1000, 0))  # The backend's own process cannot make up an analysis, so it gets the examples.
     with listening(race.settings, "127.0.0.1", 0, False, race.models) as backend:

@@ -5,7 +5,7 @@ import pytest
 import requests
 
 from label_configs.roles import shipped_config
-from ml_backend.runtime import executor as scheduler
+from ml_backend.runtime import executor
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
 from ml_backend.setup.processes import free_port
@@ -76,7 +76,7 @@ def beside(studio, tmp_path):
 
 @pytest.fixture
 def start(monkeypatch):
-    monkeypatch.setattr(scheduler, "AT_ONCE", 1)
+    monkeypatch.setattr(executor, "AT_ONCE", 1)
     servers = []
 
     def start(settings, port=0, attach=False, **changes):

@@ -83,13 +83,13 @@ def test_version_2_finds_the_projects_learnt_models(version_2, alone, clip):
 
 
 def test_version_2_passes_on_submitted_work_and_start_training(version_2, monkeypatch):
-    (client, backend), trained, sifted = version_2, [], []
+    (client, backend), trained, filtered = version_2, [], []
     monkeypatch.setattr(backend.trainer, "asked", trained.append)
-    monkeypatch.setattr(backend.sifter, "look", sifted.append)
+    monkeypatch.setattr(backend.filters, "annotated", filtered.append)
 
     def send(action, auth=None):
         body = {"action": action, "project": {"id": 7, "label_config": shipped_config("video")}}
         return client.post("/webhook", json=body, auth=auth).status_code
 
-    assert (send("ANNOTATION_CREATED"), send("START_TRAINING"), sifted, trained) == (201, 401, [7], [])
+    assert (send("ANNOTATION_CREATED"), send("START_TRAINING"), filtered, trained) == (201, 401, [7], [])
     assert (send("START_TRAINING", ("user", "secret")), trained) == (201, [7])

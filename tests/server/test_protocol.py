@@ -12,7 +12,7 @@ from label_configs.roles import shipped_config
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel import delivery
 from ml_backend.prelabel.prelabeller import Prelabeller
-from ml_backend.server.backend import MOST_WAITING
+from ml_backend.prelabel.replies import MOST_WAITING
 from ml_backend.server.serving import listening, serve
 from ml_backend.setup.processes import free_port
 from tests.command import eventually
@@ -130,7 +130,8 @@ def test_recorded_requests_are_answered(alone, start, shared):
     server = start(alone)
     for path in sorted((shared / "label-studio/wire").glob("*.json")):
         recorded = json.loads(path.read_text())
-        assert server.call(recorded["path"], recorded["body"]).status_code == 200, path.name
+        expected = 401 if "start_training" in path.name else 200  # The recording lacks its login.
+        assert server.call(recorded["path"], recorded["body"]).status_code == expected, path.name
 
 
 @pytest.mark.parametrize(

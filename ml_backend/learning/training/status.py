@@ -10,8 +10,10 @@ from filelock import Timeout
 
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
 from ml_backend.runtime.settings import Settings
+from ml_backend.runtime.state import Ledger
 
 _FORMAT = 1
+_KIND = "training"
 _INTERRUPTED = "it was interrupted, and the model from before still serves; start it again"
 
 
@@ -45,10 +47,8 @@ def training_folder(settings: Settings) -> Path:
 
 def write_status(settings: Settings, status: Status) -> None:
     """Hold the shelf's lock for learning a detector. A full disk costs only the report."""
-    path = _path(settings, status.project.id)
     with suppress(OSError):
-        path.with_suffix(".part").write_bytes(msgspec.json.encode(status))
-        path.with_suffix(".part").replace(path)
+        Ledger(settings).put(_KIND, status.project.id, 0, msgspec.json.encode(status))
 
 
 def read_status(settings: Settings, project: int) -> Status | None:
@@ -63,11 +63,4 @@ def read_status(settings: Settings, project: int) -> Status | None:
 
 
 def _stored(settings: Settings, project: int) -> Status | None:
-    try:
-        return msgspec.json.decode(_path(settings, project).read_bytes(), type=Status)
-    except (OSError, msgspec.DecodeError):
-        return None
-
-
-def _path(settings: Settings, project: int) -> Path:
-    return training_folder(settings) / f"project-{project}.json"
+    return Ledger(settings).records(_KIND, project, Status).get(0)
