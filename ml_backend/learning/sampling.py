@@ -15,8 +15,8 @@ _COEFFICIENT = 1.63
 """c(ALPHA) as tables print it. Unrounded it is 1.6276."""
 
 
-def choose(scores: Floats, count: int) -> Ints:
-    """The places, rising, of `count` scores that no other choice beats.
+def quantile_sample(scores: Floats, count: int) -> Ints:
+    """The sorted indices of the `count` scores with the least Kolmogorov-Smirnov distance to all.
 
     Where a share p of all scores lies at or below some value, the gap there is least if round(p * count) of the chosen
     do. The middles of `count` equal slices of the sorted scores achieve that at every value at once.
@@ -25,7 +25,7 @@ def choose(scores: Floats, count: int) -> Ints:
     return np.sort(np.argsort(scores, kind="stable")[middles])
 
 
-def statistic(some: Floats, everything: Floats) -> float:
+def ks_statistic(some: Floats, everything: Floats) -> float:
     """The largest gap between the two cumulative distributions."""
     values = np.union1d(some, everything)
     one, other = (np.searchsorted(np.sort(each), values, side="right") / len(each) for each in (some, everything))
@@ -53,10 +53,10 @@ def sample(path: Path, count: int) -> Sample:
     total = len(table.values)
     if not 1 <= count <= total:
         raise PacerError(f"--count must be from 1 to {total:,}, the number of rows in {path.name}")
-    chosen = choose(table.values, count)
+    chosen = quantile_sample(table.values, count)
     header, rows = table.sheet.header, list(map(table.row, chosen))
     if SCORE not in table.columns:
         header = [*header, SCORE]
         rows = [[*row, f"{score:g}"] for row, score in zip(rows, table.values[chosen], strict=True)]
-    distance = statistic(table.values[chosen], table.values)
+    distance = ks_statistic(table.values[chosen], table.values)
     return Sample(header, rows, total, distance, critical_value(total, count), table.notes)

@@ -12,23 +12,20 @@ import numpy as np
 
 from exporters.staging import write_file
 from exporters.tables import csv_text
-from importers.label_studio.views import named_tasks
 from importers.race.cameras import read_cameras, read_recording
 from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
 from label_configs.choosing import choose_config
 from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
-from ml_backend.exchange.importing import fetch_video, video_roles
-from ml_backend.identity.store import PeopleStore
-from ml_backend.learning.conditions import NEUTRAL, Glimpse, combined, grades
-from ml_backend.learning.sampling import choose
+from ml_backend.learning.conditions import NEUTRAL, FramePairStats, combined, grades
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.sampling import quantile_sample
 from ml_backend.models.registry import ModelRegistry, matched
-from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
-from ml_backend.runtime.cache import in_use
+from ml_backend.models.store import NOTHING_LEARNT, LiveModels
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import Studio
-from ml_backend.studio.media import Media
-from ml_backend.studio.session import StudioUnavailable
+from ml_backend.studio.client import Json
+from ml_backend.studio.reader import skipping_faults
 from tracks.arrays import Floats
 from tracks.cameras import arrange
 from tracks.errors import PacerError, one_line
@@ -37,14 +34,28 @@ from tracks.race import CameraRow, Recording
 from tracks.video import Video
 
 _COLUMNS = (NAME, "videos", *CONDITIONS, SCORE, MEASURED, "note")
-_MOST_VIDEOS = 12
-"""That are looked at, of a camera whose videos are known by their names."""
-_GLIMPSES, _GAP_SECONDS, _LONGEST_SIDE = 6, 0.5, 1920
-_CONFIDENCE = 0.3
 
 
 @dataclass(frozen=True)
-class Clip:
+class ScoringParams:
+    """Raising the counts or the longest side, in pixels, costs time."""
+
+    max_videos: int = 12
+    """That are opened, of a camera whose videos are known by their names."""
+    frame_pairs: int = 6
+    """Of each video."""
+    gap_seconds: float = 0.5
+    """Between the frames of a pair."""
+    longest_side: int = 1920
+    confidence: float = 0.3
+    """From which a detection counts as a target."""
+
+
+_PARAMS = ScoringParams()
+
+
+@dataclass(frozen=True)
+class VideoFile:
     name: str
     """The file's, without its suffix."""
     title: str
@@ -53,11 +64,11 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Collection:
-    clips: list[Clip]
+class Footage:
+    videos: list[VideoFile]
     roles: Roles
     cameras: Sequence[CameraRow] = ()
-    learnt: LiveModels = NOTHING_LEARNT
+    live: LiveModels = NOTHING_LEARNT
 
 
 @dataclass(frozen=True)
@@ -76,32 +87,28 @@ class Scored:
     failures: list[str] = field(default_factory=list)
 
 
-def of_files(videos: Sequence[Path], labels: Sequence[str]) -> Collection:
-    if missing := [path for path in videos if not path.is_file()]:
+def of_files(given: Sequence[Path], labels: Sequence[str]) -> Footage:
+    if missing := [path for path in given if not path.is_file()]:
         raise PacerError(f"{missing[0]} is not a file")
-    paths, roles = list(dict.fromkeys(videos)), read_roles(choose_config("video", labels, ()))
+    paths, roles = list(dict.fromkeys(given)), read_roles(choose_config("video", labels, ()))
     names = Counter(path.name for path in paths)
-    clips = [Clip(path.stem, path.name if names[path.name] == 1 else str(path), path.absolute) for path in paths]
-    return Collection(clips, roles)
+    videos = [VideoFile(path.stem, path.name if names[path.name] == 1 else str(path), path.absolute) for path in paths]
+    return Footage(videos, roles)
 
 
-def of_project(settings: Settings, project: int) -> Collection:
-    """With the cameras that `pacer cameras` was told."""
-    studio = Studio(settings)
-    found, roles, media = studio.project(project), video_roles(studio, project), Media(settings, studio.session)
-    tasks = named_tasks(list(studio.tasks(project, full=False)), roles)
-    clips = [
-        Clip(name, f"{name} (task {task.id})", partial(fetch_video, media, task))
-        for task in tasks
+def of_project(settings: Settings, number: int, cameras: Callable[[Settings, Json], Sequence[CameraRow]]) -> Footage:
+    """`cameras` gives the table that `pacer cameras` stored for a project."""
+    project = LearningProject.of_videos(settings, number)
+    videos = [
+        VideoFile(name, f"{name} (task {task.id})", partial(project.fetch_sequence, task))
+        for task in project.sequences()
         for name in [video_name(task.address or "") or task.name]
     ]
-    store = PeopleStore.of(settings, project, found["created_at"])
-    cameras = store.state().cameras if store.exists() else ()
-    return Collection(clips, roles, cameras, ModelStore(settings, ProjectKey.of(found)).live())
+    return Footage(videos, project.roles, cameras(settings, project.record), project.store.live())
 
 
 def score(
-    settings: Settings, footage: Collection, options: Options, watch: Callable[[list[int]], Iterable[int]] = iter
+    settings: Settings, footage: Footage, options: Options, watch: Callable[[list[int]], Iterable[int]] = iter
 ) -> Scored:
     """A video that cannot be read fails alone. `watch` passes on the places of the videos that are opened."""
     _refuse_existing(options.output)
@@ -115,30 +122,27 @@ def score(
         for place in recordings:
             found[setups[place].camera if setups else f"task {place}"].append(place)
         return {
-            footage.clips[places[0]].title if re.fullmatch(r"task \d+", camera) else f"camera {camera}": places
+            footage.videos[places[0]].title if re.fullmatch(r"task \d+", camera) else f"camera {camera}": places
             for camera, places in found.items()
         }
 
-    recordings = {place: Recording(f"{clip.name}.mp4", 0, "", 0, 0, (0, 0)) for place, clip in enumerate(footage.clips)}
+    recordings = {
+        place: Recording(f"{file.name}.mp4", 0, "", 0, 0, (0, 0)) for place, file in enumerate(footage.videos)
+    }
     measured: dict[int, Floats] = {}
     opened = [
         places[index]
         for name, places in groups().items()
-        if _key(name) not in kept or (name == footage.clips[places[0]].title and not options.by_video)
-        for index in choose(np.array(places), min(len(places), _MOST_VIDEOS))
+        if _key(name) not in kept or (name == footage.videos[places[0]].title and not options.by_video)
+        for index in quantile_sample(np.array(places), min(len(places), _PARAMS.max_videos))
     ]
     for place in watch(opened):
-        clip = footage.clips[place]
-        try:
-            with in_use(clip.fetch()) as path:
-                # Where it was filmed may join it to other videos.
-                recordings[place] = read_recording(path, clip.name, video := skim(path))
-                if _key(clip.title) not in kept:
-                    measured[place] = measure(path, video)
-        except StudioUnavailable:
-            raise
-        except PacerError as error:
-            outcome.failures.append(f"{clip.title}: {error}")
+        file = footage.videos[place]
+        with skipping_faults(file.title, outcome.failures.append), in_use(file.fetch()) as path:
+            # Where it was filmed may join it to other videos.
+            recordings[place] = read_recording(path, file.name, video := skim(path))
+            if _key(file.title) not in kept:
+                measured[place] = measure(path, video)
 
     for name, places in groups().items():
         if _key(name) not in kept and (own := [measured[place] for place in places if place in measured]):
@@ -174,19 +178,16 @@ def _kept(path: Path | None) -> tuple[dict[tuple[int, str], str], list[list[obje
     return header, rows, {_key(name) for name in table.sheet.column(table.columns[NAME])}
 
 
-def _measurer(settings: Settings, footage: Collection) -> Callable[[Path, Video], Floats]:
+def _measurer(settings: Settings, footage: Footage) -> Callable[[Path, Video], Floats]:
     models = ModelRegistry(settings)
-    matched(models.match(footage.roles, footage.learnt))
-    detector = models.detector(footage.roles, footage.learnt)
-    query = replace(models.query(footage.roles, footage.learnt), confidence=_CONFIDENCE)
+    matched(models.match(footage.roles, footage.live))
+    detector = models.detector(footage.roles, footage.live)
+    query = replace(models.query(footage.roles, footage.live), confidence=_PARAMS.confidence)
 
     def measure(path: Path, video: Video) -> Floats:
-        return grades(
-            [
-                Glimpse.of(pictures, [found.xyxy for found in detector.detect(pictures, query)], seconds)
-                for *pictures, seconds in glimpses(path, video, _GLIMPSES, _GAP_SECONDS, _LONGEST_SIDE)
-            ]
-        )
+        pairs = glimpses(path, video, _PARAMS.frame_pairs, _PARAMS.gap_seconds, _PARAMS.longest_side)
+        boxed = ((pair, [found.xyxy for found in detector.detect(pair, query)], gap) for *pair, gap in pairs)
+        return grades([FramePairStats.of(*each) for each in boxed])
 
     return measure
 

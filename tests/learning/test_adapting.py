@@ -8,9 +8,9 @@ import pytest
 
 from label_configs.choosing import choose_config
 from label_configs.roles import read_roles
-from ml_backend.learning.scene import adapting
-from ml_backend.learning.scene.adapting import Clip, Lesson, adapt
+from ml_backend.learning.scene.adapting import AdaptParams, adapt
 from ml_backend.learning.scene.evaluation import IdCounts
+from ml_backend.learning.scene.footage import AdaptationSet, InputVideo
 from ml_backend.learning.scene.model import SceneModel
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
@@ -52,15 +52,15 @@ def videos(tmp_path_factory):
 @pytest.fixture
 def adapted(tmp_path, videos):
     def run(seen, work=None, others=(), **options):
-        models, shelf = Staged(Settings(tmp_path), seen), ModelStore(Settings(tmp_path), "street")
-        lesson = Lesson(shelf, ROLES, [Clip("here", videos["here"], work), *others], **options)
-        trial = adapt(models, lesson, lambda name: None).version.trial
+        models, store = Staged(Settings(tmp_path), seen), ModelStore(Settings(tmp_path), "street")
+        data = AdaptationSet(store, ROLES, [InputVideo("here", videos["here"], work), *others])
+        trial = adapt(models, data, AdaptParams(**options), lambda name: None).version.trial
         changed = [
             name
             for name, path in videos.items()
-            if models.analyse(path, ROLES, None, shelf.live()).detections.descriptors is None
+            if models.analyse(path, ROLES, None, store.live()).detections.descriptors is None
         ]
-        return SimpleNamespace(trial=trial, scene=models.scene(ROLES, shelf.live()), changed=changed)
+        return SimpleNamespace(trial=trial, scene=models.scene(ROLES, store.live()), changed=changed)
 
     return run
 
@@ -83,7 +83,7 @@ def work_on(frames, targets=WALKERS):
 
 
 def test_a_model_that_gives_better_tracks_serves_only_views_like_the_labelled_one(adapted, videos):
-    made = adapted(dim(), work_on(ALL), [Clip("there", videos["there"])])
+    made = adapted(dim(), work_on(ALL), [InputVideo("there", videos["there"])])
     assert made.trial.after > made.trial.before + 5
     assert made.changed == ["here", "again"]
     assert not adapted(dim(), work_on(ALL)).trial.better, "the same model again is no better than the live one"
@@ -95,12 +95,12 @@ def test_a_model_that_gives_worse_tracks_is_not_adopted(adapted):
 
 
 def test_each_view_must_gain_by_itself(adapted, videos):
-    made = adapted(dim(), work_on(ALL), [Clip("there", videos["there"], work_on(ALL, WALKERS[1:]))])
+    made = adapted(dim(), work_on(ALL), [InputVideo("there", videos["there"], work_on(ALL, WALKERS[1:]))])
     assert "there" not in made.changed
 
 
 def test_trusted_footage_of_the_same_view_proves_a_model(adapted, videos):
-    made = adapted(dim(), sources=[Clip("again", videos["again"], work_on(ALL))])
+    made = adapted(dim(), trusted=[InputVideo("again", videos["again"], work_on(ALL))])
     assert made.changed == ["here", "again"] and "against labelled frames" in made.trial.data
 
 
@@ -111,7 +111,11 @@ def test_its_own_tracks_or_a_handful_of_frames_prove_nothing(adapted, frames):
 
 
 def test_an_unproved_model_serves_the_views_it_was_made_from(adapted, videos):
-    assert adapted(dim(), None, [Clip("there", videos["there"])], unproved=True).changed == ["here", "again", "there"]
+    assert adapted(dim(), None, [InputVideo("there", videos["there"])], unproved=True).changed == [
+        "here",
+        "again",
+        "there",
+    ]
 
 
 def test_frames_between_labelled_parts_are_no_background(adapted):
@@ -122,9 +126,9 @@ def test_a_class_goes_live_only_on_its_own_merit(adapted):
     assert list(adapted(dim([walker(900, 10, y=80, kind=2, score=0.9)]), work_on(ALL)).scene.ensembles) == [0]
 
 
-def test_of_a_long_video_the_labelled_stretch_is_kept(adapted, monkeypatch):
-    monkeypatch.setattr(adapting, "_MOST_SAMPLES", 90)
-    assert adapted(dim(), work_on(np.arange(150, 600))).trial.data == "30 held-out frames, against submitted work"
+def test_of_a_long_video_the_labelled_stretch_is_kept(adapted):
+    made = adapted(dim(), work_on(np.arange(150, 600)), max_samples=90)
+    assert made.trial.data == "30 held-out frames, against submitted work"
 
 
 def test_a_track_in_two_pieces_scores_only_its_longer_one():

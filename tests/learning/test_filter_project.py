@@ -8,10 +8,11 @@ import requests
 
 from label_configs.classes import match_classes
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.identity.lookups import forgotten_regions
 from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord
 from ml_backend.learning.unwanted import background
 from ml_backend.learning.unwanted.examples import drop_examples
-from ml_backend.learning.unwanted.filtering import UNASKED, Bar, filter_project, held_back
+from ml_backend.learning.unwanted.filtering import UNASKED, AdoptionParams, filter_project, held_back
 from ml_backend.learning.versions import Owner
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel.backlog import prelabel_project
@@ -80,8 +81,8 @@ class Race:
     def change(self, annotation, results):
         self.studio.api("PATCH", f"/api/annotations/{annotation}/", json={"result": results, "was_cancelled": False})
 
-    def filter(self, *bar):
-        outcome = filter_project(self.settings, self.project, *bar, prelabeller=self.models)
+    def filter(self, *params):
+        outcome = filter_project(self.settings, self.project, forgotten_regions, *params, pipeline=self.models.pipeline)
         assert not outcome.faults
         return " ".join(outcome.lines)
 
@@ -107,7 +108,7 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
     stock = replace(read_roles(shipped_config("video")), status=None, command=None)
     results = race.models.predict(clip, stock, 30, learnt=race.shelf.live())["result"]
     assert results[0]["meta"]["text"][-1].startswith(f"Held back {STANDING} tracks")
-    assert len(held_back(race.settings, race.project, race.second, race.models)) == STANDING
+    assert len(held_back(race.settings, race.project, race.second, race.models.pipeline)) == STANDING
 
     work, analysed = race.submit(race.second, prediction["result"]), race.models.pipeline.analysed
     assert f"Deleted: {STANDING}. No new filter" in race.filter(), "nobody deleted what was held back"
@@ -141,7 +142,9 @@ def test_work_that_did_not_start_from_pre_labels_deletes_only_when_a_person_asks
 def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch):
     monkeypatch.setattr(background, "SETTLE_SECONDS", 0.0)
     race.submit(race.first, race.runners)
-    race.filter(Bar(1, 1000, 0))  # The backend's own process cannot make up an analysis, so it gets the examples.
+    race.filter(
+        AdoptionParams(1, 1000, 0)
+    )  # The backend's own process cannot make up an analysis, so it gets the examples.
     with listening(race.settings, "127.0.0.1", 0, False, race.models) as backend:
         Ledger(race.settings).add_project(race.project)
         hint = {"action": "ANNOTATION_CREATED", "project": {"id": race.project}}

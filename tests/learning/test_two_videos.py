@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from label_configs.roles import read_roles
-from ml_backend.learning.scene.footage import project_lesson
-from ml_backend.learning.training.dataset import WorkReader
+from ml_backend.identity.lookups import forgotten_regions
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.scene import footage
+from ml_backend.learning.training.dataset import TrainingSet
 from ml_backend.learning.training.job import _Training
-from ml_backend.learning.training.split import Split
+from ml_backend.learning.training.validation import Split
 from ml_backend.learning.unwanted.filtering import filter_project
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import Studio
-from ml_backend.studio.media import Media
 from ml_backend.vision.views import same_view, unpack_views, view_of
 from tests.assist.pressing import key
 from tests.learning.cameras import camera
@@ -44,14 +44,13 @@ def work(studio, tmp_path_factory):
 
 
 def test_training_is_proved_only_for_the_video_that_was_labelled(work):
-    studio, roles = Studio(work.settings), read_roles(CONFIG)
-    reader = WorkReader(studio, Media(work.settings, studio.session), work.project, roles)
-    clips, _ = reader.clips({"Person": 0}, lambda share: None)
+    reader, roles = TrainingSet(LearningProject.of(work.settings, work.project)), read_roles(CONFIG)
+    clips, _ = reader.videos({"Person": 0}, lambda share: None)
     assert [clip.complete.sum() for clip in clips] == [0, 60]
 
     def scope(name):
         base = SimpleNamespace(names=("car", "person"))
-        return _Training._scope(SimpleNamespace(_names=[name], _base=base, _roles=roles, _reader=reader), split, [0])
+        return _Training._scope(SimpleNamespace(_names=[name], _base=base, _roles=roles, _data=reader), split, [0])
 
     split = Split(clips, 1)
     assert scope("toy") is None
@@ -62,13 +61,13 @@ def test_training_is_proved_only_for_the_video_that_was_labelled(work):
 
 def test_adapting_takes_each_video_with_its_own_boxes(work):
     with ExitStack() as stack:
-        lesson = project_lesson(work.settings, work.project, 8, stack)
-    assert [len(clip.labelled.targets) for clip in lesson.targets] == [0, 1]
+        data = footage.of_project(work.settings, work.project, 8, stack)
+    assert [len(clip.labelled.targets) for clip in data.targets] == [0, 1]
 
 
 def test_the_filter_counts_deletions_only_in_the_video_that_was_worked_on(work, monkeypatch):
     analysed, analyse = [], Staged.analyse
     monkeypatch.setattr(Staged, "analyse", lambda *given, **more: analysed.append(given[2].media) or analyse(*given))
-    outcome = filter_project(work.settings, work.project, prelabeller=Staged(work.settings))
+    outcome = filter_project(work.settings, work.project, forgotten_regions, pipeline=Staged(work.settings).pipeline)
     assert not outcome.faults and set(analysed) == {"right"}
     assert f"Deleted: {len(SPEEDS)}." in " ".join(outcome.lines)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from benchmarks.sampling import APPENDIX, PAPERS_SIX, TABLE_8
 from ml_backend.cli import app
-from ml_backend.learning.sampling import choose, statistic
+from ml_backend.learning.sampling import ks_statistic, quantile_sample
 from tracks.errors import PacerError
 
 PACERS = "name,lighting,resolution,angle,occlusion,crowding,score,measured\n"
@@ -29,9 +29,9 @@ def sample(table, tmp_path):
 def test_no_other_choice_is_closer(values):
     scores = np.array(values, dtype=float)
     for count in range(1, len(scores) + 1):
-        chosen = choose(scores, count)
-        best = min(statistic(np.array(some), scores) for some in combinations(values, count))
-        assert len(set(chosen)) == count and statistic(scores[chosen], scores) == pytest.approx(best)
+        chosen = quantile_sample(scores, count)
+        best = min(ks_statistic(np.array(some), scores) for some in combinations(values, count))
+        assert len(set(chosen)) == count and ks_statistic(scores[chosen], scores) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("scores", [TABLE_8, APPENDIX])

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.sampling import DEGRADED
 from label_configs.roles import shipped_config
-from ml_backend.learning.conditions import Glimpse, combined, grades
+from ml_backend.learning.conditions import FramePairStats, combined, grades
 from ml_backend.setup.demo import street_photo
 from tests.clips import numbered_clip, read_number
 from tracks.errors import PacerError
@@ -15,7 +15,7 @@ NOBODY = np.empty((0, 4))
 
 
 def graded(picture, xyxy=NOBODY):
-    return combined([grades([Glimpse.of([picture, picture], [xyxy, xyxy], 0.5)])])
+    return combined([grades([FramePairStats.of([picture, picture], [xyxy, xyxy], 0.5)])])
 
 
 def rows_of(path):

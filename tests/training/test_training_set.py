@@ -7,9 +7,9 @@ import pytest
 
 from label_configs.classes import classes_to_train, match_classes
 from label_configs.roles import Label
-from ml_backend.learning.training.dataset import Clip, chosen_work
-from ml_backend.learning.training.split import Split
-from ml_backend.learning.training.trial import is_better, margins, proved_views, scores
+from ml_backend.learning.project import newest_submissions
+from ml_backend.learning.training.dataset import LabelledVideo
+from ml_backend.learning.training.validation import Split, f1_scores, is_better, margins, proved_views
 from ml_backend.models.detections import Detections
 from ml_backend.models.training.tiles import Example, Marks, Tiler, targets
 from ml_backend.vision.views import ANY_VIEW
@@ -32,7 +32,7 @@ def track(first, last, label="Toy", held=False, who=None):
 
 def clip(*tracks, task=1, frames=1336, spans=(), absent=(False, False)):
     annotation = Annotation("clip", Video.steady((640, 480), 30, frames), tracks, behaviours=spans)
-    return Clip(task, annotation, CLASSES, np.array(absent))
+    return LabelledVideo(task, annotation, CLASSES, np.array(absent))
 
 
 def marks(xyxy, ignored=(), complete=(True,)):
@@ -87,31 +87,31 @@ def test_ground_truth_or_else_the_newest_submission_counts():
         work(2, (3, "newest", {}), (2, "older", {}), (4, "skipped", {"was_cancelled": True})),
         work(3, (5, "skipped", {"was_cancelled": True})),
     ]
-    assert chosen_work(tasks, 10)[1] == {"truth": "0001", "newest": "0003"}
+    assert newest_submissions(tasks, 10)[1] == {"truth": "0001", "newest": "0003"}
 
 
 def test_a_huge_project_gives_its_newest_tasks_and_keeps_a_rare_label():
     tasks = (work(task, (task, "Toy" if task in (3, 4) else "Person", {})) for task in range(1000))
-    assert [each.task["id"] for each in chosen_work(tasks, 6)[0]] == [3, 4, 996, 997, 998, 999]
+    assert [each.task["id"] for each in newest_submissions(tasks, 6)[0]] == [3, 4, 996, 997, 998, 999]
 
 
 def test_one_video_is_tested_on_runs_apart_from_what_is_learnt():
     split = Split([clip(track(0, 399))], 2)
-    learnt, tested = np.flatnonzero(split.learnt[0]), np.flatnonzero(split.tested[0])
+    train, tested = np.flatnonzero(split.train[0]), np.flatnonzero(split.test[0])
     assert (split.classes, len(tested)) == ([0], 64)
-    assert np.abs(learnt[:, None] - tested).min() == 9
-    ((_, sampled),) = split.sample(split.learnt, 100)
+    assert np.abs(train[:, None] - tested).min() == 9
+    ((_, sampled),) = split.sample(split.train, 100)
     assert 80 <= len(sampled) <= 100
     assert sampled.max() == 399
-    assert Split([clip(track(0, 799))], 2).tested[0][tested].all()
+    assert Split([clip(track(0, 799))], 2).test[0][tested].all()
 
 
 def test_several_videos_are_held_out_whole_without_starving_a_rare_label():
     clips = [clip(track(0, 199, "Person"), task=task) for task in range(1, 5)]
-    assert [part.mean() for part in Split(clips, 2).tested] == [0, 0, 0, 1]
+    assert [part.mean() for part in Split(clips, 2).test] == [0, 0, 0, 1]
     split = Split([*clips, clip(track(0, 199), track(0, 199, "Person"), task=5)], 2)
     assert split.classes == [0, 1]
-    assert split.learnt[4][:200].sum() > 100
+    assert split.train[4][:200].sum() > 100
 
 
 @pytest.mark.parametrize(("frames", "images", "classes"), [(45, 0, [0]), (40, 0, []), (0, 20, [0]), (0, 19, [])])
@@ -147,7 +147,7 @@ def test_a_score_counts_misses_and_false_boxes_but_not_ignored_ones():
         to_jpeg(np.zeros((8, 8, 3), dtype=np.uint8), 8), marks([[0, 0, 10, 10], [20, 0, 30, 10]], [75, 75, 99, 99])
     )
     detector = SimpleNamespace(detect=lambda pictures, query: [found])
-    assert scores(detector, None, {80: 0}, [example], lambda share: None) == pytest.approx([2 * 0.6 / 4])
+    assert f1_scores(detector, None, {80: 0}, [example], lambda share: None) == pytest.approx([2 * 0.6 / 4])
 
 
 @pytest.mark.parametrize(

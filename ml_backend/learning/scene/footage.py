@@ -3,91 +3,86 @@
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from importers.label_studio.choice import Choice
-from importers.sources import Hints, blaming
-from ml_backend.exchange.importing import video_roles
-from ml_backend.exchange.reading import Origin, annotation_of
-from ml_backend.learning.scene.adapting import Clip, Lesson
-from ml_backend.learning.training.dataset import chosen_work, filled_views
-from ml_backend.learning.versions import Owner
+from importers.sources import Source
+from label_configs.roles import Roles
+from ml_backend.learning.project import LearningProject, newest_submissions
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import ModelStore
 from ml_backend.prelabel.files import roles_for_files
-from ml_backend.runtime.cache import in_use
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import ANNOTATED, Studio
-from ml_backend.studio.media import Media
-from ml_backend.studio.session import StudioUnavailable
+from ml_backend.studio.reader import skipping_faults
+from tracks.annotation import Annotation
 from tracks.errors import PacerError
 from tracks.video import probe
 
 T = TypeVar("T")
 
 
-def project_lesson(settings: Settings, project: int, most: int, stack: ExitStack) -> Lesson:
+@dataclass(frozen=True, eq=False)
+class InputVideo:
+    name: str
+    path: Path
+    labelled: Annotation | None = None
+
+
+@dataclass(frozen=True)
+class AdaptationSet:
+    """The target domain, and where its scene model is stored."""
+
+    store: ModelStore
+    roles: Roles
+    targets: Sequence[InputVideo]
+    notes: list[str] = field(default_factory=list)
+
+
+def of_project(settings: Settings, number: int, most: int, stack: ExitStack) -> AdaptationSet:
     """Up to half of the tasks are the newest submitted ones, and the rest are spread over the project. The stack keeps
     their downloads in the cache."""
-    studio = Studio(settings)
-    roles, media = video_roles(studio, project), Media(settings, studio.session)
-    works, _ = chosen_work(studio.tasks(project, ANNOTATED), (most + 1) // 2)
-    work_of = {work.task["id"]: work for work in works}
-    others = [task for task in studio.tasks(project, full=False) if task["id"] not in work_of]
-    tasks = [*(work.task for work in works), *_spread(others, most - len(works))]
-    clips, notes = [], []
-    videos = [(task, view) for task in tasks for view in filled_views(task, roles)]
-    for task, view in videos:
-        try:
-            with blaming(f"task {task['id']} is left out"):
-                path = media.fetch(view.media_address(task["data"]), task["id"], task["created_at"])
-                stack.enter_context(in_use(path))
-                work = work_of.get(task["id"])
-                labelled = annotation_of(task, work.results, path, view) if work else None
-                clips.append(Clip(f"task {task['id']}" + (f" ({view.media})" if roles.others else ""), path, labelled))
-        except StudioUnavailable:
-            raise
-        except PacerError as error:
-            notes.append(str(error))
-    if not clips:
-        raise PacerError("; ".join(notes) or f"project {project} has no tasks")
-    return Lesson(Owner.of(settings, project).shelf, roles, clips, notes=notes)
+    project = LearningProject.of_videos(settings, number)
+    submitted = {one.task["id"]: one for one in newest_submissions(project.annotated(), (most + 1) // 2)[0]}
+    others = [task for task in project.listed() if task["id"] not in submitted]
+    videos, notes = [], list[str]()
+    for task in (*(one.task for one in submitted.values()), *_spread(others, most - len(submitted))):
+        name, work = f"task {task['id']}", submitted.get(task["id"])
+        for view in project.views(task):
+            with skipping_faults(f"{name} is left out", notes.append):
+                path = stack.enter_context(in_use(project.fetch(task, view)))
+                labelled = project.annotation(task, view, work.results, path) if work else None
+                videos.append(InputVideo(f"{name} ({view.media})" if project.roles.others else name, path, labelled))
+    if not videos:
+        raise PacerError("; ".join(notes) or f"project {number} has no tasks")
+    return AdaptationSet(project.store, project.roles, videos, notes)
 
 
-def files_lesson(
-    settings: Settings, models: ModelRegistry, videos: Sequence[Path], name: str, labels: Sequence[str], most: int
-) -> Lesson:
+def of_files(
+    models: ModelRegistry, paths: Sequence[Path], name: str, labels: Sequence[str], most: int
+) -> AdaptationSet:
     if name.isdigit():
         raise PacerError(f"--name {name} would read as a project's number; put a letter in it")
-    shelf, chosen = ModelStore(settings, name), _spread(videos, most)
-    for path in chosen:
-        probe(path)
-    notes = [f"Taking {most} of the {len(videos)} videos; --videos changes that."] if len(videos) > most else []
-    clips = [Clip(path.name, path) for path in chosen]
-    return Lesson(shelf, roles_for_files(models, None, labels), clips, notes=notes)
+    store, videos = ModelStore(models.settings, name), [InputVideo(path.name, path) for path in _spread(paths, most)]
+    for video in videos:
+        probe(video.path)
+    notes = [f"Taking {most} of the {len(paths)} videos; --videos changes that."] if len(paths) > most else []
+    return AdaptationSet(store, roles_for_files(models, None, labels), videos, notes)
 
 
 def name_after(video: Path) -> str:
     return re.sub(r"^(?=\d*$|-)", "video", re.sub(r"[^\w-]", "_", video.stem))[:60]
 
 
-def trusted_clips(settings: Settings, place: str, videos: Sequence[Path], most: int) -> list[Clip]:
-    """Labelled footage in any format that `pacer evaluate` reads."""
-    origin = Origin.of(place)
-    hints = Hints(videos=tuple(videos))
-    # Predictions are nobody's labels, so they do not stand in for submitted work here.
-    read = (
-        origin.tasks(settings).read(hints, Choice(), with_videos=True)
-        if origin.holds_tasks
-        else origin.read(settings, hints, Choice())
-    )
-    clips = [Clip(one.annotation.name, one.video_file, one.annotation) for one in read.sources if one.video_file]
-    if not clips:
+def trusted_videos(place: str, sources: Sequence[Source], most: int) -> list[InputVideo]:
+    """Of the labelled sequences that were read from `place`."""
+    videos = [InputVideo(one.annotation.name, one.video_file, one.annotation) for one in sources if one.video_file]
+    if not videos:
         raise PacerError(f"{place} comes without its video; give that with --video")
-    return _spread(clips, most)
+    return _spread(videos, most)
 
 
 def _spread(items: Sequence[T], count: int) -> list[T]:

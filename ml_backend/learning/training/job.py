@@ -11,11 +11,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from label_configs.classes import classes_to_train, match_classes
-from label_configs.roles import read_roles
-from ml_backend.learning.training.dataset import WorkReader
-from ml_backend.learning.training.split import MOST_TO_LEARN, MOST_TO_TEST, Frames, Split
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.training.dataset import TrainingSet
 from ml_backend.learning.training.status import Outcome, Status, training_folder, write_status
-from ml_backend.learning.training.trial import MEASURE, is_better, margins, proved_views, scores
+from ml_backend.learning.training.validation import (
+    MEASURE,
+    PARAMS,
+    Frames,
+    Split,
+    f1_scores,
+    is_better,
+    margins,
+    proved_views,
+)
 from ml_backend.learning.versions import UNSUITED, verdict
 from ml_backend.models.detections import Detector
 from ml_backend.models.registry import ModelRegistry, load_detector
@@ -24,8 +32,7 @@ from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.media import Media
+from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioError
 from ml_backend.vision.views import pack_views
 from tracks.arrays import Floats
@@ -33,7 +40,7 @@ from tracks.errors import PacerError, explain, writing_to
 
 _NICENESS = 10
 _CONFIDENCE = 0.45
-"""About what the tracker asks of a track."""
+"""The score from which a box counts in the test: about what the tracker asks of a track."""
 _ENOUGH = "a label needs boxes on 45 frames of a video (at up to 30 a second), or on 20 images"
 
 Report = Callable[[str, float], None]
@@ -60,8 +67,8 @@ def train_project(settings: Settings, project: int, show: Report, again: bool = 
         except Timeout:
             raise PacerError(f"project {project} is being trained already; see `pacer doctor {project}`") from None
         try:
-            with writing_to(settings.home), _turn(settings, report) as scratch:
-                status = _Training(settings, studio, studio.project(project), scratch, report).run(again)
+            with writing_to(settings.home), _scratch_folder(settings, report) as scratch:
+                status = _Training(LearningProject.of(settings, project), scratch, report).run(again)
         except Exception as error:
             write_status(settings, Status(key, Outcome.FAILED, explain(error)))
             raise
@@ -72,7 +79,7 @@ def train_project(settings: Settings, project: int, show: Report, again: bool = 
 
 
 @contextmanager
-def _turn(settings: Settings, report: Report) -> Iterator[Path]:
+def _scratch_folder(settings: Settings, report: Report) -> Iterator[Path]:
     """One training at a time, in one scratch folder: what a killed one left goes when the next starts."""
     report("Waiting for its turn", 0)
     scratch = training_folder(settings) / "scratch"
@@ -86,10 +93,11 @@ def _turn(settings: Settings, report: Report) -> Iterator[Path]:
 
 
 class _Training:
-    def __init__(self, settings: Settings, studio: Studio, project: Json, scratch: Path, report: Report) -> None:
+    def __init__(self, project: LearningProject, scratch: Path, report: Report) -> None:
+        settings = project.settings
         self._settings, self._scratch, self._report = settings, scratch, report
-        self._key, self._roles = ProjectKey.of(project), read_roles(project["label_config"])
-        self._shelf, self._models = ModelStore(settings, self._key), ModelRegistry(settings)
+        self._key, self._roles = project.key, project.roles
+        self._store, self._models = project.store, ModelRegistry(settings)
         self._weights, self._converted = self._models.weights(self._roles), settings.converted_folder
         if self._weights.is_transformers:
             raise PacerError(
@@ -97,11 +105,11 @@ class _Training:
                 " set PACER_DETECTOR to a YOLO .pt file"
             )
         report("Reading the work", 0)
-        self._reader = WorkReader(studio, Media(settings, studio.session), self._key.id, self._roles)
+        self._data = TrainingSet(project)
         self._base = self._models.detector(self._roles)
         query = self._models.query(self._roles)
-        bar = _CONFIDENCE if self._roles.model.score_threshold is None else self._roles.model.score_threshold
-        self._query = replace(query, confidence=max(query.confidence, bar))
+        threshold = _CONFIDENCE if self._roles.model.score_threshold is None else self._roles.model.score_threshold
+        self._query = replace(query, confidence=max(query.confidence, threshold))
         self._class_of = classes_to_train(self._roles.labels, self._base.names)
         self._names = list(dict.fromkeys(self._class_of.values()))
         if not (self._roles.box and self._names):
@@ -109,37 +117,38 @@ class _Training:
 
     def run(self, again: bool) -> Status:
         numbers = {label: self._names.index(name) for label, name in self._class_of.items()}
-        clips, work = self._reader.clips(numbers, partial(self._report, "Reading the work"))
+        videos, work = self._data.videos(numbers, partial(self._report, "Reading the work"))
         source = digest(work, self._weights.digest, self._class_of, self._query, self._settings.training_steps)
-        earlier = [version for version in self._shelf.versions() if version.kind == Kind.DETECTOR]
+        earlier = [version for version in self._store.versions() if version.kind == Kind.DETECTOR]
         if earlier and earlier[-1].source == source and not again:
             last = earlier[-1]
             message = f"nothing to train: the work is unchanged since {last.name} ({last.state}): {verdict(last)}"
-            return Status(self._key, Outcome.UNCHANGED, message, notes=tuple(self._reader.notes))
-        split, live = Split(clips, len(self._names)), self._models.detector(self._roles, self._shelf.live())
+            return Status(self._key, Outcome.UNCHANGED, message, notes=tuple(self._data.notes))
+        split, live = Split(videos, len(self._names)), self._models.detector(self._roles, self._store.live())
         self._check(split, live)
-        learnt = self._examples(split, split.learnt, MOST_TO_LEARN, "Taking pictures to learn from")
-        tested = self._examples(split, split.tested, MOST_TO_TEST, "Taking pictures to test on")
+        train = self._examples(split, split.train, PARAMS.max_train, "Taking pictures to learn from")
+        test = self._examples(split, split.test, PARAMS.max_test, "Taking pictures to test on")
 
         self._report("Learning", 0)
         from ml_backend.models.training.head import Head  # Refusals do without torch.
 
-        head, tiler = Head(self._weights, self._names), Tiler(learnt, split.classes, self._query.size)
+        head, tiler = Head(self._weights, self._names), Tiler(train, split.classes, self._query.size)
         head.fit(tiler, self._converted, self._settings.training_steps, partial(self._report, "Learning"))
-        configured = self._scores(self._base, tested, "Testing the configured detector")
-        before = configured if live is self._base else self._scores(live, tested, "Testing the live detector")
-        kept, chance = split.classes, margins(tested)
+        configured = self._scores(self._base, test, "Testing the configured detector")
+        before = configured if live is self._base else self._scores(live, test, "Testing the live detector")
+        # Classes without a clear gain are dropped, which changes NMS for the rest, so those are tested again.
+        kept, chance = split.classes, margins(test)
         while True:
             content = head.checkpoint(kept)
-            after = self._scores(self._loaded(content), tested, "Testing the new detector")
+            after = self._scores(self._loaded(content), test, "Testing the new detector")
             gaining = [kind for kind in kept if after[kind] - configured[kind] > chance[kind]]
             if gaining in (kept, []):
                 break
             kept = gaining
 
         better = bool(gaining) and is_better(*(each[split.classes] for each in (before, after, chance)))
-        means = (float(side[split.classes].mean()) for side in (before, after))
-        trial = Trial(MEASURE, f"{len(tested)} pictures of {split.description}", next(means), next(means), better)
+        old, new = (float(side[split.classes].mean()) for side in (before, after))
+        trial = Trial(MEASURE, f"{len(test)} pictures of {split.description}", old, new, better)
         notes = [
             f"{self._title(kind)}: {before[kind]:.2f} before, {after[kind]:.2f} after"
             + ("" if kind in gaining else "; no clear gain, so it is left to the configured detector")
@@ -149,14 +158,14 @@ class _Training:
         if scope := self._scope(split, gaining) if better else None:
             names = ", ".join(self._base.names[index] for index in scope.classes)
             notes.append(f"in other views than the submitted ones, {names} is left to the configured detector")
-        return self._ended(self._offer(content, trial, source, scope), notes + self._reader.notes)
+        return self._ended(self._offer(content, trial, source, scope), notes + self._data.notes)
 
     def _scope(self, split: Split, kinds: Sequence[int]) -> Scope | None:
         """A new class serves everywhere, as nothing else would find it. Images are tested on whole tasks."""
         known = [kind for kind in kinds if self._names[kind] in self._base.names]
         if not (known and self._roles.is_video):
             return None
-        views = proved_views(*(self._reader.views(split.showing(part, known)) for part in (split.learnt, split.tested)))
+        views = proved_views(*(self._data.views(split.showing(part, known)) for part in (split.train, split.test)))
         classes = tuple(self._base.names.index(self._names[kind]) for kind in known)
         return None if views is None else Scope(classes, pack_views(views))
 
@@ -165,7 +174,7 @@ class _Training:
         if not split.classes:
             causes = [self._shortage(split, kind) for kind in sorted(lacking, key=lambda kind: -split.counts[kind])[:5]]
             raise PacerError(
-                f"too little work to train and test: {'; '.join([*causes, *self._reader.notes[:1], _ENOUGH])}"
+                f"too little work to train and test: {'; '.join([*causes, *self._data.notes[:1], _ENOUGH])}"
             )
         for kind in lacking:
             if self._names[kind] in set(live.names) - set(self._base.names):
@@ -182,11 +191,11 @@ class _Training:
 
     def _examples(self, split: Split, frames: Frames, most: int, stage: str) -> list[Example]:
         chosen, examples = list(split.sample(frames, most)), []
-        for place, (clip, wanted) in enumerate(chosen):
+        for place, (video, wanted) in enumerate(chosen):
             self._report(stage, place / len(chosen))
-            examples += self._reader.examples(clip, wanted, self._query.size)
+            examples += self._data.examples(video, wanted, self._query.size)
         if not all(any(kind in example.marks.classes for example in examples) for kind in split.classes):
-            raise PacerError(f"too few pictures can be read: {self._reader.notes[-1]}")
+            raise PacerError(f"too few pictures can be read: {self._data.notes[-1]}")
         return examples
 
     def _loaded(self, content: bytes) -> Detector:
@@ -201,17 +210,17 @@ class _Training:
         names = {index: self._class_of.get(label or "", detector.names[index]) for index, label in labels.items()}
         classes = {index: self._names.index(name) for index, name in names.items() if name in self._names}
         query = replace(self._query, classes=tuple(labels))
-        return scores(detector, query, classes, examples, partial(self._report, stage))
+        return f1_scores(detector, query, classes, examples, partial(self._report, stage))
 
     def _offer(self, content: bytes, trial: Trial, source: str, scope: Scope | None) -> Version:
         # With the conversion in place, the backend need not load torch.
         for folder in self._scratch.glob("models/*/") if trial.better else ():
             if not (self._converted / folder.name).exists():
                 shutil.move(folder, self._converted)
-        return self._shelf.offer(Kind.DETECTOR, content, trial, source, scope)
+        return self._store.offer(Kind.DETECTOR, content, trial, source, scope)
 
     def _ended(self, version: Version, notes: list[str]) -> Status:
         outcome, words = (Outcome.ADOPTED, "is live") if version.trial.better else (Outcome.REJECTED, "is not adopted")
-        if version.trial.better and (scene := self._shelf.live().scene):
+        if version.trial.better and (scene := self._store.live().scene):
             notes = [*notes, f"{scene.name} {UNSUITED}"]
         return Status(self._key, outcome, f"{version.name} {words}: {verdict(version)}", notes=tuple(notes))

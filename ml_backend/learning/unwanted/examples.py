@@ -1,181 +1,153 @@
-"""The tracks that people kept and deleted in a project's latest tasks. Each task is read once for each change."""
+"""The tracks that people kept and deleted in a project's latest tasks, cached for each revision of a task."""
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from importers.label_studio.choice import submitted_work
-from importers.label_studio.results import saved_annotation
-from importers.sources import blaming
-from label_configs.roles import Roles, read_roles
-from ml_backend.identity.store import PeopleStore
+from importers.label_studio.tasks import submitted_work
+from label_configs.roles import Roles
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.scene.model import SceneModel
 from ml_backend.learning.unwanted.features import TrackFeatures, track_features
 from ml_backend.learning.unwanted.fitting import Examples
 from ml_backend.learning.unwanted.review import Review, review, shown_prelabels
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
-from ml_backend.prelabel.delivery import Delivery
-from ml_backend.runtime.cache import digest, in_use
+from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
-from ml_backend.studio.session import StudioUnavailable
-from ml_backend.studio.task_ref import TaskRef, is_pacers
+from ml_backend.studio.reader import skipping_faults
+from ml_backend.studio.task_ref import is_pacers
+from ml_backend.vision.pipeline import TrackingPipeline
 from ml_backend.vision.track_matching import unmatched_tracks
 from ml_backend.vision.views import view_of
 from tracks.annotation import Annotation
-from tracks.errors import PacerError, explain, writing_to
+from tracks.errors import writing_to
 from tracks.track import Track
-from tracks.video import probe
 
 FORMAT = 3
-_MOST_TRACKS = 3000
+_MAX_TRACKS = 3000
 _FOLDER = "examples"
+_NO_FEATURES = TrackFeatures(np.zeros(0, str), *[np.zeros((0, 0))] * 3)
+_EMPTY = Examples(_NO_FEATURES, np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
+
+Forgotten = Callable[[Settings, Json, int], set[str]]
+"""Takes a project and a task's id, and gives the ids of the regions that show someone who was forgotten."""
+Progress = Callable[[float, int], None]
+"""Takes the tasks done, and their number."""
 
 
 def drop_examples(settings: Settings, project: Json) -> None:
     """They hold embeddings. When they are made again, those of forgotten people are left out."""
-    shelf = ModelStore(settings, ProjectKey.of(project))
-    with shelf.learning(Kind.FILTER), suppress(FileNotFoundError):
-        shutil.rmtree(shelf.folder / _FOLDER)
+    store = ModelStore(settings, ProjectKey.of(project))
+    with store.learning(Kind.FILTER), suppress(FileNotFoundError):
+        shutil.rmtree(store.folder / _FOLDER)
 
 
 class ExampleReader:
-    """Hold the shelf's lock for learning a filter."""
+    """Hold the store's lock for learning a filter. Analysis is put off until there is a filter or a deleted track."""
 
-    def __init__(self, settings: Settings, delivery: Delivery, project: Json) -> None:
-        shelf = ModelStore(settings, ProjectKey.of(project))
-        self._delivery, self._project, self._roles = delivery, project["id"], read_roles(project["label_config"])
-        self._folder, self._learnt = shelf.folder / _FOLDER, shelf.live()
-        self._people = PeopleStore.of(settings, project["id"], project["created_at"])
-        self._must_read = bool(self._learnt.filter)
+    def __init__(self, project: LearningProject, pipeline: TrackingPipeline[SceneModel], forgotten: Forgotten) -> None:
+        self._project, self._pipeline = project, pipeline
+        self._forgotten = partial(forgotten, project.settings, project.record)
+        self._folder, self._live = project.store.folder / _FOLDER, project.store.live()
         self.faults: dict[int, str] = {}
         self.compared = 0
-        """Tasks whose work `compare` has held against Pacer's tracks."""
+        """The number of tasks that `compare` learnt from."""
 
-    def read(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
-        """From these briefly listed tasks, the newest first. None while there is no filter and nobody has deleted a
-        track: until then no model is loaded and no video analysed."""
-        recipe = (FORMAT, self._delivery.models.embedder_digest, self._roles.labels)
-        files = {task["id"]: self._folder / digest(task, recipe) for task in tasks}
+    def read(self, revisions: Mapping[int, str], show: Progress) -> Examples | None:
+        """From reviewed pre-labels, the newest task first. None while analysis is put off."""
+        recipe = (FORMAT, self._pipeline.models.embedder_digest, self._project.roles.labels)
+        files = {number: self._folder / digest(revision, recipe) for number, revision in revisions.items()}
         self._folder.mkdir(parents=True, exist_ok=True)
         for stale in set(self._folder.iterdir()) - set(files.values()):
             stale.unlink()
         found = {number: part for number, file in files.items() if (part := _load(file)) is not None}
+        # An empty file marks a task that was put off. The second round reads it if the first found a deletion.
         for place, (number, file) in enumerate([*files.items()] * 2):
-            # An empty file marks a task without deletions. It is read again once another task has some.
-            in_earnest = self._in_earnest(found.values())
-            if number not in found and (in_earnest or not file.exists()):
+            needed = self._needs_analysis(found.values())
+            if number not in found and (needed or not file.exists()):
                 show(min(place, len(files)), len(files))
-                part = self._try(number, partial(self._reviewed, in_earnest=in_earnest))
+                part = self._of_task(number, partial(self._reviewed, needed=needed))
                 if number not in self.faults:
                     _save(file, part, number)
                 if part is not None:
                     found[number] = part
         parts = [found[number] for number in files if len(found.get(number, ()))]
-        if not (parts and self._in_earnest(parts)):
+        if not (parts and self._needs_analysis(parts)):
             return None
-        return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MOST_TRACKS) + 1])
+        return Examples.joined(parts[: np.searchsorted(np.cumsum(list(map(len, parts))), _MAX_TRACKS) + 1])
 
-    def compare(self, tasks: Sequence[Json], show: Callable[[float, int], None]) -> Examples | None:
+    def compare(self, revisions: Mapping[int, str], show: Progress) -> Examples | None:
         """Like `read`, but work that did not start from pre-labels deletes what Pacer would have proposed beside it.
         None if that is nothing."""
         parts: list[Examples] = []
-        for place, task in enumerate(tasks):
-            if sum(map(len, parts)) < _MOST_TRACKS:
-                show(place, len(tasks))
-                parts += filter(None, [self._try(task["id"], self._compared)])
+        for place, number in enumerate(revisions):
+            if sum(map(len, parts)) < _MAX_TRACKS:
+                show(place, len(revisions))
+                parts += filter(None, [self._of_task(number, self._compared)])
         if all(part.wanted.all() for part in parts):
             return None
-        self._must_read, self.compared = True, len(parts)
-        own, reviewed = Examples.joined(parts), self.read(tasks, show)
+        self.compared = len(parts)
+        own, reviewed = Examples.joined(parts), self.read(revisions, show)
         return Examples.joined([own, reviewed[~np.isin(reviewed.tasks, own.tasks)]]) if reviewed else own
 
-    def _in_earnest(self, parts: Iterable[Examples]) -> bool:
-        return self._must_read or any(not part.wanted.all() for part in parts)
+    def _needs_analysis(self, parts: Iterable[Examples]) -> bool:
+        return bool(self._live.filter or self.compared) or any(not part.wanted.all() for part in parts)
 
-    def _try(self, number: int, read: Callable[[TaskRef, Json, Json], Examples | None]) -> Examples | None:
-        """`read` takes a video of the task, the task and its work. A task that cannot be read counts as empty, and is
-        fitted again next time."""
-        try:
-            with blaming(f"task {number}"):
-                task = self._delivery.studio.task(self._project, number, full=True)
-                if task and (work := submitted_work(task)) and work["result"]:
-                    orders = TaskRef.of(self._project, task, self._roles).views
-                    parts = [read(order, task, work) for order in orders if order.roles.is_video]
-                    if found := [part for part in parts if part]:
-                        return Examples.joined(found)
-                    return None if None in parts else _NONE
-        except StudioUnavailable:
-            raise
-        except PacerError as error:
-            self.faults[number] = str(error)
-        except OSError as error:
-            self.faults[number] = f"task {number}: {explain(error)}"
-        return _NONE
+    def _of_task(self, number: int, of_view: Callable[[Json, Roles, Json], Examples | None]) -> Examples | None:
+        """None if put off. A task that cannot be read counts as empty, and is read again next time."""
+        with skipping_faults(f"task {number}", partial(self.faults.__setitem__, number)):
+            if (task := self._project.task(number)) and (work := submitted_work(task)) and work["result"]:
+                task["predictions"] = list(filter(is_pacers, task["predictions"]))
+                parts = [of_view(task, view, work) for view in self._project.views(task)]
+                if found := [part for part in parts if part]:
+                    return Examples.joined(found)
+                return None if None in parts else _EMPTY
+        return _EMPTY
 
-    def _reviewed(self, order: TaskRef, task: Json, work: Json, in_earnest: bool) -> Examples | None:
-        # Where Pacer proposed nothing, the video has not been analysed either.
-        if not any(map(is_pacers, task["predictions"])):
-            return _NONE
-        if (
-            not (shown := shown_prelabels(list(filter(is_pacers, task["predictions"])), work, order.roles))
-            and not in_earnest
-        ):
+    def _reviewed(self, task: Json, view: Roles, work: Json, needed: bool) -> Examples | None:
+        if not task["predictions"]:  # Then the video has not been analysed either.
+            return _EMPTY
+        if not (shown := shown_prelabels(task["predictions"], work, view)) and not needed:
             return None
-        with self._opened(order, work) as (path, submitted):
-            judged = review(saved_annotation(shown, "", submitted.video, order.rate, order.roles).targets, submitted)
-            return self._examples(order, path, submitted, judged) if in_earnest or not judged.wanted.all() else None
+        with self._project.opened(task, view, work["result"]) as (path, submitted):
+            judged = review(self._project.annotation(task, view, shown, path).targets if shown else (), submitted)
+            return self._examples(task, view, path, submitted, judged) if needed or not judged.wanted.all() else None
 
-    def _compared(self, order: TaskRef, task: Json, work: Json) -> Examples | None:
+    def _compared(self, task: Json, view: Roles, work: Json) -> Examples | None:
         """Only of the labels that the work uses."""
-        if shown_prelabels(list(filter(is_pacers, task["predictions"])), work, order.roles):
+        if shown_prelabels(task["predictions"], work, view):
             return None
-        with self._opened(order, work) as (path, submitted):
-            if not (
-                used := {track.label for track in self._as_proposed(submitted.targets, order.roles)}
-                & self._labels(order.roles)
-            ):
+        with self._project.opened(task, view, work["result"]) as (path, submitted):
+            if not (used := {track.label for track in self._as_proposed(submitted.targets, view)} & self._labels(view)):
                 return None
-            found = self._delivery.prelabeller.annotate(path, order.roles, learnt=replace(self._learnt, filter=None))
-            proposed = [track for track in found.tracks if track.label in used]
-            return self._examples(order, path, submitted, review(proposed, submitted))
+            found, _ = self._pipeline.track(path, view, live=self._live)
+            judged = review([track for track in found.tracks if track.label in used], submitted)
+            return self._examples(task, view, path, submitted, judged)
 
-    @contextmanager
-    def _opened(self, order: TaskRef, work: Json) -> Iterator[tuple[Path, Annotation]]:
-        with in_use(self._delivery.fetch(order)) as path:
-            yield path, saved_annotation(work["result"], "", probe(path), order.rate, order.roles)
+    def _examples(self, task: Json, view: Roles, path: Path, submitted: Annotation, judged: Review) -> Examples:
+        analysis = self._pipeline.analyse(path, view, live=self._live)
+        features = track_features(self._as_proposed(judged.tracks, view), analysis, view_of(path, analysis.video))
+        ids = self._forgotten(task["id"])
+        if forgotten := [track for track in submitted.tracks if track.id in ids]:
+            others = unmatched_tracks(judged.tracks, forgotten, submitted.video)
+            rows = [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
+            features.embeddings[rows] = np.nan
+        return Examples(features, judged.wanted, judged.seconds, np.full(len(features), task["id"]))
 
-    def _examples(self, order: TaskRef, path: Path, submitted: Annotation, judged: Review) -> Examples:
-        analysis = self._delivery.prelabeller.pipeline.analyse(path, order.roles, live=self._learnt)
-        traits = track_features(self._as_proposed(judged.tracks, order.roles), analysis, view_of(path, analysis.video))
-        traits.embeddings[self._forgotten(order.task, submitted, judged)] = np.nan
-        return Examples(traits, judged.wanted, judged.seconds, np.full(len(traits), order.task))
+    def _labels(self, view: Roles) -> set[str | None]:
+        return set(self._pipeline.models.match(view, self._live).labels.values())
 
-    def _labels(self, roles: Roles) -> set[str | None]:
-        return set(self._delivery.models.match(roles, self._learnt).labels.values())
-
-    def _as_proposed(self, tracks: Iterable[Track], roles: Roles) -> list[Track]:
+    def _as_proposed(self, tracks: Iterable[Track], view: Roles) -> list[Track]:
         """People who are proposed without a label get one from whoever draws them."""
-        labels = self._labels(roles)
+        labels = self._labels(view)
         return [track if track.label in labels else replace(track, label=None) for track in tracks]
-
-    def _forgotten(self, number: int, submitted: Annotation, judged: Review) -> list[int]:
-        clip = self._people.records().get(number) if self._people.exists() else None
-        ids = {region for target in (clip.targets if clip else ()) if target.forgotten for region in target.regions}
-        if not (theirs := [track for track in submitted.tracks if track.id in ids]):
-            return []
-        others = unmatched_tracks(judged.tracks, theirs, submitted.video)
-        return [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
-
-
-_NONE = Examples(
-    TrackFeatures(np.zeros(0, str), *[np.zeros((0, 0))] * 3), np.zeros(0, bool), np.zeros(0), np.zeros(0, int)
-)
 
 
 def _save(file: Path, part: Examples | None, task: int) -> None:
@@ -187,7 +159,7 @@ def _save(file: Path, part: Examples | None, task: int) -> None:
 def _load(file: Path) -> Examples | None:
     try:
         with np.load(file) as stored:
-            traits = TrackFeatures(*(stored[name] for name in ("labels", "values", "embeddings", "views")))
-            return Examples(traits, stored["wanted"], stored["seconds"], np.full(len(traits), stored["task"]))
+            features = TrackFeatures(*(stored[name] for name in vars(_NO_FEATURES)))
+            return Examples(features, stored["wanted"], stored["seconds"], np.full(len(features), stored["task"]))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None

@@ -1,144 +1,149 @@
 """Learning which tracks a project does not want, and telling what the filter holds back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from label_configs.roles import read_roles
-from ml_backend.learning.unwanted.examples import ExampleReader
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.scene.model import SceneModel
+from ml_backend.learning.unwanted.examples import ExampleReader, Forgotten, Progress
 from ml_backend.learning.unwanted.filter import Filter
 from ml_backend.learning.unwanted.fitting import PARAMS, Examples, FittedFilter, fit_filter
 from ml_backend.learning.versions import verdict
-from ml_backend.models.store import Kind, ModelStore, ProjectKey, State, Trial
-from ml_backend.prelabel.delivery import Delivery
-from ml_backend.prelabel.prelabeller import Prelabeller
-from ml_backend.runtime.cache import digest, in_use
+from ml_backend.models.registry import ModelRegistry
+from ml_backend.models.store import Kind, LiveModels, ModelStore, State, Trial
+from ml_backend.runtime.cache import digest
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.task_ref import TaskRef
-from ml_backend.wiring import make_prelabeller
+from ml_backend.studio.reader import REVISION_FIELDS
+from ml_backend.vision.pipeline import TrackingPipeline
 from tracks.errors import PacerError
 
-_MOST_TASKS = 200
-_STAMP = "id,created_at,updated_at,annotators"
+MAX_TASKS = 200
 
 
 @dataclass(frozen=True)
-class Bar:
-    """What a new filter must do. Each adoption pre-labels all untouched tasks again."""
+class AdoptionParams:
+    """What a new filter must do. Lowering them costs time: each adoption pre-labels all untouched tasks again."""
 
     caution: float
-    tracks: int
+    """Divides each cue's significance level."""
+    min_tracks: int
     """That it judges better than the live one."""
-    gain: float
+    min_gain: float
     """The unwanted boxes that it removes beyond the live one, as a share of all boxes."""
 
 
-ASKED, UNASKED = Bar(1, 1, 0.0), Bar(20, 5, 0.05)
+ASKED, UNASKED = AdoptionParams(1, 1, 0.0), AdoptionParams(20, 5, 0.05)
+"""For `pacer filter`, and for the server, which tests again after each submission."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    lines: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
+    lines: list[str]
+    faults: list[str]
     adopted: bool = False
 
 
 def latest_work(studio: Studio, project: int) -> list[Json]:
     """One request, however large the project. It changes whenever there is something new to learn from."""
-    return studio.last_submitted(project, _MOST_TASKS, _STAMP)
+    return studio.last_submitted(project, MAX_TASKS, REVISION_FIELDS)
 
 
-def is_paused(shelf: ModelStore) -> bool:
+def is_paused(store: ModelStore) -> bool:
     """After a rollback the same work would only give the same filter again, so a person must ask for the next."""
-    states = [each.state for each in shelf.versions() if each.kind == Kind.FILTER and each.state != State.REJECTED]
+    states = [each.state for each in store.versions() if each.kind == Kind.FILTER and each.state != State.REJECTED]
     return states[-1:] == [State.WITHDRAWN]
 
 
 def filter_project(
     settings: Settings,
-    project: int,
-    bar: Bar = ASKED,
-    show: Callable[[float, int], None] = lambda done, total: None,
-    prelabeller: Prelabeller | None = None,
+    number: int,
+    forgotten: Forgotten,
+    params: AdoptionParams = ASKED,
+    show: Progress = lambda done, total: None,
+    pipeline: TrackingPipeline[SceneModel] | None = None,
 ) -> Outcome:
-    delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
-    found, embedder = _video_project(delivery.studio, project), delivery.models.embedder_digest
-    shelf = ModelStore(settings, ProjectKey.of(found))
-    with shelf.learning(Kind.FILTER):
-        reader, model = ExampleReader(settings, delivery, found), shelf.live().filter
-        live, tasks = Filter.load(model.file(), embedder) if model else Filter(), latest_work(delivery.studio, project)
-        examples = reader.read(tasks, show)
+    project, pipeline = _video_project(settings, number), pipeline or _pipeline(settings)
+    with project.store.learning(Kind.FILTER):
+        reader, live = ExampleReader(project, pipeline, forgotten), project.store.live()
+        old, revisions = _live_filter(live, pipeline.models), project.revisions(MAX_TASKS)
+        examples = reader.read(revisions, show)
         # Such work may be partial, so it counts only when a person asks and no review says more.
-        if bar is ASKED and (examples is None or examples.wanted.all()):
-            examples = reader.compare(tasks, show) or examples
-        outcome = Outcome(faults=list(reader.faults.values()))
+        if params is ASKED and (examples is None or examples.wanted.all()):
+            examples = reader.compare(revisions, show) or examples
+        lines, faults = [], list(reader.faults.values())
         if reader.compared:
-            outcome.lines.append(
+            lines.append(
                 f"Tasks whose work did not start from pre-labels: {reader.compared}. There, on frames that hold a box,"
                 " Pacer's other tracks count as deleted."
             )
         if examples is None:
-            outcome.lines.append(
+            lines.append(
                 "Nothing to learn: no track was deleted or left out on a frame that holds a submitted box"
-                f" (submitted tasks: {len(tasks)})."
+                f" (submitted tasks: {len(revisions)})."
             )
         else:
-            outcome.lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
-            fitted = fit_filter(examples, live, bar.caution)
-            trial = _trial(examples, live, fitted, bar)
-            if trial.better and (bar is ASKED or not is_paused(shelf)):
-                version = shelf.offer(Kind.FILTER, fitted.filter.to_bytes(embedder), trial, digest(tasks))
-                outcome.adopted = True
-                outcome.lines.append(f"Adopted {version.name}: {verdict(version)}.")
-                outcome.lines.append(
+            lines.append(f"Tracks kept: {examples.wanted.sum()}. Deleted: {(~examples.wanted).sum()}.")
+            fitted = fit_filter(examples, old, params.caution)
+            trial = _trial(examples, old, fitted, params)
+            if trial.better and (params is ASKED or not is_paused(project.store)):
+                content = fitted.filter.to_bytes(pipeline.models.embedder_digest)
+                version = project.store.offer(Kind.FILTER, content, trial, digest(revisions))
+                scope = (
                     f"It holds back {fitted.filter}. Other views than the reviewed ones keep all their tracks."
-                    f" `pacer rollback {project}` undoes this."
+                    f" `pacer rollback {number}` undoes this."
                 )
-                return outcome
-            outcome.lines.append(
-                f"No new filter: none removes more of the deleted boxes, beyond chance, and keeps"
+                return Outcome([*lines, f"Adopted {version.name}: {verdict(version)}.", scope], faults, adopted=True)
+            lines.append(
+                "No new filter: none removes more of the deleted boxes, beyond chance, and keeps"
                 f" {PARAMS.min_recall:.0%} of the others. Submit more tasks, and ask again."
             )
-        if model:
-            outcome.lines.append(f"{model.name} stays, and holds back {live}.")
-        return outcome
+        if live.filter:
+            lines.append(f"{live.filter.name} stays, and holds back {old}.")
+        return Outcome(lines, faults)
 
 
-def held_back(settings: Settings, project: int, task: int, prelabeller: Prelabeller | None = None) -> list[str]:
+def held_back(
+    settings: Settings, number: int, task_id: int, pipeline: TrackingPipeline[SceneModel] | None = None
+) -> list[str]:
     """A line for each track that the live filter keeps out of a task's pre-labels."""
-    delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
-    found = _video_project(delivery.studio, project)
-    if not (stored := delivery.studio.task(project, task)):
-        raise PacerError(f"project {project} has no task {task}")
-    orders = TaskRef.of(project, stored, read_roles(found["label_config"])).views
-    learnt, lines = ModelStore(settings, ProjectKey.of(found)).live(), []
-    for order in orders:
-        with in_use(delivery.fetch(order)) as path:
-            shown, held = delivery.prelabeller.sift(path, order.roles, learnt=learnt)
+    project, pipeline = _video_project(settings, number), pipeline or _pipeline(settings)
+    if not (task := project.task(task_id)):
+        raise PacerError(f"project {number} has no task {task_id}")
+    live, views, lines = project.store.live(), project.views(task), []
+    for view in views:
+        with in_use(project.fetch(task, view)) as path:
+            found, analysis = pipeline.track(path, view, live=live)
+            held = _live_filter(live, pipeline.models).held(found.tracks, analysis, path)
         for track, rule in held.items():
-            first, last = shown.video.times[track.keyframes.frames[[0, -1]]]
-            place = f" in {order.roles.media}" if len(orders) > 1 else ""
+            first, last = found.video.times[track.keyframes.frames[[0, -1]]]
+            place = f" in {view.media}" if len(views) > 1 else ""
             lines.append(f"{track.who}{place}, {first:.1f} to {last:.1f} s: {rule}")
     return lines
 
 
-def _video_project(studio: Studio, project: int) -> Json:
-    found = studio.brief(project)
-    if not read_roles(found["label_config"]).is_video:
-        raise PacerError(f"project {project} has images, and the filter learns only from tracks in videos")
-    return found
+def _pipeline(settings: Settings) -> TrackingPipeline[SceneModel]:
+    return TrackingPipeline(ModelRegistry(settings), SceneModel.load)
 
 
-def _trial(examples: Examples, live: Filter, fitted: FittedFilter, bar: Bar) -> Trial:
+def _live_filter(live: LiveModels, models: ModelRegistry) -> Filter:
+    return Filter.load(live.filter.file(), models.embedder_digest) if live.filter else Filter()
+
+
+def _video_project(settings: Settings, number: int) -> LearningProject:
+    if not (project := LearningProject.of(settings, number)).roles.is_video:
+        raise PacerError(f"project {number} has images, and the filter learns only from tracks in videos")
+    return project
+
+
+def _trial(examples: Examples, live: Filter, fitted: FittedFilter, params: AdoptionParams) -> Trial:
     before, after = live.holds(examples.features), fitted.held
     data = f"{len(examples)} tracks, each left out of training"
     if examples.kept(before) < PARAMS.min_recall:
-        freed = (before & ~after & examples.wanted).sum()
         # Only what people took the trouble to bring back can show this, so less of it is needed.
-        return Trial(
-            "wanted boxes kept", data, examples.kept(before), examples.kept(after), bool(freed >= bar.tracks // 2)
-        )
+        better = (before & ~after & examples.wanted).sum() >= params.min_tracks // 2
+        return Trial("wanted boxes kept", data, examples.kept(before), examples.kept(after), bool(better))
     caught = after & ~before & ~examples.wanted
-    better = caught.sum() >= bar.tracks and examples.seconds[caught].sum() > bar.gain * examples.seconds.sum()
+    better = caught.sum() >= params.min_tracks and examples.seconds @ caught > params.min_gain * examples.seconds.sum()
     data += f", keeping {examples.kept(after):.1%} of the wanted boxes"
     return Trial("unwanted boxes removed", data, examples.removed(before), examples.removed(after), bool(better))
