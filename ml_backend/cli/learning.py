@@ -2,7 +2,6 @@
 
 import shlex
 from contextlib import ExitStack
-from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -43,6 +42,7 @@ def score(
     """Score each camera on lighting, resolution, angle, occlusion and crowding, for `pacer sample`."""
     from tqdm import tqdm
 
+    from ml_backend.identity.lookups import camera_table
     from ml_backend.learning import scoring
 
     if videos and len(videos) == 1 and not (project or videos[0].exists()) and (project := project_in(str(videos[0]))):
@@ -54,7 +54,11 @@ def score(
     if cameras and by_video:
         raise PacerError("give --cameras or --by-video, not both")
     settings, wanted = Settings.from_environment(), listed(labels)
-    footage = scoring.of_files(videos or (), wanted) if project is None else scoring.of_project(settings, project)
+    footage = (
+        scoring.of_files(videos or (), wanted)
+        if project is None
+        else scoring.of_project(settings, project, camera_table)
+    )
     options = scoring.Options(output, keep, cameras, by_video)
     outcome = scoring.score(settings, footage, options, partial(tqdm, unit="video", disable=None))
     typer.echo(f"Rows scored: {outcome.measured:,}. Kept: {outcome.kept:,}. Correct {output} where you know better.")
@@ -100,9 +104,14 @@ def adapt(
     """Adapt the detector to a project or to video files. It goes live where labels show better tracks."""
     from exporters.report.charts import miss_rates
     from exporters.staging import write_file
+    from importers.label_studio.choice import Choice
+    from importers.sources import Hints
+    from ml_backend.exchange.reading import Origin
     from ml_backend.learning.scene import adapting, footage
+    from ml_backend.learning.scene.model import SceneModel
     from ml_backend.learning.versions import verdict
-    from ml_backend.prelabel.prelabeller import Prelabeller
+    from ml_backend.models.registry import ModelRegistry
+    from ml_backend.vision.pipeline import TrackingPipeline
 
     places = list(map(project_or_name, places))
     is_project = len(places) == 1 and places[0].isdecimal()
@@ -113,17 +122,22 @@ def adapt(
     if plot and plot.suffix.lower() != ".svg":
         raise PacerError(f"the plot is an SVG, so {plot.name} must end in .svg")
     settings, name = Settings.from_environment(), name or footage.name_after(Path(places[0]))
-    prelabeller = Prelabeller(settings)
-    sources = footage.trusted_clips(settings, as_source(trusted), video or (), videos) if trusted else []
+    pipeline, sources = TrackingPipeline(ModelRegistry(settings), SceneModel.load), []
+    if trusted:
+        origin, hints = Origin.of(as_source(trusted)), Hints(videos=tuple(video or ()))
+        if origin.holds_tasks:  # Predictions are nobody's labels, so here they do not stand in for submitted work.
+            read = origin.tasks(settings).read(hints, Choice(), with_videos=True)
+        else:
+            read = origin.read(settings, hints, Choice())
+        sources = footage.trusted_videos(trusted, read.sources, videos)
     with ExitStack() as stack, bars() as show:
         if is_project:
-            lesson = footage.project_lesson(settings, int(places[0]), videos, stack)
+            data = footage.of_project(settings, int(places[0]), videos, stack)
         else:
-            lesson = footage.files_lesson(settings, prelabeller, list(map(Path, places)), name, listed(labels), videos)
-        adapted = adapting.adapt(
-            prelabeller, replace(lesson, sources=sources, unproved=unproved), lambda clip: partial(show, clip)
-        )
-    print_notes(lesson.notes)
+            data = footage.of_files(pipeline.models, list(map(Path, places)), name, listed(labels), videos)
+        params = adapting.AdaptParams(sources, unproved)
+        adapted = adapting.adapt(pipeline, data, params, lambda title: partial(show, title))
+    print_notes(data.notes)
     version = adapted.version
     unused = "no better, and not used" if adapted.judged else "not proved, and not used without --unproved"
     typer.echo(f"{version.name} is {'live' if version.trial.better else unused}: {verdict(version)}.")
@@ -145,6 +159,7 @@ def filter_(
     ] = None,
 ) -> None:
     """Learn from the tracks that annotators kept and deleted, and stop proposing the unwanted kind."""
+    from ml_backend.identity.lookups import forgotten_regions
     from ml_backend.learning.unwanted.filtering import filter_project, held_back
 
     settings = Settings.from_environment()
@@ -152,7 +167,7 @@ def filter_(
         typer.echo("\n".join(held_back(settings, project, held)) or "No track is held back in this task.")
         return
     with bars("tasks", leave=False) as show:
-        outcome = filter_project(settings, project, show=partial(show, "Reading"))
+        outcome = filter_project(settings, project, forgotten_regions, show=partial(show, "Reading"))
     for fault in outcome.faults:
         typer.echo(f"Left out: {fault}", err=True)
     typer.echo("\n".join(outcome.lines))

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Self
 
-from importers.label_studio.tasks import submitted_work
+from importers.label_studio.choice import submitted_work
 from label_configs.roles import Roles, read_roles
 from ml_backend.models.store import ModelStore, ProjectKey
 from ml_backend.runtime.settings import Settings

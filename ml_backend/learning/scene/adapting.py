@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 from filelock import Timeout
-from tracks.metrics.miss_rate import Curve
 
 from label_configs.classes import is_person, shows_person
 from ml_backend.learning.scene.evaluation import MEASURE, PARAMS, GroundTruth, IdCounts, miss_rate_curve
@@ -24,6 +23,7 @@ from ml_backend.vision.views import similar_footage, view_of
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Floats
 from tracks.errors import PacerError
+from tracks.metrics.miss_rate import Curve
 from tracks.track import Track
 
 Videos = Sequence[InputVideo]

@@ -133,7 +133,7 @@ def f1_scores(
     examples: Sequence[Example],
     progress: Callable[[float], None],
 ) -> Floats:
-    """(classes,) F1, as a mean over the IoU thresholds. `classes` gives the examples' class for those of the detector's that have one."""
+    """(classes,) F1, as a mean over the IoU thresholds. `classes` maps the detector's classes to the examples'."""
     counts = np.zeros((len(examples[0].marks.complete), 2))
     for place, example in enumerate(examples if classes else ()):
         progress(place / len(examples))

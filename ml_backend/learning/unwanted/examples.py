@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from importers.label_studio.tasks import submitted_work
+from importers.label_studio.choice import submitted_work
 from label_configs.roles import Roles
 from ml_backend.learning.project import LearningProject
 from ml_backend.learning.scene.model import SceneModel
