@@ -17,7 +17,7 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.vision.views import same_view, unpack_views, view_of
 from tests.assist.pressing import key
 from tests.learning.cameras import camera
-from tests.learning.test_filter_project import SPEEDS, Staged
+from tests.learning.test_filter_project import SPEEDS, Staged, StagedPipeline
 from tracks.video import probe
 
 NAMES = ("left", "right")
@@ -66,8 +66,10 @@ def test_adapting_takes_each_video_with_its_own_boxes(work):
 
 
 def test_the_filter_counts_deletions_only_in_the_video_that_was_worked_on(work, monkeypatch):
-    analysed, analyse = [], Staged.analyse
-    monkeypatch.setattr(Staged, "analyse", lambda *given, **more: analysed.append(given[2].media) or analyse(*given))
+    analysed, analyse = [], StagedPipeline.analyse
+    monkeypatch.setattr(
+        StagedPipeline, "analyse", lambda *given, **more: analysed.append(given[2].media) or analyse(*given)
+    )
     outcome = filter_project(work.settings, work.project, forgotten_regions, pipeline=Staged(work.settings).pipeline)
     assert not outcome.faults and set(analysed) == {"right"}
     assert f"Deleted: {len(SPEEDS)}." in " ".join(outcome.lines)
