@@ -10,6 +10,7 @@ from ml_backend.assist.library import Library
 from ml_backend.assist.prefetch import Prefetcher
 from ml_backend.identity.background import IdentityUpdater
 from ml_backend.identity.identities import Identities
+from ml_backend.identity.lookups import forgotten_regions
 from ml_backend.learning.training.background import Trainer
 from ml_backend.learning.unwanted.background import FilterUpdater
 from ml_backend.models.device import device
@@ -46,7 +47,7 @@ class Backend:
         self._watcher = Watcher(delivery, self._executor, loop, self._reports, self._identity.prelabelled)
         self._replies = Replies(self._watcher.queue)
         self.trainer = Trainer(settings, loop, self.hint)
-        self.filters = FilterUpdater(settings, loop, self.hint)
+        self.filters = FilterUpdater(settings, loop, self.hint, forgotten_regions)
         library = Library(settings, delivery, delivery.models, self._executor)
         self._prefetcher = Prefetcher(library, self._reports.cause)
         features = assist_features(self.identities, delivery)

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from label_configs.roles import read_roles
+from ml_backend.learning.unwanted.examples import Forgotten
 from ml_backend.learning.unwanted.filtering import UNASKED, filter_project, is_paused, latest_work
 from ml_backend.models.store import ModelStore, ProjectKey
 from ml_backend.runtime.executor import Priority
@@ -26,9 +27,12 @@ _SWEEP_SECONDS = 300.0
 class FilterUpdater:
     """Learns connected projects' filters in a process at the lowest priority. Does nothing without an API key."""
 
-    def __init__(self, settings: Settings, loop: ProjectLoop, changed: Callable[[int], None]) -> None:
+    def __init__(
+        self, settings: Settings, loop: ProjectLoop, changed: Callable[[int], None], forgotten: Forgotten
+    ) -> None:
         """`changed` is told a project whose models have changed."""
         self._settings, self._studio, self._loop, self._changed = settings, Studio(settings), loop, changed
+        self._fit = partial(_fit, settings, forgotten)
         self._fitted_on: dict[int, list[Json]] = {}
         self._routine = Routine("filter", self._visit, Priority.BACKGROUND, rest=5)
         loop.sweep(self._routine, _SWEEP_SECONDS, _SWEEP_SECONDS)
@@ -49,7 +53,7 @@ class FilterUpdater:
         if (work := latest_work(self._studio, project)) and work != self._fitted_on.get(project):
             before = store.live()
             with closing(WorkerProcess()) as worker:
-                done, lines = worker.call(partial(_fit, self._settings, project), self._loop.checkpoint)
+                done, lines = worker.call(partial(self._fit, project), self._loop.checkpoint)
             for line in lines:
                 log.info("filter of project %d: %s", project, line)
             if done:
@@ -58,11 +62,11 @@ class FilterUpdater:
                 self._changed(project)
 
 
-def _fit(settings: Settings, project: int, _: object) -> tuple[bool, list[str]]:
+def _fit(settings: Settings, forgotten: Forgotten, project: int, _: object) -> tuple[bool, list[str]]:
     """False if it is worth trying again with the same work, and the lines for the server's log."""
     os.nice(19)
     try:
-        outcome = filter_project(settings, project, UNASKED)
+        outcome = filter_project(settings, project, forgotten, UNASKED)
     except (PacerError, OSError) as error:
         return False, [explain(error)]
     return True, outcome.faults + (outcome.lines if outcome.adopted else [])
