@@ -88,6 +88,7 @@ class Source:
     video_file: Path | None = None
     frames_offered: int | None = None
     """How many of the video's frames the editor let its author see, if it came from a task that tells."""
+    task: int | None = None
 
 
 @dataclass(frozen=True)

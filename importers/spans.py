@@ -79,13 +79,14 @@ def _groups_among(names: Sequence[str], targets: Mapping[int | str, str]) -> lis
 def span_problems(annotation: Annotation, clock: Clock) -> list[str]:
     """A line on each, with the frames as that editor counts them."""
     lines = []
-    for label, span, fault in _faults(annotation):
+    for _, label, span, fault in span_faults(annotation):
         first, last = clock.span_to_editor(span) or span
         lines.append(f"{label} on frames {first + 1} to {last + 1} {fault}")
     return lines
 
 
-def _faults(annotation: Annotation) -> Iterator[tuple[str, Span, str]]:
+def span_faults(annotation: Annotation) -> Iterator[tuple[str | None, str, Span, str]]:
+    """Whom each names, its label, its frames and what is wrong with it."""
     if not (annotation.behaviours or annotation.groups):
         return
     in_view: dict[int | str, list[Span]] = defaultdict(list)
@@ -111,8 +112,8 @@ def _faults(annotation: Annotation) -> Iterator[tuple[str, Span, str]]:
         else:
             found = fault(one.who, one.span)
         if found:
-            yield one.label, one.span, found
+            yield one.who, one.label, one.span, found
     for group in annotation.groups:
         for stay in group.members:
             if found := fault(stay.who, stay.span):
-                yield f"{MEMBER} of {group.who}", stay.span, found
+                yield stay.who, f"{MEMBER} of {group.who}", stay.span, found

@@ -113,7 +113,7 @@ def _source(
     problems = span_problems(parsed.annotation, Clock(video, rate))
     all_notes += [f"{name}: {note}" for note in notes + parsed.notes]
     all_notes += [f"task {task.id} ({name}): {problem}" for problem in problems]
-    return Source(parsed.annotation, task.address, file, offered)
+    return Source(parsed.annotation, task.address, file, offered, task.id)
 
 
 def _known_video(

@@ -87,7 +87,7 @@ def retrack(press: Press, region: Region) -> str:
 def next_box(press: Press, region: Region) -> str:
     """Start again from the track's clicks, with the next likely box."""
     track, solver = press.track(region), _solver(press, region)
-    clicks = _clicks(track, press.untracked(region, track), solver.clock.video.size_wh)
+    clicks = click_keys(track, press.untracked(region, track), solver.clock.video.size_wh)
     clicks += [Key(int(frame), tuple(xywh), bool(on), machine=False) for frame, *xywh, on in region.memory.clicks]
     drawn = {key.frame: key for key in track.drawn}
     clicks = [click for click in clicks if drawn.get(click.frame, click) is click]
@@ -118,8 +118,8 @@ def plan(press: Press, region: Region) -> Plan:
     if edits:
         wanted = windows.around(track, edits, solver, _before_edits(press, region, track, edits))
     else:
-        wanted = (edits is not None and _open_ends(track, solver)) or windows.whole(track, solver.clock.frame_count)
-    clicks = _clicks(track, press.untracked(region, track), size_wh := solver.clock.video.size_wh)
+        wanted = (edits is not None and open_ends(track, solver)) or windows.whole(track, solver.clock.frame_count)
+    clicks = click_keys(track, press.untracked(region, track), size_wh := solver.clock.video.size_wh)
     if clicks and not solver.keep_size and _is_small_class(press, region.label, size_wh):
         solver = replace(solver, keep_size=True)
     return Plan(track, wanted, solver, [] if solver.keep_size else clicks)
@@ -128,9 +128,7 @@ def plan(press: Press, region: Region) -> Plan:
 def run(press: Press, region: Region, plan: Plan) -> str:
     """Track the plan's windows, put the result into the answer, and return the status line."""
     track, solver, memory = plan.track, plan.solver, region.memory
-    most = solver.editor_frames(
-        min(PARAMS.max_frames, press.library.settings.cache_bytes // PARAMS.cache_bytes_a_frame)
-    )
+    most = most_frames(solver, press.library.settings.cache_bytes)
     now, later, too_long = windows.within_limit(plan.windows, [key.frame for key in track.drawn], most)
     for window in now:
         tracked = solver.retrack(track, window, {click.frame for click in plan.clicks}, plan.anchors)
@@ -149,6 +147,11 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     return " ".join(notes)
 
 
+def most_frames(solver: TrackSolver, cache_bytes: int) -> int:
+    """Between the keyframes that one press fills."""
+    return solver.editor_frames(min(PARAMS.max_frames, cache_bytes // PARAMS.cache_bytes_a_frame))
+
+
 def _solver(press: Press, region: Region) -> TrackSolver:
     """It keeps the box's size if the region's shape is Point, or its label is marked as small."""
     chosen = (str(choice).casefold() for each in region.results for choice in each["value"].get("choices") or ())
@@ -160,7 +163,7 @@ def _solver(press: Press, region: Region) -> TrackSolver:
 def _extended(press: Press, track: EditorTrack, solver: TrackSolver) -> EditorTrack:
     """Followed on until the target is gone, time is up or, for a long track, the analysed frames end."""
     deadline, waiting = time.monotonic() + PARAMS.growth_seconds, False
-    while (ends := _open_ends(track, solver)) and not waiting and time.monotonic() < deadline:
+    while (ends := open_ends(track, solver)) and not waiting and time.monotonic() < deadline:
         try:
             track = solver.retrack(track, ends[-1])
         except NotAnalysedError:
@@ -175,7 +178,7 @@ def _extended(press: Press, track: EditorTrack, solver: TrackSolver) -> EditorTr
     return replace(track, unfinished=frozenset(-1 if end.on_to is None else 1 for end in ends))
 
 
-def _open_ends(track: EditorTrack, solver: TrackSolver) -> list[Window]:
+def open_ends(track: EditorTrack, solver: TrackSolver) -> list[Window]:
     """A window that grows from each unfinished end, unless a person has since set that end's keyframe."""
     first, last, end = track.keys[0], track.keys[-1], solver.clock.frame_count - 1
     ends = (
@@ -208,7 +211,7 @@ def _before_edits(press: Press, region: Region, track: EditorTrack, edits: Colle
     return keyframes_of(sorted(keys)) if keys and _is_prelabel(press, region) else None
 
 
-def _clicks(track: EditorTrack, fresh: Collection[int], size_wh: tuple[int, int]) -> list[Key]:
+def click_keys(track: EditorTrack, fresh: Collection[int], size_wh: tuple[int, int]) -> list[Key]:
     """The tiny boxes that a person drew on the `fresh` frames, unless the track shows its target to be that small."""
     tiny = {key.frame: key for key in track.drawn if key.frame in fresh and _side(key, size_wh) <= PARAMS.click_pixels}
     boxes = [key for key in track.keys if key.frame not in tiny]
