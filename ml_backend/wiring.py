@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ml_backend.runtime.settings import Settings
 
@@ -42,3 +42,10 @@ def assist_features(identities: "Identities", delivery: "Delivery") -> "OtherFea
         return found, sparse_tolerance(found)
 
     return OtherFeatures(partial(queries.answer, identities), unfiltered)
+
+
+def current_names(*arguments: Any) -> Any:
+    """The `CurrentNames` of exports and reports. Those of files never call it, and so load no HTTP client."""
+    from ml_backend.identity.lookups import with_current_names
+
+    return with_current_names(*arguments)

@@ -16,7 +16,7 @@ from tracks.errors import PacerError, one_line
 
 if TYPE_CHECKING:
     from importers.sources import Hints
-    from ml_backend.exchange.formats import Converted
+    from ml_backend.exchange.converting import Converted
     from ml_backend.exchange.reading import Origin
 
 _LOG_SECONDS = 30.0

@@ -28,6 +28,7 @@ from ml_backend.cli.common import (
     stepping,
 )
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import current_names
 from tracks.errors import PacerError
 
 
@@ -46,7 +47,7 @@ def import_(
     ] = None,
 ) -> None:
     """Turn another tool's files into Label Studio annotations."""
-    from ml_backend.exchange.importing import import_to_file, import_to_project
+    from ml_backend.exchange.converting import import_to_file
 
     settings, hints = Settings.from_environment(), parse_hints(videos, size, fps)
     if [output, into, project].count(None) != 2:
@@ -54,6 +55,8 @@ def import_(
     if output is not None:
         print_converted(import_to_file(settings, format_name, path, hints, output))
     elif number := into or project:
+        from ml_backend.exchange.importing import import_to_project  # With the HTTP client.
+
         print_converted(import_to_project(settings, format_name, path, hints, number))
 
 
@@ -104,7 +107,7 @@ def export(
     )
     source = one_source(tasks, project, "a file of tasks")
     origin = Origin.of(source) if source.lower().startswith("project:") else Origin(TASKS, source)
-    print_converted(export_tasks(Settings.from_environment(), origin, export))
+    print_converted(export_tasks(Settings.from_environment(), origin, export, current_names))
 
 
 def evaluate(
@@ -182,12 +185,14 @@ def render(
 
     if (style := links.lower().replace("center", "centre")) not in tuple(Links):
         raise PacerError(f"--links is centre or pairs, not {links!r}")
-    wish = reporting.Rendering(
+    request = reporting.Rendering(
         output, parse_hints(videos, None), Choice(annotator, predictions), Links(style), blur_heads
     )
     with bars(leave=False) as show:
         watch = partial(stepping, show, "Drawing")
-        rendered = reporting.render(Settings.from_environment(), parse_origin(source, project), wish, watch)
+        rendered = reporting.render(
+            Settings.from_environment(), parse_origin(source, project), request, current_names, watch
+        )
     print_converted(rendered)
 
 
@@ -205,4 +210,6 @@ def report(
     from ml_backend.exchange.reporting import write_report
 
     origin, hints = parse_origin(source, project), parse_hints(videos, size)
-    print_converted(write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output))
+    print_converted(
+        write_report(Settings.from_environment(), origin, hints, Choice(annotator, predictions), output, current_names)
+    )

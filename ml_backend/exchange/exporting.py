@@ -1,11 +1,12 @@
 """People's work, from a tasks file or a project, into other tools' files."""
 
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryFile
+from typing import IO
 
 from exporters import cvat, mot
 from exporters.identities import share_ids
@@ -15,103 +16,101 @@ from exporters.signatures import Output, check_replaceable
 from exporters.spool import Lazy, spooled
 from exporters.staging import scratch_for, write_zip
 from exporters.yolo import NoBoxesError
+from importers.label_studio.tasks import Finder
 from importers.sources import Source
 from label_configs.layouts.mot import SEQMAP
-from ml_backend.exchange.formats import Converted, Named, collector_paused, left_out
-from ml_backend.exchange.reading import PROJECT, Origin, pictures_of, project_sources, tasks_of_project
+from label_configs.roles import Roles
+from ml_backend.exchange.converting import Converted, collecting, collector_paused, left_out
+from ml_backend.exchange.pictures import no_video, pictures_of
+from ml_backend.exchange.reading import PROJECT, CurrentNames, Identified, Origin, paged_sources, tasks_of_project
 from ml_backend.exchange.writers import Export, Job, Writer, annotations_of, writer_for
 from ml_backend.runtime.settings import Settings
 from tracks.errors import OutageError, PacerError, naming
 
 
-def export_tasks(settings: Settings, origin: Origin, export: Export) -> Converted:
+def export_tasks(settings: Settings, origin: Origin, export: Export, names: CurrentNames) -> Converted:
     """A project's work waits on disk, so that memory does not grow with it."""
     writer, notes = writer_for(export), list[str]()
-    with_pictures = export.pictures or writer.needs_pictures
     if export.is_zip:
         check_replaceable(export.folder, Output.ZIP)
     with (
         scratch_for(export.folder.parent if export.is_zip else export.folder) as scratch,
         TemporaryFile(dir=scratch.parent) as spool,
     ):
-        if origin.format_name == PROJECT:
-            tasks = tasks_of_project(settings, int(origin.place), with_work=False)
-            found = project_sources(settings, tasks, export.hints, export.choice, with_pictures, notes)
-            named = tasks.named(settings, spooled(found, spool))
-        else:
-            with collector_paused():
-                tasks = origin.tasks(settings)
-                read = tasks.read(export.hints, export.choice, with_videos=with_pictures)
-            named, notes = tasks.named(settings, read.sources), read.notes
-        pictures = _pictures(settings, named.sources, export) if with_pictures else Pictures()
-        job = Job(export, named.sources, scratch, pictures, tasks.roles, named.cameras)
-        del tasks  # Of a file, as large again as the annotations.
+        found, roles = _read(settings, origin, export, names, spool, notes)
+        pictures = (
+            pictures_of(settings, found.sources, blur_heads=export.blur_heads) if export.has_pictures else Pictures()
+        )
+        job = Job(export, found.sources, scratch, pictures, roles, found.cameras)
         # Decoded pictures are large, and do need the collector.
-        with nullcontext() if with_pictures else collector_paused():
-            sources = _write_sound(partial(_write, writer, job, named), named.sources, notes)
+        with nullcontext() if export.has_pictures else collector_paused():
+            sources = _write_valid(partial(_write, writer, job, found.roster), found.sources, notes)
         if export.is_zip:
             notes.extend(cvat.lay_out(scratch) if export.is_for_cvat else ())
             write_zip(export.folder, scratch)
         else:
             _move_in(writer, replace(job, sources=sources))
-        return Converted.of_sources(sources, str(export.folder), notes)
+        return Converted.of(sources, export.folder, notes)
 
 
-def _pictures(settings: Settings, sources: Sequence[Source], export: Export) -> Pictures:
-    filmed = [place for place, source in enumerate(sources) if source.video_file]
-    return pictures_of(settings, _chosen(sources, filmed) if filmed else sources, blur_heads=export.blur_heads)
+def _read(
+    settings: Settings, origin: Origin, export: Export, names: CurrentNames, spool: IO[bytes], notes: list[str]
+) -> tuple[Identified, Roles | None]:
+    """Also returns the config's roles, for a project."""
+    hints, choice = export.hints, export.choice
+    if origin.format_name == PROJECT:
+        tasks = tasks_of_project(settings, int(origin.place), with_work=False)
+        finder = Finder(tasks.find_video, export.has_pictures)
+        sources = paged_sources(settings, tasks, hints, choice, finder, export.page_size, notes)
+        return tasks.identified(settings, spooled(sources, spool), names), tasks.roles
+    with collector_paused():
+        if origin.holds_tasks:
+            read = origin.tasks(settings).read(hints, choice, with_videos=export.has_pictures)
+        else:
+            read = origin.read(settings, hints, choice)
+    notes += read.notes
+    return Identified(read.sources), None
 
 
-def _chosen(sources: Sequence[Source], places: Sequence[int]) -> Sequence[Source]:
-    return Lazy(len(places), lambda place: sources[places[place]])
-
-
-def _write_sound(
+def _write_valid(
     write: Callable[[Sequence[Source]], list[str]], sources: Sequence[Source], notes: list[str]
 ) -> Sequence[Source]:
     """Write the sequences that can be written, and return them.
 
-    Ids, classes and lists span all sequences. So after a fault each is tried alone, and the sound ones written anew.
+    Ids, classes and lists span all sequences. So after a fault each is tried alone, and the valid ones written anew.
     """
     try:
-        notes.extend(write(sources))
+        notes += write(sources)
+        return sources
     except (OutageError, NoBoxesError):
         raise
     except PacerError:
-        sound = []
+        valid, faults = [], list[PacerError]()
         for place in range(len(sources) if len(sources) > 1 else 0):
-            try:
-                write([sources[place]])
-            except OutageError:
-                raise
-            except NoBoxesError:
-                pass
-            except PacerError as error:
-                notes.append(left_out(error))
-                continue
-            sound.append(place)
-        if not sound:
+            with collecting(faults):
+                with suppress(NoBoxesError):
+                    write([sources[place]])
+                valid.append(place)
+        if not valid:
             raise
-        sources = _chosen(sources, sound)
-        notes.extend(write(sources))
-    return sources
+    chosen = Lazy(len(valid), lambda place: sources[valid[place]])
+    notes += [*map(left_out, faults), *write(chosen)]
+    return chosen
 
 
-def _write(writer: Writer, job: Job, named: Named, sources: Sequence[Source]) -> list[str]:
+def _write(writer: Writer, job: Job, roster: Mapping[str, Sequence[str]], sources: Sequence[Source]) -> list[str]:
     shutil.rmtree(job.folder)
     job.folder.mkdir()
     annotations, notes = annotations_of(sources), []
-    if job.export.pictures or writer.needs_pictures:
-        for source in sources:
-            if not source.video_file:
-                raise PacerError(f"pictures need the video of {source.annotation.name}; give it with --video")
+    if job.export.has_pictures and (lacking := next((one for one in sources if not one.video_file), None)):
+        raise no_video(lacking)
     if job.export.is_for_cvat:
         for annotation in annotations:
             with naming(annotation.name):
                 notes += cvat.without_id_zero(annotation)[1]
         annotations = Lazy(len(sources), lambda place: cvat.without_id_zero(sources[place].annotation)[0])
     if _has_ids(writer, job.export):
-        annotations = share_ids(annotations, job.folder, named.about)
+        annotations = share_ids(annotations, job.folder, roster)
     ready = Lazy(len(sources), lambda place: replace(sources[place], annotation=annotations[place]))
     return notes + writer.write(replace(job, sources=ready))
 

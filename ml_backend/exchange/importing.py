@@ -14,67 +14,39 @@ from exporters.label_studio.results import (
     Results,
     all_spans,
     imported_annotation,
-    media_address,
     rate_data,
     results,
     skipped_pictures,
-    write_tasks,
 )
-from exporters.receipts import check_tasks_file
-from exporters.signatures import Output
-from importers.label_studio.views import Task, named_tasks
+from importers.label_studio.views import Task
 from importers.sources import Hints, Source
 from label_configs.classes import match_classes
 from label_configs.editing import missing_span_labels, with_span_labels
 from label_configs.layouts.meta import is_as_imported, task_meta, with_import
 from label_configs.layouts.sequences import may_be_upload_of, video_name
 from label_configs.roles import Roles, read_roles
-from ml_backend.exchange.formats import Converted, collector_paused, highest_given, importable_tasks, left_out, pick
-from ml_backend.exchange.reading import READERS
+from ml_backend.exchange.converting import (
+    Converted,
+    collecting,
+    highest_given,
+    left_out,
+)
+from ml_backend.exchange.reading import READERS, pick
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Studio
 from ml_backend.studio.media import Media
+from ml_backend.studio.reader import ProjectReader
 from ml_backend.studio.uploads import media_data
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
-from tracks.errors import OutageError, PacerError
+from tracks.errors import PacerError
 from tracks.transcode import playable
 from tracks.video import probe
 
 
-def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hints, output: Path) -> Converted:
-    reader = pick(READERS, format_name)
-
-    def address(source: Source) -> str | None:
-        return media_address(source.video_file, settings.local_files_root) if source.video_file else source.address
-
-    with collector_paused():
-        read = reader(path, hints)
-        check_tasks_file(output, [path, *hints.videos], Output.ANNOTATIONS)
-        write_tasks(output, importable_tasks(read.sources, address, read.notes))
-    if files := [source.video_file for source in read.sources if source.video_file]:
-        from tracks.transcode import conversion_notes  # With PyAV, which files without a video need not load.
-
-        read.notes.extend(note for file in files for note in conversion_notes(file))
-    if labels := dict.fromkeys(one.label for source in read.sources for one in all_spans(source.annotation)):
-        read.notes.append(
-            f"a project for these tasks needs the timeline labels {', '.join(labels)}; --project adds them"
-        )
-    return Converted.of(read, str(output))
-
-
-def import_to_project(settings: Settings, format_name: str, path: Path, hints: Hints, project: int) -> Converted:
-    from ml_backend.exchange.importing import (
-        Destination,  # Loads the HTTP client, which files do without.
-    )
-
-    reader, destination = pick(READERS, format_name), Destination(settings, project)
-    read = reader(path, replace(hints, project_video=destination.video_named))
-    added, notes = destination.add(read.sources)
-    return Converted.of_sources(added, destination.page, read.notes + notes)
-
-
 @dataclass(frozen=True)
-class _Placed:
+class _Placement:
+    """Where a sequence goes: to a task that has its video, or to a new one for a file or an address."""
+
     annotation: Annotation
     """On the video that the editor will show."""
     task: Task | None = None
@@ -99,19 +71,24 @@ def fetch_video(media: Media, task: Task) -> Path:
     return media.fetch(task.address, task.id, task.stored["created_at"])
 
 
-class Destination:
+def import_to_project(settings: Settings, format_name: str, path: Path, hints: Hints, project: int) -> Converted:
+    read_format, importer = pick(READERS, format_name), _ProjectImporter(settings, project)
+    read = read_format(path, replace(hints, project_video=importer.video_named))
+    added, notes = importer.add(read.sources)
+    return Converted.of(added, importer.page, read.notes + notes)
+
+
+class _ProjectImporter:
     def __init__(self, settings: Settings, project: int) -> None:
         self._settings, self._project = settings, project
-        self._studio = Studio(settings)
-        self._media = Media(settings, self._studio.session)
-        self._roles = video_roles(self._studio, project)
-        stored = list(self._studio.tasks(project, full=False))
-        self._tasks = [task for task in named_tasks(stored, self._roles) if task.address]
+        self._reader = ProjectReader.of_videos(settings, project)
+        self._studio, self._roles = self._reader.studio, self._reader.roles
+        self._tasks = [task for task in self._reader.sequences() if task.address]
         self._fetched: dict[Path, Task] = {}
         self.page = self._studio.project_page(project)
 
     def video_named(self, name: str) -> Path | None:
-        namesakes = self._namesakes(name)
+        namesakes = self._tasks_named(name)
         exact = [task for task in namesakes if video_name(task.address or "").casefold() == name.casefold()]
         if len(namesakes := exact or namesakes) > 1:
             ids = ", ".join(str(task.id) for task in namesakes)
@@ -127,12 +104,12 @@ class Destination:
         notes, refused = [], set()
         with tempfile.TemporaryDirectory(prefix="pacer-") as scratch:
             places = [self._place(one, Path(scratch, str(n)), len(sources)) for n, one in enumerate(sources)]
-            by_task: dict[int, list[_Placed]] = defaultdict(list)
+            by_task: dict[int, list[_Placement]] = defaultdict(list)
             for placed in places:
                 if placed.task:
-                    _check_free(placed, by_task[placed.task.id])
+                    _check_one_import_per_video(placed, by_task[placed.task.id])
                     by_task[placed.task.id].append(placed)
-            notes += self._make_room([span.label for placed in places for span in all_spans(placed.annotation)])
+            notes += self._add_span_labels([span.label for placed in places for span in all_spans(placed.annotation)])
             for number, own in by_task.items():
                 try:
                     notes += self._add_to_task(number, own)
@@ -144,7 +121,7 @@ class Destination:
         taken = [not (placed.task and placed.task.id in refused) for placed in places]
         return list(compress(sources, taken)), notes
 
-    def _make_room(self, span_labels: Sequence[str]) -> list[str]:
+    def _add_span_labels(self, span_labels: Sequence[str]) -> list[str]:
         """The editor drops a span whose label the config lacks, and the next submit would lose it."""
         config = self._studio.label_config(self._project) if span_labels else ""
         if not config or not ((missing := missing_span_labels(config, span_labels)) or not self._roles.who):
@@ -153,44 +130,40 @@ class Destination:
         self._roles = read_roles(config)
         return [f"the project's config now has what these spans need: {', '.join(missing) or 'the tag who'}"]
 
-    def _namesakes(self, name: str) -> list[Task]:
+    def _tasks_named(self, name: str) -> list[Task]:
         return [task for task in self._tasks if may_be_upload_of(video_name(task.address or ""), name)]
 
     def _fetch(self, task: Task) -> Path:
-        file = fetch_video(self._media, task)
+        file = self._reader.fetch_sequence(task)
         self._fetched[file] = task
         return file
 
-    def _holder(self, name: str, file: Path) -> Task | None:
+    def _task_with_file(self, name: str, file: Path) -> Task | None:
         """Cameras give their files the same names, so the bytes decide. A task whose video is gone holds none."""
-        for task in self._namesakes(name):
-            try:
+        for task in self._tasks_named(name):
+            with collecting([]):
                 if filecmp.cmp(self._fetch(task), file, shallow=False):
                     return task
-            except OutageError:
-                raise
-            except PacerError:
-                continue
         return None
 
-    def _place(self, source: Source, scratch: Path, sequence_count: int) -> _Placed:
+    def _place(self, source: Source, scratch: Path, sequence_count: int) -> _Placement:
         annotation, file = source.annotation, source.video_file
         if file in self._fetched:
-            return _Placed(annotation, self._fetched[file])
+            return _Placement(annotation, self._fetched[file])
         if file:
-            task = self._holder(file.stem, shown := file)
+            task = self._task_with_file(file.stem, shown := file)
             if not task and (shown := playable(file, scratch)) != file:
-                task = self._holder(file.stem, shown)
-            return _Placed(replace(annotation, video=probe(shown)), task, shown)
+                task = self._task_with_file(file.stem, shown)
+            return _Placement(replace(annotation, video=probe(shown)), task, shown)
         if source.address and "://" in source.address:
-            return _Placed(annotation, address=source.address)
+            return _Placement(annotation, address=source.address)
         if sequence_count == len(self._tasks) == 1:
             video = probe(self._fetch(self._tasks[0]))
             if video.size_wh == annotation.video.size_wh and video.frame_count >= annotation.video.frame_count:
-                return _Placed(replace(annotation, video=video), self._tasks[0])
+                return _Placement(replace(annotation, video=video), self._tasks[0])
         raise PacerError(f"no task of project {self._project} has a video named {annotation.name}; give --video FILE")
 
-    def _add_as_task(self, placed: _Placed) -> list[str]:
+    def _add_as_task(self, placed: _Placement) -> list[str]:
         roles, annotation = self._roles.views[0], placed.annotation
         if placed.file:
             data = media_data(self._settings, self._studio, self._project, roles, placed.file)
@@ -205,10 +178,10 @@ class Destination:
         )
         return written.notes
 
-    def _add_to_task(self, number: int, places: Sequence[_Placed]) -> list[str]:
+    def _add_to_task(self, number: int, places: Sequence[_Placement]) -> list[str]:
         """One annotation holds all the videos of a task."""
         names = ", ".join(placed.annotation.name for placed in places)
-        if not (task := self._studio.task(self._project, number, full=True)):
+        if not (task := self._reader.task(number)):
             raise PacerError(f"{names}: task {number} has just been deleted")
         views = {view.media: view for view in self._roles.views}
         viewed = [(placed.annotation, views.pop(placed.task.tag)) for placed in places if placed.task]
@@ -256,7 +229,7 @@ class Destination:
         return bool(authors) and self._studio.session.json("GET", "/api/current-user/whoami")["id"] in authors
 
 
-def _check_free(placed: _Placed, others: Sequence[_Placed]) -> None:
+def _check_one_import_per_video(placed: _Placement, others: Sequence[_Placement]) -> None:
     if twin := next((other for other in others if other.task is placed.task), None):
         raise PacerError(f"{twin.annotation.name} and {placed.annotation.name} are for the same video; import one")
 

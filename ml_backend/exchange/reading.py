@@ -1,17 +1,17 @@
-"""Reading any source: a project, a file of tasks, or another tool's files, whose format is told from their looks."""
+"""Reading any source: a project, a file of tasks, or another tool's files, whose format is told from their content."""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from exporters.pictures import Pictures
 from importers import single_target, visdrone, vitbat
 from importers.files import Files, open_files
 from importers.label_studio import tasks as label_studio_tasks
@@ -27,11 +27,11 @@ from label_configs.layouts import visdrone as visdrone_layout
 from label_configs.layouts.single_target import OTB, VOT
 from label_configs.layouts.vitbat import NAMES
 from label_configs.roles import Roles
-from ml_backend.exchange.formats import Named, pick
 from ml_backend.runtime.settings import Settings
 from tracks.annotation import Annotation
 from tracks.errors import PacerError
 
+T = TypeVar("T")
 TASKS = "label-studio"
 READERS: dict[str, Callable[[Path, Hints], Read]] = {
     "mot": mot.read,
@@ -42,13 +42,31 @@ READERS: dict[str, Callable[[Path, Hints], Read]] = {
     TASKS: label_studio_tasks.read,
 }
 PROJECT = "project"
-_PAGE = 20
-_GLANCE = 100_000
-"""Characters of a file that its format is told from."""
+_SNIFFED_CHARACTERS = 100_000
+"""Of a file, to tell its format."""
+
+
+CurrentNames = Callable[
+    [Settings, int, Sequence[Source], Mapping[str, int]],
+    tuple[Sequence[Source], Mapping[str, Sequence[str]], Mapping[str, int]],
+]
+"""From a project's id, its sequences and each one's task id by name, to the fields of `Identified`."""
+
+
+class Identified(NamedTuple):
+    """Sequences, and what a project knows of the people in them."""
+
+    sources: Sequence[Source]
+    roster: Mapping[str, Sequence[str]] = {}
+    """The bib and name of each identity."""
+    cameras: Mapping[str, int] = {}
+    """The number of each sequence's camera."""
 
 
 @dataclass(frozen=True)
 class Tasks:
+    """The tasks of a project or a file, one for each video."""
+
     title: str
     tasks: list[Task]
     find_video: Callable[[Task], Path | None]
@@ -66,13 +84,21 @@ class Tasks:
         read = read_tasks(self.tasks, hints, choice, Finder(self.find_video, with_videos))
         return replace(read, notes=self.notes + read.notes)
 
-    def named(self, settings: Settings, sources: Sequence[Source]) -> Named:
+    def identified(self, settings: Settings, sources: Sequence[Source], names: CurrentNames) -> Identified:
         """With a project's identities as people have corrected them since, and without the forgotten ones."""
         if self.project is None:
-            return Named(sources)
-        from ml_backend.identity.lookups import with_current_names
+            return Identified(sources)
+        return Identified(*names(settings, self.project, sources, {task.name: task.id for task in self.tasks}))
 
-        return Named(*with_current_names(settings, self.project, sources, {task.name: task.id for task in self.tasks}))
+    def or_predictions(self, choice: Choice) -> Choice:
+        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken."""
+        return replace(choice, predictions=choice.predictions or self.unreviewed)
+
+
+def pick(formats: Mapping[str, T], name: str) -> T:
+    if (found := formats.get(name.casefold().replace("_", "-"))) is None:
+        raise PacerError(f"there is no format named {name!r}; choose from {', '.join(formats)}")
+    return found
 
 
 def tasks_of_file(settings: Settings, path: Path) -> Tasks:
@@ -93,8 +119,8 @@ def tasks_of_file(settings: Settings, path: Path) -> Tasks:
     return Tasks(path.name, tasks_in(path, notes), find, notes=notes)
 
 
-def _lean(task: Json) -> Json:
-    """With its keyframes packed, as soon as its page is read."""
+def _packed(task: Json) -> Json:
+    """With its keyframes in arrays, which take a fraction of the memory of JSON."""
     for work in (*task["annotations"], *task["predictions"], *task["drafts"]):
         for result in work["result"] if isinstance(work.get("result"), list) else ():
             if isinstance(result, dict) and isinstance(result.get("value"), dict):
@@ -103,31 +129,26 @@ def _lean(task: Json) -> Json:
 
 
 def tasks_of_project(settings: Settings, project: int, *, with_work: bool = True) -> Tasks:
-    from ml_backend.exchange.importing import fetch_video, video_roles
-    from ml_backend.studio.client import Studio
-    from ml_backend.studio.media import Media
+    from ml_backend.studio.reader import ProjectReader
 
-    studio = Studio(settings)
-    roles, media = video_roles(studio, project), Media(settings, studio.session)
-    stored = map(_lean, studio.tasks(project)) if with_work else studio.tasks(project, include="id,data,meta")
-    tasks = named_tasks(list(stored), roles)
-    return Tasks(studio.project(project)["title"], tasks, partial(fetch_video, media), roles, project=project)
+    reader = ProjectReader.of_videos(settings, project)
+    tasks = named_tasks(list(map(_packed, reader.tasks())), reader.roles) if with_work else reader.sequences()
+    return Tasks(reader.studio.project(project)["title"], tasks, reader.fetch_sequence, reader.roles, project=project)
 
 
-def project_sources(
-    settings: Settings, tasks: Tasks, hints: Hints, choice: Choice, with_videos: bool, notes: list[str]
+def paged_sources(
+    settings: Settings, tasks: Tasks, hints: Hints, choice: Choice, finder: Finder, page_size: int, notes: list[str]
 ) -> Iterator[Source]:
     """The work of a project's tasks, which were listed without it. Only one page of it is held at a time."""
-    from ml_backend.studio.client import Studio
+    from ml_backend.studio.reader import ProjectReader
 
     assert tasks.project is not None
     listed = {number: list(views) for number, views in groupby(tasks.tasks, key=attrgetter("id"))}
-    stored = map(_lean, Studio(settings).tasks(tasks.project))
+    stored = map(_packed, ProjectReader.of_videos(settings, tasks.project).tasks())
     whole = (replace(view, stored=one) for one in stored for view in listed.get(one["id"], ()))
-    size = None if hints.videos else _PAGE  # Given videos are matched against all names at once.
     found, faults = False, list[PacerError]()
-    while page := list(islice(whole, size)):
-        read = read_any(page, hints, choice, Finder(tasks.find_video, with_videos), faults)
+    while page := list(islice(whole, None if hints.videos else page_size)):  # Given videos match against all names.
+        read = read_any(page, hints, choice, finder, faults)
         notes.extend(read.notes)
         found |= bool(read.sources)
         yield from read.sources
@@ -147,9 +168,15 @@ class Origin:
 
     format_name: str
     place: str
+    annotations: Sequence[Annotation] | None = None
+    """If they are in memory."""
 
     @classmethod
-    def of(cls, text: str, like: str | None = None) -> "Origin":
+    def of_annotations(cls, annotations: Sequence[Annotation]) -> Self:
+        return cls("", "an Annotation", annotations)
+
+    @classmethod
+    def of(cls, text: str, like: str | None = None) -> Self:
         """From a path, `FORMAT:PATH` or `project:ID`. A file that could be of the format `like` is taken for it."""
         prefix, _, rest = text.partition(":")
         if os.path.exists(text) or prefix.casefold() not in (*READERS, PROJECT):  # noqa: PTH110 - as above.
@@ -167,18 +194,16 @@ class Origin:
             return tasks_of_project(settings, int(self.place))
         return tasks_of_file(settings, Path(self.place))
 
-    def read(self, settings: Settings, hints: Hints, choice: Choice, *, to_show: bool = False) -> Read:
-        """Of tasks that nobody has worked on, as `pacer track` writes them, the predictions are taken. `to_show` also
-        gets their videos and current identities."""
-        if not self.holds_tasks:
-            if choice != Choice():
-                raise PacerError(f"{self.place} is no project or file of tasks, and has no annotators or predictions")
+    def read(self, settings: Settings, hints: Hints, choice: Choice) -> Read:
+        if self.holds_tasks:
+            tasks = self.tasks(settings)
+            return tasks.read(hints, tasks.or_predictions(choice))
+        if choice != Choice():
+            raise PacerError(f"{self.place} is no project or file of tasks, and has no annotators or predictions")
+        if self.annotations is None:
             return pick(READERS, self.format_name)(Path(self.place), hints)
-        tasks = self.tasks(settings)
-        read = tasks.read(
-            hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), with_videos=to_show
-        )
-        return replace(read, sources=list(tasks.named(settings, read.sources).sources)) if to_show else read
+        files = hints.video_files([annotation.name for annotation in self.annotations])
+        return Read([Source(one, video_file=file) for one, file in zip(self.annotations, files, strict=True)])
 
 
 def _format_of(path: Path, like: str | None) -> str:
@@ -196,7 +221,7 @@ def _format_of(path: Path, like: str | None) -> str:
 
 def _by_columns(files: Files, file: PurePosixPath, like: str | None) -> str:
     text = files.text(file)
-    text = text if len(text) <= _GLANCE else text[:_GLANCE].rpartition("\n")[0]
+    text = text if len(text) <= _SNIFFED_CHARACTERS else text[:_SNIFFED_CHARACTERS].rpartition("\n")[0]
     if re.search(r"\bID_[ig]\b", text):
         return "vitbat"
     with blaming(str(file)):
@@ -218,14 +243,3 @@ def _by_columns(files: Files, file: PurePosixPath, like: str | None) -> str:
     )
     fits = np.isin(categories, range(len(visdrone_layout.CATEGORIES))).all()
     return "visdrone" if fits and (is_truth or like == "visdrone") else "mot"
-
-
-def pictures_of(settings: Settings, sources: Sequence[Source], *, blur_heads: bool) -> Pictures:
-    if lacking := [source.annotation.name for source in sources if not source.video_file]:
-        raise PacerError(f"pictures need the video of {lacking[0]}; give it with --video")
-    files = {source.annotation.name: source.video_file for source in sources if source.video_file}
-    if not blur_heads:
-        return Pictures(files)
-    from ml_backend.exchange.blurring import people_finder  # Loads a model.
-
-    return Pictures(files, people_finder(settings))

@@ -1,7 +1,7 @@
-"""A page on a project's work. A task with a fault is listed as a problem, unless no task can be read."""
+"""Showing annotations: as an HTML report, and drawn on their videos."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,16 +14,20 @@ from exporters.staging import staged, write_file
 from importers.label_studio.choice import Choice
 from importers.label_studio.tasks import Finder, read_any
 from importers.sources import VIDEO_SUFFIXES, Hints, Read
+from ml_backend.exchange.converting import Converted, collecting, left_out
 from ml_backend.exchange.evaluation import Scored, figures, score
-from ml_backend.exchange.formats import Converted, left_out
-from ml_backend.exchange.reading import Origin, Tasks, pictures_of
+from ml_backend.exchange.pictures import pictures_of
+from ml_backend.exchange.reading import CurrentNames, Origin, Tasks
 from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
-from tracks.errors import OutageError, PacerError, naming
+from tracks.errors import PacerError, naming
 from tracks.rows import Rows, target_ids
 
 
-def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choice, output: Path) -> Converted:
+def write_report(
+    settings: Settings, origin: Origin, hints: Hints, choice: Choice, output: Path, names: CurrentNames
+) -> Converted:
+    """A task with a fault is listed as a problem, unless no task can be read."""
     if output.suffix.lower() not in (".html", ".htm"):
         raise PacerError(f"the report is a web page, so name it {output.stem or 'report'}.html")
     scored: list[Scored] = []
@@ -32,16 +36,13 @@ def write_report(settings: Settings, origin: Origin, hints: Hints, choice: Choic
         if any(task.stored.get("annotations") and task.stored.get("predictions") for task in tasks.tasks):
             with suppress(PacerError):  # The page then names the lack among its problems.
                 provide_trackeval(settings, lambda _: None)
-        title, read = (
-            tasks.title,
-            _read_each(tasks, hints, replace(choice, predictions=choice.predictions or tasks.unreviewed), scored),
-        )
-        read = replace(read, sources=list(tasks.named(settings, read.sources).sources))
+        title, read = tasks.title, _read_each(tasks, hints, tasks.or_predictions(choice), scored)
+        read = replace(read, sources=list(tasks.identified(settings, read.sources, names).sources))
     else:
         title, read = Path(origin.place).resolve().name, origin.read(settings, hints, choice)
     all_figures = figures(scored) if scored else None
     write_file(output, report.page(title, [source.annotation for source in read.sources], all_figures, read.notes))
-    return Converted.of(read, str(output))
+    return Converted.of(read.sources, output, read.notes)
 
 
 def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored]) -> Read:
@@ -82,41 +83,44 @@ class Rendering:
 
 
 def render(
-    settings: Settings, origin: Origin, wish: Rendering, watch: Callable[[int], Callable[[], object]]
+    settings: Settings,
+    origin: Origin,
+    request: Rendering,
+    names: CurrentNames,
+    watch: Callable[[int], Callable[[], object]],
 ) -> Converted:
     """`watch` is told the number of frames, and returns what to call after each."""
-    is_file = wish.output.suffix.lower() == ".mp4"
-    if wish.output.suffix.lower() in VIDEO_SUFFIXES and not is_file:
-        raise PacerError(f"the video is written as MP4, so name it {wish.output.stem}.mp4")
-    read = origin.read(settings, wish.hints, wish.choice, to_show=True)
-    annotations = [source.annotation for source in read.sources]
-    if is_file and len(annotations) > 1:
-        raise PacerError(f"there are {len(annotations)} sequences, so -o must name a folder")
-    folder = wish.output.parent if is_file else wish.output
-    names = [wish.output.name if is_file else f"{annotation.name}.mp4" for annotation in annotations]
+    output = request.output
+    is_file = output.suffix.lower() == ".mp4"
+    if output.suffix.lower() in VIDEO_SUFFIXES and not is_file:
+        raise PacerError(f"the video is written as MP4, so name it {output.stem}.mp4")
+    if origin.holds_tasks:
+        tasks = origin.tasks(settings)
+        read = tasks.read(request.hints, tasks.or_predictions(request.choice), with_videos=True)
+        read = replace(read, sources=list(tasks.identified(settings, read.sources, names).sources))
+    else:
+        read = origin.read(settings, request.hints, request.choice)
+    if is_file and len(read.sources) > 1:
+        raise PacerError(f"there are {len(read.sources)} sequences, so -o must name a folder")
+    paths = [output if is_file else output / f"{source.annotation.name}.mp4" for source in read.sources]
     inputs = {source.video_file.resolve() for source in read.sources if source.video_file}
-    if clash := next((folder / name for name in names if (folder / name).resolve() in inputs), None):
-        raise PacerError(f"{clash} is the video itself; write somewhere else")
-    for name in names:
-        check_replaceable(folder / name, Output.VIDEO)
+    for path in paths:
+        if path.resolve() in inputs:
+            raise PacerError(f"{path} is the video itself; write somewhere else")
+        check_replaceable(path, Output.VIDEO)
 
-    filmed = [source for source in read.sources if source.video_file]
-    pictures = pictures_of(settings, filmed or read.sources, blur_heads=wish.blur_heads)
-    done = watch(sum(source.annotation.video.frame_count for source in filmed))
-    drawn, faults = [], []
-    with staged(folder) as scratch:
-        for source, name in zip(read.sources, names, strict=True):
-            try:
-                with naming(source.annotation.name):
-                    if not source.video_file:
-                        raise PacerError("its video is not at hand; give it with --video")
-                    overlay.write(source.annotation, scratch / name, pictures, wish.links, done)
+    pictures = pictures_of(settings, read.sources, blur_heads=request.blur_heads)
+    done = watch(sum(source.annotation.video.frame_count for source in read.sources if source.video_file))
+    drawn, faults = [], list[PacerError]()
+    with staged(paths[0].parent) as scratch:
+        for source, path in zip(read.sources, paths, strict=True):
+            with collecting(faults), naming(source.annotation.name), ExitStack() as unfinished:
+                unfinished.callback((scratch / path.name).unlink, missing_ok=True)
+                if not source.video_file:
+                    raise PacerError("its video is not at hand; give it with --video")
+                overlay.write(source.annotation, scratch / path.name, pictures, request.links, done)
+                unfinished.pop_all()
                 drawn.append(source)
-            except OutageError:
-                raise
-            except PacerError as error:
-                faults.append(error)
-                (scratch / name).unlink(missing_ok=True)
         if not drawn:
             raise faults[0]
-    return Converted.of_sources(drawn, str(wish.output), [*read.notes, *map(left_out, faults)])
+    return Converted.of(drawn, output, [*read.notes, *map(left_out, faults)])

@@ -13,7 +13,8 @@ from importers.label_studio.choice import Choice
 from importers.sources import Hints, Source
 from label_configs.layouts.single_target import OTB, VOT, Layout
 from label_configs.roles import Roles
-from ml_backend.exchange.formats import importable_tasks, pick
+from ml_backend.exchange.converting import importable_tasks
+from ml_backend.exchange.reading import pick
 from tracks.annotation import SPAN_LABELS, Annotation, is_label
 from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
@@ -21,6 +22,8 @@ from tracks.errors import PacerError
 
 @dataclass(frozen=True)
 class Export:
+    """What the user asks for."""
+
     format_name: str
     folder: Path
     """Or a zip."""
@@ -33,6 +36,12 @@ class Export:
     blur_heads: bool = False
     validation: float | None = None
     """The share of the videos to validate on."""
+    page_size: int = 20
+    """Tasks of a project that are held in memory at once."""
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.pictures or pick(WRITERS, self.format_name).needs_pictures
 
     @property
     def title(self) -> str:
@@ -51,6 +60,8 @@ class Export:
 
 @dataclass(frozen=True)
 class Job:
+    """What a writer is given."""
+
     export: Export
     sources: Sequence[Source]
     folder: Path
@@ -78,7 +89,7 @@ class Writer:
     needs_pictures: bool = False
     holds_identities: bool = False
     """Otherwise each identity becomes one id in all sequences."""
-    fresh: str | None = None
+    must_be_new: str | None = None
     """A file or folder that may not exist yet, as new files would replace or mix with what it holds."""
 
 
@@ -126,10 +137,12 @@ WRITERS = {
     "visdrone": Writer(lambda job: visdrone.write(job.annotations, job.folder, job.pictures_if_asked), _PICTURES),
     "otb": Writer(partial(_single_target, OTB), _PICTURES),
     "vot": Writer(partial(_single_target, VOT), _PICTURES),
-    "yolo": Writer(_yolo, ("--fps", "--val", *_PICTURES), needs_pictures=True, holds_identities=True, fresh="images"),
-    "crops": Writer(_crops, ("--fps", *_PICTURES), needs_pictures=True, holds_identities=True, fresh="crops"),
+    "yolo": Writer(
+        _yolo, ("--fps", "--val", *_PICTURES), needs_pictures=True, holds_identities=True, must_be_new="images"
+    ),
+    "crops": Writer(_crops, ("--fps", *_PICTURES), needs_pictures=True, holds_identities=True, must_be_new="crops"),
     "presence": Writer(lambda job: people.write_presence(job.annotations, job.folder), holds_identities=True),
-    "label-studio": Writer(_label_studio, holds_identities=True, fresh="tasks.json"),
+    "label-studio": Writer(_label_studio, holds_identities=True, must_be_new="tasks.json"),
 }
 
 
@@ -145,8 +158,8 @@ def writer_for(export: Export) -> Writer:
     }
     if unfit := [option for option, is_given in given.items() if is_given and option not in writer.options]:
         raise PacerError(f"{' and '.join(unfit)} cannot be used with {export.format_name}")
-    if export.blur_heads and not (export.pictures or writer.needs_pictures):
+    if export.blur_heads and not export.has_pictures:
         raise PacerError("--blur-heads needs --frames: without it no pictures are written")
-    if writer.fresh and (export.folder / writer.fresh).exists():
-        raise PacerError(f"{export.folder / writer.fresh} exists, and may hold other work; write somewhere else")
+    if writer.must_be_new and (export.folder / writer.must_be_new).exists():
+        raise PacerError(f"{export.folder / writer.must_be_new} exists, and may hold other work; write somewhere else")
     return writer

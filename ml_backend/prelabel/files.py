@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from exporters.label_studio.results import media_address, task, write_tasks
+from exporters.receipts import check_tasks_file
 from exporters.signatures import Output
 from label_configs.classes import is_person
 from label_configs.roles import Roles, read_roles
-from ml_backend.exchange.formats import check_tasks_file
 from ml_backend.learning.versions import UNSUITED, Owner
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import NOTHING_LEARNT

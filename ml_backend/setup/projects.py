@@ -15,7 +15,7 @@ from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.backend import BACKEND_TITLE, backend_status, login_fields, same_address
 from ml_backend.studio.backend import backend_url as backend_url
-from ml_backend.studio.client import Json, Studio
+from ml_backend.studio.client import BatchParams, Json, Studio
 from ml_backend.studio.local_files import serve_tasks_files
 from ml_backend.studio.session import StudioError
 from ml_backend.studio.task_ref import VERSION_PREFIX
@@ -29,7 +29,12 @@ NO_WEBHOOK = "Label Studio sends Pacer no webhook, so new tasks and submitted wo
 
 
 def create_project(
-    settings: Settings, title: str, config: str, files: Sequence[Path], added: Callable[[int], object] = bool
+    settings: Settings,
+    title: str,
+    config: str,
+    files: Sequence[Path],
+    added: Callable[[int], object] = bool,
+    batching: BatchParams | None = None,
 ) -> int:
     """A project with one task for each file. If anything fails, no project is left. `added` takes counts of files."""
     roles = read_roles(config)
@@ -40,11 +45,11 @@ def create_project(
         )
     for path in files:
         _check_media(path, roles)
-    studio = Studio(settings)
+    studio = Studio(settings, batching=batching)
     project: int = studio.create_project(title, config)["id"]
 
     def tasks() -> Iterator[Json]:
-        for batch in file_batches(files):
+        for batch in file_batches(studio, files):
             yield from _new_tasks(settings, studio, project, roles, batch)
             added(len(batch))
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -19,18 +20,25 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 _BRIEF = "id,data,created_at,annotators"
-_IMPORT_TASKS = 500
-_IMPORT_BYTES = 20_000_000
-"""Of tasks in one request. Label Studio takes 250 MB, but holds several copies in memory."""
 _QUEUED_SECONDS = 1800
 """How long to wait for an import that Label Studio has left to its workers."""
+
+
+@dataclass(frozen=True)
+class BatchParams:
+    """The most that one request carries. Label Studio takes 250 MB, but holds several copies of it in memory."""
+
+    import_tasks: int = 500
+    import_bytes: int = 20_000_000
+    upload_files: int = 50
+    upload_bytes: int = 2**24
 
 
 class Studio:
     """Thread-safe. Every fault is a `StudioError`."""
 
-    def __init__(self, settings: Settings, session: Session | None = None) -> None:
-        self.session = session or Session(settings)
+    def __init__(self, settings: Settings, session: Session | None = None, batching: BatchParams | None = None) -> None:
+        self.session, self.batching = session or Session(settings), batching or BatchParams()
         self._call = self.session.json
 
     @cached_property
@@ -129,7 +137,7 @@ class Studio:
     def import_tasks(self, project: int, tasks: Iterable[Json]) -> list[int]:
         """Add tasks, each with `data` and perhaps `annotations` and `predictions`. Returns their ids."""
         ids: list[int] = []
-        for batch in batches(map(json.dumps, tasks), len, _IMPORT_TASKS, _IMPORT_BYTES):
+        for batch in batches(map(json.dumps, tasks), len, self.batching.import_tasks, self.batching.import_bytes):
             ids += self._import(
                 project,
                 params={"return_task_ids": "true"},

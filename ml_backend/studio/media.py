@@ -22,8 +22,6 @@ from tracks.errors import PacerError
 _CLOUD_URI = re.compile(r"(?!(?:https?|file)://)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 """Which schemes have a storage depends on Label Studio's edition, so it is asked about any."""
 _STORAGE_ROUTE = re.compile(r"/(?:tasks|projects)/\d+/(?:presign|resolve)\b")
-_RELAYED_BYTES = 8 * 2**20
-"""Of one request for a file that Label Studio relays from a storage. It cuts off any answer after 20 seconds."""
 _STUDIO_ROUTE = re.compile(
     r"(?:^|/)(data/upload/.+|data/local-files/?|storage-data/uploaded/?|(?:tasks|projects)/\d+/(?:presign|resolve)/?)$"
 )
@@ -79,9 +77,9 @@ def _check_peer(event: str, info: dict[str, Any]) -> None:
 class Media:
     """Thread-safe."""
 
-    def __init__(self, settings: Settings, session: Session) -> None:
-        self._settings = settings
-        self._session = session
+    def __init__(self, settings: Settings, session: Session, relayed_bytes: int = 8 * 2**20) -> None:
+        """`relayed_bytes` bounds a request for a file that Label Studio relays: it cuts any answer after 20 s."""
+        self._settings, self._session, self._relayed_bytes = settings, session, relayed_bytes
         self._cache = Cache(settings)
 
     def fetch(self, address: str, task: int, created: str | None = None) -> Path:
@@ -190,7 +188,7 @@ class Media:
         if _STORAGE_ROUTE.match(source):
             # After a cut, a connection that is kept alive would just fall silent. The range is not clipped to the
             # file's size, since the relay for Azure leaves out a range's last byte.
-            headers |= {"Range": f"bytes={start}-{start + _RELAYED_BYTES - 1}", "Connection": "close"}
+            headers |= {"Range": f"bytes={start}-{start + self._relayed_bytes - 1}", "Connection": "close"}
         return self._session.stream("GET", source, headers=headers)
 
 

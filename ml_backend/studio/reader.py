@@ -19,9 +19,8 @@ from ml_backend.runtime.cache import digest, in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import ANNOTATED, Json, Studio
 from ml_backend.studio.media import Media
-from ml_backend.studio.session import StudioUnavailable
 from tracks.annotation import Annotation
-from tracks.errors import PacerError, explain
+from tracks.errors import DiskFullError, OutageError, PacerError, explain
 from tracks.stills import read_picture
 from tracks.video import Video
 
@@ -35,11 +34,11 @@ def revision(task: Json) -> str:
 
 @contextmanager
 def skipping_faults(where: str, report: Callable[[str], object]) -> Iterator[None]:
-    """A task that cannot be read fails alone: its fault is reported, after `where`. An outage stops everything."""
+    """An unreadable task fails alone: its fault is reported, after `where`. An outage or a full disk stops all."""
     try:
         with blaming(where):
             yield
-    except StudioUnavailable:
+    except (OutageError, DiskFullError):
         raise
     except PacerError as error:
         report(str(error))
@@ -76,8 +75,12 @@ class ProjectReader:
         """With its annotations and predictions. None if it is gone."""
         return self.studio.task(self.project, number, full=True)
 
+    def tasks(self) -> Iterator[Json]:
+        """All of them, with their annotations and predictions, by rising id and a page at a time."""
+        return self.studio.tasks(self.project)
+
     def annotated(self) -> Iterator[Json]:
-        """The submitted or skipped tasks, with their annotations and predictions, by rising id."""
+        """Like `tasks`, but only the submitted or skipped ones."""
         return self.studio.tasks(self.project, ANNOTATED)
 
     def listed(self) -> list[Json]:

@@ -13,13 +13,9 @@ from ml_backend.studio.session import StudioError
 from tracks.errors import PacerError
 from tracks.video import probe
 
-_BATCH_FILES = 50
-_BATCH_BYTES = 2**24
-"""Small files go many to a request."""
 
-
-def file_batches(files: Sequence[Path]) -> Iterator[list[Path]]:
-    return batches(files, lambda path: path.stat().st_size, _BATCH_FILES, _BATCH_BYTES)
+def file_batches(studio: Studio, files: Sequence[Path]) -> Iterator[list[Path]]:
+    return batches(files, lambda path: path.stat().st_size, studio.batching.upload_files, studio.batching.upload_bytes)
 
 
 def media_data(settings: Settings, studio: Studio, project: int, roles: Roles, path: Path) -> Json:
@@ -33,7 +29,7 @@ def add_media(settings: Settings, studio: Studio, project: int, files: Sequence[
     inside = [path.resolve() for path in files if root and path.resolve().is_relative_to(root)]
     shared = LocalStorages(studio, project, root).share(inside) if inside else {}
     others = [path for path in files if path.resolve() not in shared]
-    uploaded = (address for batch in file_batches(others) for address in _upload(studio, project, batch))
+    uploaded = (address for batch in file_batches(studio, others) for address in _upload(studio, project, batch))
     return [shared.get(path.resolve()) or next(uploaded) for path in files]
 
 

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from importers.label_studio.choice import Choice
 from importers.sources import Hints
+from ml_backend.exchange.converting import import_to_file
 from ml_backend.exchange.exporting import export_tasks
-from ml_backend.exchange.importing import import_to_file
 from ml_backend.exchange.reading import Origin
 from ml_backend.exchange.writers import Export
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import current_names
 from tests.formats.samples import assert_same_matrices, write_matrices
 from tracks.boxes import turned
 from tracks.errors import PacerError
@@ -37,7 +38,7 @@ def through(tmp_path, monkeypatch):
         own = Settings(tmp_path / "home")
         import_to_file(own, format_name, Path(path), Hints(size_wh=(640, 480), fps=29.97), Path("tasks.json"))
         shutil.rmtree("out", ignore_errors=True)
-        export_tasks(own, Origin.of("tasks.json"), Export(format_name, Path("out"), Hints(), Choice()))
+        export_tasks(own, Origin.of("tasks.json"), Export(format_name, Path("out"), Hints(), Choice()), current_names)
 
     return convert
 

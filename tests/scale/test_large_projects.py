@@ -25,7 +25,8 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.runtime.state import Ledger
 from ml_backend.setup import projects
 from ml_backend.setup.processes import free_port
-from ml_backend.studio.client import Studio
+from ml_backend.studio.client import BatchParams, Studio
+from ml_backend.wiring import current_names
 from tests.clips import numbered_clip
 from tests.command import eventually
 from tests.server.fakes import FakePrelabeller, frames_of
@@ -40,12 +41,12 @@ pytestmark = pytest.mark.slow
 def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pages(
     studio, beside, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(projects, "_BATCH_FILES", 8)
     monkeypatch.setattr(backlog, "_PAGE", 7)
-    monkeypatch.setattr("ml_backend.studio.client._IMPORT_TASKS", 10)
     lengths, fake = range(2, 23), FakePrelabeller()
     files = [numbered_clip(tmp_path / f"slow{length}.mp4", length) for length in lengths]
-    project = projects.create_project(beside, "Pages", shipped_config("video"), files)
+    project = projects.create_project(
+        beside, "Pages", shipped_config("video"), files, batching=BatchParams(10, upload_files=8)
+    )
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(prelabel_project, beside, project, lambda *_: None, fake)
         try:
@@ -56,7 +57,7 @@ def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pa
     assert (running.result().done, len(fake.started)) == (21, 21)
     assert [[*map(frames_of, task["predictions"])] for task in studio.tasks(project)] == [[n] for n in lengths]
     export = Export("mot", tmp_path / "mot", Hints(), Choice(predictions=True))
-    export_tasks(beside, reading.Origin(reading.PROJECT, str(project)), export)
+    export_tasks(beside, reading.Origin(reading.PROJECT, str(project)), export, current_names)
     assert (export.folder / "seqmap.txt").read_text().split()[1:] == [f"slow{length}" for length in lengths]
     assert all(f"seqLength={n}\n" in (export.folder / f"slow{n}/seqinfo.ini").read_text() for n in lengths)
     assert not list(beside.home.glob("ledger*/*/locks/*"))
@@ -70,7 +71,6 @@ def test_an_export_holds_only_a_page_of_a_project(format_name, tmp_path, monkeyp
     track = Track("a", Keyframes.on_frames(frames, xywh), "Person", who="P1", identity="Ada")
     stored = task_of(Annotation("clip", Video.steady((640, 480), 25, len(frames)), (track,)), "clip.mp4", roles).task
     text = json.dumps(stored | {"predictions": [], "drafts": []})
-    monkeypatch.setattr(reading, "_PAGE", 2)
     monkeypatch.setattr(Studio, "project", lambda *_: {"title": "Large", "label_config": shipped_config("video")})
 
     def peak(count):
@@ -79,10 +79,13 @@ def test_an_export_holds_only_a_page_of_a_project(format_name, tmp_path, monkeyp
             return ((brief if include else json.loads(text)) | {"id": number} for number in range(count))
 
         monkeypatch.setattr(Studio, "tasks", tasks)
-        export = Export(format_name, tmp_path / str(count), Hints(), Choice())
+        export = Export(format_name, tmp_path / str(count), Hints(), Choice(), page_size=2)
         tracemalloc.start()
         try:
-            assert export_tasks(Settings(tmp_path), reading.Origin(reading.PROJECT, "1"), export).tracks == count
+            assert (
+                export_tasks(Settings(tmp_path), reading.Origin(reading.PROJECT, "1"), export, current_names).tracks
+                == count
+            )
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

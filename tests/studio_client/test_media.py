@@ -19,9 +19,9 @@ MISSING = (404, {}, b"")
 
 @pytest.fixture
 def media(tmp_path, mock_server):
-    def media(url=None, api_key="secret", **changes):
+    def media(url=None, api_key="secret", relayed_bytes=2**20, **changes):
         settings = Settings(tmp_path / "home", url or mock_server(lambda _: MISSING).url, api_key, **changes)
-        return Media(settings, Session(settings))
+        return Media(settings, Session(settings), relayed_bytes)
 
     return media
 
@@ -76,10 +76,9 @@ def relay(content, short_by=0, cut_at=None):
 
 @pytest.mark.parametrize("quirk", [{}, {"short_by": 1}, {"cut_at": 3}])
 @pytest.mark.parametrize("address", ["s3://b/a.mp4", "/tasks/7/resolve/?fileuri=czM="])
-def test_a_relayed_file_comes_in_bounded_ranges(media, mock_server, monkeypatch, quirk, address):
-    monkeypatch.setattr("ml_backend.studio.media._RELAYED_BYTES", 4)
+def test_a_relayed_file_comes_in_bounded_ranges(media, mock_server, quirk, address):
     studio = mock_server(relay(b"the long video", **quirk))
-    assert media(studio.url).fetch(address, 7).read_bytes() == b"the long video"
+    assert media(studio.url, relayed_bytes=4).fetch(address, 7).read_bytes() == b"the long video"
     assert studio.seen[0].headers["Range"] == "bytes=0-3"
     assert {request.headers["Connection"] for request in studio.seen} == {"close"}
 
