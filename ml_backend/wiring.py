@@ -1,6 +1,6 @@
 """Features joined together, for the server, the commands and the Python interface. Imports are late, to start fast."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ml_backend.models.registry import ModelRegistry
     from ml_backend.prelabel.delivery import Delivery
     from ml_backend.prelabel.prelabeller import Prelabeller
+    from ml_backend.setup.doctor import Finding
     from ml_backend.studio.task_ref import TaskRef
     from tracks.annotation import Annotation
     from tracks.thinning import Tolerance
@@ -49,3 +50,22 @@ def current_names(*arguments: Any) -> Any:
     from ml_backend.identity.lookups import with_current_names
 
     return with_current_names(*arguments)
+
+
+def examine(settings: Settings, project: int | None) -> "Iterator[Finding]":
+    """The doctor's findings, with those on the project's own models and their training."""
+    from ml_backend.learning.training.status import Outcome, read_status
+    from ml_backend.learning.versions import Owner
+    from ml_backend.models.store import ProjectKey
+    from ml_backend.setup import doctor
+    from ml_backend.setup.doctor import Finding, Level
+
+    def model_health(settings: Settings, found: dict[str, Any]) -> Iterator[Finding]:
+        owner = Owner(settings, str(project), found)
+        if names := ", ".join(owner.serving()):
+            yield Finding(Level.OK, f"the project's learnt models are {names}; `pacer models {project}` tells more")
+        yield from (Finding(Level.NOTE, trouble) for trouble in owner.troubles().values())
+        if (status := read_status(settings, found["id"])) and status.project == ProjectKey.of(found):
+            yield Finding(Level.FAULT if status.outcome == Outcome.FAILED else Level.NOTE, f"training: {status.text}")
+
+    return doctor.examine(settings, project, model_health)

@@ -180,7 +180,8 @@ def doctor(
     project: Annotated[int | None, PROJECT] = None,
 ) -> None:
     """Find out why no pre-labels are showing. Exits with 1 if it finds a fault."""
-    from ml_backend.setup.doctor import Level, examine
+    from ml_backend.setup.doctor import Level
+    from ml_backend.wiring import examine
 
     faults = 0
     for finding in examine(Settings.from_environment(), project):

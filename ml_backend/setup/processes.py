@@ -26,7 +26,7 @@ class Service:
         return f"http://127.0.0.1:{self.port}"
 
     def check(self) -> None:
-        """Raise if it has stopped, with its last words."""
+        """Raise if it has stopped, with the last line of its log."""
         if (status := self.process.poll()) is not None:
             lines = self.log.read_text(errors="replace").strip().splitlines() or [""]
             raise PacerError(f"{self.name} stopped with status {status}; {self.log} ends with: {lines[-1]}")
@@ -48,7 +48,7 @@ def service(
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
-        with _minded(process):
+        with _killed_with_us(process):
             yield Service(name, process, port, log)
     finally:
         process.terminate()
@@ -61,14 +61,14 @@ def service(
 
 
 @contextmanager
-def _minded(process: subprocess.Popen[bytes]) -> Iterator[None]:
+def _killed_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
     """The system closes the pipe however this process ends, and only then does the shell get past `read`."""
     command = ["/bin/sh", "-c", f"read _; kill {process.pid}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as minder:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as watchdog:
         try:
             yield
         finally:
-            minder.kill()
+            watchdog.kill()
 
 
 def free_port(preferred: int = 0) -> int:

@@ -1,10 +1,11 @@
-"""Requests to Label Studio, with either kind of token, and patience while it restarts or is overloaded."""
+"""Requests to Label Studio, with either kind of token, and retries with backoff while it restarts or is overloaded."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache, wraps
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -20,13 +21,23 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = httpx.Timeout(120, connect=10)
 """Seconds of silence, not of the whole transfer."""
-PATIENCE = 120.0
-"""Seconds for which a request is repeated while Label Studio is away or busy. A restart takes up to a minute."""
-_PATIENCE_WITH_500 = 10.0
-"""That is usually a locked database, which passes soon, or a request that will never work."""
-_PATIENCE_AT_FIRST = 1.0
-"""Until it has answered once, the address is more likely wrong."""
-_PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0)
+
+
+@dataclass(frozen=True)
+class RetryParams:
+    """For how many seconds a request is repeated. Raising one makes a lasting fault show that much later."""
+
+    outage: float = 120.0
+    """While Label Studio is away or busy. A restart takes up to a minute."""
+    server_error: float = 10.0
+    """After a 500: usually a locked database, which passes soon, or a request that will never work."""
+    first_contact: float = 1.0
+    """Until it has answered once, the address is more likely wrong."""
+    backoff: tuple[float, ...] = (0.2, 0.5, 1.0, 2.0, 4.0)
+    """The pauses between tries. The last is repeated."""
+
+
+RETRIES = RetryParams()
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,8 +80,8 @@ def with_retries(work: Callable[P, T]) -> Callable[P, T]:
     """Start a function again when a write fails. It must look at Label Studio before it writes."""
 
     @wraps(work)
-    def insist(*arguments: P.args, **options: P.kwargs) -> T:
-        for pause in _PAUSES[1:]:
+    def retrying(*arguments: P.args, **options: P.kwargs) -> T:
+        for pause in RETRIES.backoff[1:]:
             with suppress(WriteFailed):
                 return work(*arguments, **options)
             time.sleep(pause)
@@ -80,7 +91,7 @@ def with_retries(work: Callable[P, T]) -> Callable[P, T]:
             # Every look succeeded, so the fault lies with what is written, and must not hold up other tasks.
             raise error if error.status == 429 else StudioError(str(error), error.status) from None
 
-    return insist
+    return retrying
 
 
 class Session:
@@ -88,7 +99,7 @@ class Session:
 
     def __init__(self, settings: Settings, hurry: float | None = None) -> None:
         """With `hurry`, a request has that many seconds and one try."""
-        self._hurry, self._timeout = hurry, hurry or TIMEOUT
+        self._single_try, self._timeout = hurry, hurry or TIMEOUT
         self.url = settings.label_studio_url
         self.trouble: str | None = None
         """Why requests are being repeated just now."""
@@ -106,7 +117,7 @@ class Session:
 
         `once=True` is for a write that rests on a look just before it, which a wait would make stale.
         """
-        response = self._patiently(method, path, stream=False, **options)
+        response = self._request(method, path, stream=False, **options)
         if method == "DELETE" and response.status_code == 404:
             return None
         if not response.is_success:
@@ -120,55 +131,58 @@ class Session:
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         """A response of any status but 401, 429 and those above 500, its body unread."""
         try:
-            with closing(self._patiently(method, path, stream=True, **options)) as response:
+            with closing(self._request(method, path, stream=True, **options)) as response:
                 yield response
         except httpx.RequestError as error:
-            raise self._silence(error) from None
+            raise self._unreachable(error) from None
 
-    def _patiently(self, method: str, path: str, stream: bool, once: bool = False, **options: Any) -> httpx.Response:
+    def _request(self, method: str, path: str, stream: bool, once: bool = False, **options: Any) -> httpx.Response:
         """A POST is repeated only if it surely did not arrive, since Label Studio refuses no duplicate."""
         started = time.monotonic()
-        self._respect_limit(once)
-        pauses = chain(_PAUSES, repeat(_PAUSES[-1]))
+        self._wait_for_rate_limit(once)
+        pauses = chain(RETRIES.backoff, repeat(RETRIES.backoff[-1]))
         while True:
             response = None
             try:
                 response = self._send(method, path, stream, **options)
-                if not _passes(response.status_code):
+                if not _is_transient(response.status_code):
                     self._has_answered, self.trouble = self._has_answered or response.is_success, None
                     return response
                 fault, arrived = self._refusal(response), response.status_code != 429
             except httpx.RequestError as error:
-                fault, arrived = self._silence(error), not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                fault, arrived = (
+                    self._unreachable(error),
+                    not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout),
+                )
             except StudioUnavailable as error:
-                if not _passes(error.status or 0):
+                if not _is_transient(error.status or 0):
                     raise
                 fault, arrived = error, False
             if once or (arrived and method == "POST"):
                 raise WriteFailed(str(fault), fault.status)
             pause = max(next(pauses), self._not_before - time.monotonic())
-            if time.monotonic() + pause > started + self._patience(fault.status):
+            if time.monotonic() + pause > started + self._retry_seconds(fault.status):
                 self.trouble = None
                 if stream and response is not None and fault.status == 500:
                     return response
                 raise fault
-            if time.monotonic() + pause > started + _PATIENCE_AT_FIRST:
+            if time.monotonic() + pause > started + RETRIES.first_contact:
                 if self.trouble is None:
                     log.warning("%s (trying again)", fault)
                 self.trouble = str(fault)
             time.sleep(pause)
 
-    def _patience(self, status: int | None) -> float:
-        if self._hurry:
+    def _retry_seconds(self, status: int | None) -> float:
+        if self._single_try:
             return 0
         if not self._has_answered and status != 429:
-            return _PATIENCE_AT_FIRST
-        return min(_PATIENCE_WITH_500, PATIENCE) if status == 500 else PATIENCE
+            return RETRIES.first_contact
+        return min(RETRIES.server_error, RETRIES.outage) if status == 500 else RETRIES.outage
 
-    def _respect_limit(self, once: bool) -> None:
+    def _wait_for_rate_limit(self, once: bool) -> None:
         """One request's Retry-After holds for all."""
         if (wait := self._not_before - time.monotonic()) > 0:
-            if once or wait > self._patience(429):
+            if once or wait > self._retry_seconds(429):
                 kind = WriteFailed if once else StudioUnavailable
                 raise kind(f"Label Studio at {self.url} answers 429, and wants no request for a while", 429)
             time.sleep(wait)
@@ -182,7 +196,7 @@ class Session:
                 method, self.url + path, headers=signed, timeout=self._timeout, **options
             )
             response = self._http.send(request, stream=stream)
-            if response.status_code == 401 or _passes(response.status_code):
+            if response.status_code == 401 or _is_transient(response.status_code):
                 with closing(response):
                     response.read()
             if response.status_code != 401:
@@ -190,7 +204,7 @@ class Session:
             refused = authorization
         raise self._refusal(response)
 
-    def _silence(self, error: httpx.RequestError) -> StudioError:
+    def _unreachable(self, error: httpx.RequestError) -> StudioError:
         return StudioUnavailable(
             f"Label Studio does not answer at {self.url} ({error}); start it, or set LABEL_STUDIO_URL"
         )
@@ -221,11 +235,11 @@ class Session:
         if response.is_redirect:
             target = response.url.join(response.headers.get("Location", "")).copy_with(query=None)
             return StudioUnavailable(f"{self.url} redirects to {target}; set LABEL_STUDIO_URL to the final address")
-        kind = StudioUnavailable if _passes(status) else StudioError
+        kind = StudioUnavailable if _is_transient(status) else StudioError
         return kind(f"Label Studio answers {status} to {response.request.method} {response.url.path}: {reason}", status)
 
 
-def _passes(status: int) -> bool:
+def _is_transient(status: int) -> bool:
     """Whether the same request may work later."""
     return status == 429 or status >= 500
 
@@ -242,13 +256,13 @@ def _retry_after(response: httpx.Response) -> float:
 def _reason(response: httpx.Response) -> str:
     try:
         body = response.json()
-        return " ".join(_words(body.get("validation_errors") or body.get("detail") or body).split())
+        return " ".join(_flattened(body.get("validation_errors") or body.get("detail") or body).split())
     except (ValueError, AttributeError):
         return response.reason_phrase
 
 
-def _words(value: Any) -> str:
+def _flattened(value: Any) -> str:
     if isinstance(value, dict):
         # "Ensure this field has at least 3 characters" means nothing without the field.
-        value = [f"{key}: {_words(one)}" if "this field" in str(one).lower() else one for key, one in value.items()]
-    return "; ".join(map(_words, value)) if isinstance(value, list) else str(value)
+        value = [f"{key}: {_flattened(one)}" if "this field" in str(one).lower() else one for key, one in value.items()]
+    return "; ".join(map(_flattened, value)) if isinstance(value, list) else str(value)

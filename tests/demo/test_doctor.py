@@ -15,6 +15,7 @@ from ml_backend.setup.processes import free_port
 from ml_backend.setup.projects import connect
 from ml_backend.studio.backend import backend_status
 from ml_backend.studio.client import Studio
+from ml_backend.wiring import examine
 from tests.clips import numbered_clip
 from tests.command import eventually, pacer
 
@@ -51,7 +52,7 @@ def connected(settings, studio, tmp_path):
 
 
 def said(settings, project, level="fault"):
-    return [finding.text for finding in doctor.examine(settings, project) if finding.level == level]
+    return [finding.text for finding in examine(settings, project) if finding.level == level]
 
 
 def test_a_sound_project_has_no_fault(settings, studio, connected):
@@ -180,4 +181,4 @@ def test_a_label_studio_that_refuses_loopback_is_named(settings, empty_studio_da
 def test_there_is_one_cv2_and_a_second_is_named(monkeypatch):
     assert doctor.packages_distributions()["cv2"] == ["opencv-python-headless"]
     monkeypatch.setattr(doctor, "packages_distributions", lambda: {"cv2": ["opencv-python", "opencv-python-headless"]})
-    assert "overwrite each other" in next(doctor.examine(None, None)).text
+    assert "overwrite each other" in next(examine(None, None)).text

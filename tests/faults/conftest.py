@@ -13,7 +13,7 @@ from tests.server.fakes import FakePrelabeller
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(session, "_PAUSES", (0.05,) * 5)
+    monkeypatch.setattr(session, "RETRIES", session.RetryParams(backoff=(0.05,) * 5))
     monkeypatch.setattr(watcher, "RETRY_SECONDS", 0.4)
 
 

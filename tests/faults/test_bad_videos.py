@@ -6,7 +6,7 @@ import pytest
 
 from ml_backend.prelabel import reports
 from ml_backend.prelabel.notices import NOTICE
-from ml_backend.setup import doctor
+from ml_backend.wiring import examine
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_picture
 from tests.command import eventually
@@ -96,7 +96,7 @@ def test_a_bad_video_stays_given_up_after_a_restart_until_it_is_mended(
     second.connect(project)
     assert second.wait_until_idle(project)["failures"] == failures and not second.fake.started
     assert caplog.text.count("a.mp4 is cut short") == 1
-    assert any("a.mp4 is cut short" in each.text for each in doctor.examine(beside, project) if each.level == "fault")
+    assert any("a.mp4 is cut short" in each.text for each in examine(beside, project) if each.level == "fault")
 
     desk = Desk(second.url, "", frames=40, project=project)
     (desk.task,) = studio.tasks(project)

@@ -8,7 +8,7 @@ from label_configs.roles import shipped_config
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
 from ml_backend.prelabel import reports, watcher
 from ml_backend.runtime import executor
-from ml_backend.setup import doctor
+from ml_backend.wiring import examine
 from tests.assist.pressing import Desk, key
 from tests.command import eventually
 from tests.server.fakes import VERSION
@@ -62,7 +62,7 @@ def test_the_server_follows_models_that_another_process_changes(studio, beside, 
     eventually(lambda: server.fake.steps)
     shelf.offer(Kind.FILTER, b"model", Trial("F1", "a test", 0, 1, True), "source")
     eventually(lambda: len(server.fake.started) == 2)
-    assert any("learnt models are filter1" in finding.text for finding in doctor.examine(beside, project))
+    assert any("learnt models are filter1" in finding.text for finding in examine(beside, project))
     shelf.roll_back()
     eventually(lambda: len(server.fake.started) == 3)
     server.fake.release.set()

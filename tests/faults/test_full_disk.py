@@ -16,7 +16,7 @@ from ml_backend.prelabel import reports
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.runtime.cache import Cache
 from ml_backend.runtime.state import Ledger
-from ml_backend.setup import doctor
+from ml_backend.wiring import examine
 from tests.assist.pressing import Desk, key
 from tests.command import PACER, eventually, pacer
 from tests.faults.small_model import SmallModel
@@ -140,4 +140,4 @@ def test_the_cache_leaves_room_on_a_small_disk_and_doctor_warns(alone, monkeypat
         with cache.writing(str(number)) as file:
             file.write(bytes(1000))
     assert used() <= 5000 and cache.find("19")
-    assert "only 0 MB free" in next(doctor.examine(alone, None)).text
+    assert "only 0 MB free" in next(examine(alone, None)).text

@@ -2,15 +2,16 @@
 
 import threading
 import time
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 
 from ml_backend.prelabel.backlog import prelabel_project
-from ml_backend.setup import doctor
 from ml_backend.studio import session
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
+from ml_backend.wiring import examine
 from tests.command import eventually
 from tests.faults.proxy import DROP, HALF
 from tests.server.fakes import FakePrelabeller, frames_of
@@ -83,7 +84,7 @@ def test_a_long_limit_ends_a_command_and_no_more_is_asked(proxy, proxied, projec
 def test_a_long_outage_ends_the_command_and_the_video_is_not_tracked_twice(
     studio, proxy, proxied, project, clip, monkeypatch
 ):
-    monkeypatch.setattr(session, "PATIENCE", 0.2)
+    monkeypatch.setattr(session, "RETRIES", replace(session.RETRIES, outage=0.2))
     studio.upload(project, clip("slow.mp4"), fps=30)
     fake = FakePrelabeller(meanwhile=proxy.down)
     with pytest.raises(StudioUnavailable, match="does not answer"):
@@ -96,13 +97,13 @@ def test_a_long_outage_ends_the_command_and_the_video_is_not_tracked_twice(
 def test_the_server_reports_a_long_outage_and_goes_on_after_it(
     studio, beside, proxy, proxied, start, project, clip, monkeypatch
 ):
-    monkeypatch.setattr(session, "PATIENCE", 0.2)
+    monkeypatch.setattr(session, "RETRIES", replace(session.RETRIES, outage=0.2))
     studio.upload(project, clip("slow.mp4"), fps=30), studio.upload(project, clip(), fps=30)
     server = start(proxied)
     server.fake.meanwhile = proxy.down
     server.connect(project)
     assert "does not answer" in eventually(lambda: server.call("/status").json()["problem"])
-    assert any("the backend reports: Label Studio does not" in each.text for each in doctor.examine(beside, project))
+    assert any("the backend reports: Label Studio does not" in each.text for each in examine(beside, project))
     proxy.up()
     eventually(lambda: counts(studio, project) == [1, 1])
     assert not server.wait_until_idle(project)["failures"] and len(server.fake.started) == 2

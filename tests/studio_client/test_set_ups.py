@@ -7,9 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup import doctor
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioError
+from ml_backend.wiring import examine
 
 
 @pytest.fixture
@@ -73,5 +73,5 @@ def test_an_import_that_is_left_to_workers_is_awaited(serving):
 @pytest.mark.slow
 def test_doctor_says_whether_the_release_works(serving, about, level, words):
     settings = serving(lambda path, _: about if path == "/api/version/" else {"results": [], "next": None})
-    finding = next(each for each in doctor.examine(settings, None) if "accepts the token" not in each.text)
+    finding = next(each for each in examine(settings, None) if "accepts the token" not in each.text)
     assert finding.level == level and words in finding.text
