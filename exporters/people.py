@@ -46,7 +46,7 @@ def _targets(rows: Rows) -> list[_Target]:
     ]
 
 
-def _keyed(rows: Rows) -> list[tuple[object, _Target]]:
+def _by_person(rows: Rows) -> list[tuple[object, _Target]]:
     """Each target, after what stands for that person in all sequences."""
     with naming(name := rows.annotation.name):
         return [(identity_key(one.identity) if one.identity else (name, one.who), one) for one in _targets(rows)]
@@ -57,7 +57,7 @@ def write_presence(annotations: Sequence[Annotation], folder: Path) -> list[str]
     table = []
     for annotation in annotations:
         rows, same = Rows.of(annotation), defaultdict(list)
-        for key, target in _keyed(rows):
+        for key, target in _by_person(rows):
             same[key].append(target)
         for targets in same.values():
             frames = np.concatenate([rows.frames[target.rows] for target in targets])
@@ -78,7 +78,7 @@ def write_crops(
 
     people: dict[object, str] = {}
     for annotation in annotations:
-        for key, target in _keyed(Rows.of(annotation)):
+        for key, target in _by_person(Rows.of(annotation)):
             people.setdefault(key, target.identity or f"{annotation.name}-{target.who}")
     numbers = {key: number for number, key in enumerate(people, 1)}
     homes = dict(zip(people, folder_names(zip(people.values(), numbers.values(), strict=True)), strict=True))
@@ -91,7 +91,7 @@ def write_crops(
         clear = (inside >= _LEAST_SHOWN) & (np.abs(rows.visibility()) >= _LEAST_SHOWN)
         sampled = np.isin(rows.frames, annotation.video.sample(fps or CROPS_A_SECOND))
         wanted = defaultdict(list)
-        for key, target in _keyed(rows):
+        for key, target in _by_person(rows):
             if not len(usable := target.rows[clear[target.rows]]):
                 notes.append(f"{annotation.name}: {target.who} is never half in view, and has no crop")
             for row in usable[sampled[usable]] if sampled[usable].any() else usable[len(usable) // 2 :][:1]:

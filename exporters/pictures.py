@@ -1,4 +1,4 @@
-"""A video's pictures on their way out, with heads blurred if that is asked for."""
+"""Decoding a video's pictures for an export, with heads blurred if that is asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,8 +14,8 @@ from tracks.rows import Rows, by_frame
 from tracks.video import Video
 
 PeopleFinder = Callable[[Path, Video, Ints], Callable[[int], Floats]]
-"""Is told a video and the frames that will be written. Then gives for each, in order, (N, 4) xyxy around all that may
-be a person."""
+"""From a video and the frames that will be written, to a function that is called on each of those in order and returns
+(N, 4) xyxy around all that may be a person."""
 
 _JPEG_QUALITY = 95
 _CELLS = 4
@@ -68,6 +68,7 @@ def heads(people_xyxy: Floats, picture_height: int) -> Floats:
 
 
 def blurred(picture: Picture, xyxy: Floats) -> Picture:
+    """Each of the (N, 4) boxes is averaged down to a few cells, and scaled up again."""
     from PIL import Image
 
     sharp = Image.fromarray(picture)

@@ -79,7 +79,7 @@ def _sequence_of(file: str, names: Collection[str]) -> str | None:
 
 
 class Replacement:
-    """A new export on its way into a folder."""
+    """Moves a new export into a folder that may hold earlier ones, or refuses before anything changes."""
 
     def __init__(self, folder: Path, earlier: Sequence[FileSet], kind: str, timelines: Mapping[str, str]) -> None:
         self._folder, self._kind, self._timelines = folder, kind, dict(timelines)

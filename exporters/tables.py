@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from label_configs.layouts.formulas import guarded
+from label_configs.layouts.formulas import escape_formula
 from tracks.arrays import Floats
 from tracks.errors import one_line
 
@@ -20,7 +20,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in chain([header], rows):
-        writer.writerow(guarded(one_line(cell)) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(escape_formula(one_line(cell)) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()
 
 

@@ -13,7 +13,7 @@ from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.limits import MAX_FRAMES, MAX_TRACKS
 from tracks.names import target_name
-from tracks.track import Keyframes, Reading, Steps, Track
+from tracks.track import Keyframes, Reading, StepFunction, Track
 
 _OTHER_BOXES = re.compile("(bb|bbox)?(x2|xmax|right|cx|xc|xcent(er|re)|cent(er|re)x)")
 
@@ -146,7 +146,9 @@ def tracks_of(boxes: Boxes, xywh: Floats, cut_at: int | None = None) -> tuple[Tr
             label=Counter(boxes.labels[row] for row in voters.tolist()).most_common(1)[0][0] or None,
             who=None if number == ABSENT else target_name(number),
             score=None if confidences is None else float(confidences[rows].mean()),
-            readings={reading: Steps.of(frames[rows], values[rows]) for reading, values in boxes.readings.items()},
+            readings={
+                reading: StepFunction.of(frames[rows], values[rows]) for reading, values in boxes.readings.items()
+            },
         )
 
     return tuple(map(track, runs))

@@ -13,7 +13,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from importers.files import count_lines, read_bytes
-from label_configs.layouts.formulas import unguarded
+from label_configs.layouts.formulas import unescape_formula
 from tracks.errors import PacerError
 from tracks.limits import MAX_FILE_BYTES
 from tracks.race import plain
@@ -140,7 +140,7 @@ def _joined(upper: Sequence[str], lower: Sequence[str], known: Known) -> list[st
 
 
 def _sheet(title: str, grid: Sequence[list[str]], known: Known) -> Sheet | None:
-    cleaned = ([unguarded(unicodedata.normalize("NFC", " ".join(cell.split()))) for cell in row] for row in grid)
+    cleaned = ([unescape_formula(unicodedata.normalize("NFC", " ".join(cell.split()))) for cell in row] for row in grid)
     filled = [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
     fits = [(_known(row, known), sum(map(bool, row))) for _, row in filled[:_TITLE_ROWS]]
     if not fits or not max(fits)[0]:

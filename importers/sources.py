@@ -104,7 +104,7 @@ class Read:
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:
-    """Say where a fault lies. JSON of the wrong shape shows as one of Python's own errors, and is a fault too."""
+    """Like `naming`, for parsing: the KeyError or TypeError from JSON of the wrong shape becomes a `PacerError` too."""
     try:
         with naming(where):
             yield

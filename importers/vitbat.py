@@ -15,7 +15,7 @@ from importers.files import Files, open_files
 from importers.sources import Hints, Read, blaming, video_in
 from importers.spans import span_problems
 from importers.tables import Table, read_table
-from label_configs.layouts.formulas import unguarded
+from label_configs.layouts.formulas import unescape_formula
 from label_configs.layouts.vitbat import COLUMNS, NAMES, NAMES_COLUMNS, Matrix, Named, unnamed
 from tracks.annotation import POINT, SPAN_LABELS, Annotation, Behaviour, Group, Membership, is_label
 from tracks.clock import Clock
@@ -62,7 +62,7 @@ def _entry(kind: str, number: str, name: str) -> tuple[tuple[Named, int], str]:
         raise PacerError(f"a shape is one of {', '.join(Shape)}")
     if kind in (Named.BEHAVIOUR, Named.GROUP_BEHAVIOUR) and is_label(name, *SPAN_LABELS):
         raise PacerError(f"{name} has a meaning of its own on Pacer's timeline; give the behaviour another name")
-    return (Named(kind), int(whole[1])), unguarded(name)
+    return (Named(kind), int(whole[1])), unescape_formula(name)
 
 
 SUFFIXES = (".txt", ".csv", ".tsv")

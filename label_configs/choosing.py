@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import indent, tostring
+from xml.etree.ElementTree import tostring
 
-from label_configs.editing import with_behaviours
+from label_configs.editing import with_behaviours, with_labels
 from label_configs.roles import read_roles, shipped_config
-from label_configs.tags import label_tag, parse_xml
-from tracks.annotation import IGNORE, POINT
+from label_configs.tags import parse_xml
 from tracks.errors import PacerError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
@@ -22,20 +21,11 @@ def choose_config(
         are_images = files and files[0].suffix.lower() in IMAGE_SUFFIXES
         name = "image" if are_images else "behaviours" if behaviours else "video"
     is_file = name.lower().endswith(".xml") or Path(name).is_file()
-    root = parse_xml(Path(name).read_bytes() if is_file else shipped_config(name))
-    config = tostring(root, encoding="unicode")
+    config = tostring(parse_xml(Path(name).read_bytes() if is_file else shipped_config(name)), encoding="unicode")
     if behaviours:
-        root = parse_xml(config := with_behaviours(config, behaviours))
+        config = with_behaviours(config, behaviours)
     if not labels:
         return config
-    tag = read_roles(config).labels_tag
-    control = next((element for element in root.iter() if tag and element.get("name") == tag), None)
-    if control is None:
+    if not (tag := read_roles(config).labels_tag):
         raise PacerError(f"{name} has no Labels tag to put the labels in")
-    given = [label.capitalize() for label in labels]
-    kept = [tag for tag in control if tag.get("value") in {POINT, IGNORE} - {*given}]
-    control[:] = []
-    control.extend(map(label_tag, dict.fromkeys(labels)))
-    control.extend(kept)
-    indent(root)
-    return tostring(root, encoding="unicode")
+    return with_labels(config, tag, labels)

@@ -3,15 +3,15 @@
 It is edited as a DOM, which keeps comments, CDATA and namespaces as they were written.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from html import escape
 from xml.dom.minidom import Document, Element
-from xml.etree.ElementTree import tostring
 
 from defusedxml.minidom import parseString
 
 from label_configs.roles import Roles, read_roles, shipped_config
-from label_configs.tags import label_tag
-from tracks.annotation import SPAN_LABELS, is_label
+from tracks.annotation import IGNORE, POINT, SPAN_LABELS, is_label
 from tracks.errors import PacerError
 
 _CONTROLS = ("labels", "videorectangle", "timelinelabels", "textarea")
@@ -42,7 +42,7 @@ def with_assistance(config: str) -> str:
     root = _root(config)
     for view in read_roles(config).views:
         _assist(root, view)
-    return root.toxml()
+    return _xml(root)
 
 
 def _assist(root: Element, roles: Roles) -> None:
@@ -63,7 +63,7 @@ def _assist(root: Element, roles: Roles) -> None:
     styles = [style.toxml() for style in _tags_of_kind(root, "style")]
     if {"action", "status"} & set(missing):
         added = [style for style in _tags_of_kind(shipped, "style") if style.toxml() not in styles] + added
-    _append(root, added, depth=1)
+    _append(root, added)
 
 
 def _missing(root: Element, roles: Roles) -> list[str]:
@@ -101,8 +101,84 @@ def _fitted(shipped: Element, roles: Roles, taken: set[str], root: Element) -> E
     return block
 
 
+def with_behaviours(config: str, behaviours: Sequence[str]) -> str:
+    """With these behaviours in place of the config's own."""
+    if reserved := [name for name in behaviours if is_label(name, *SPAN_LABELS)]:
+        raise PacerError(f"{reserved[0]} has a meaning of its own on the timeline; give the behaviour another name")
+    root, timeline = _with_timeline(config)
+    _replace_labels(timeline, behaviours, SPAN_LABELS)
+    return _xml(root)
+
+
+def with_labels(config: str, tag: str, labels: Sequence[str]) -> str:
+    """With these classes in place of the tag's own. Point and Ignore stay."""
+    root = _root(config)
+    _replace_labels(_named(root, tag), labels, {POINT, IGNORE} - {label.capitalize() for label in labels})
+    return _xml(root)
+
+
+def _replace_labels(control: Element, values: Iterable[str], kept: Collection[str]) -> None:
+    old = [_xml(tag) for tag in _tags_of_kind(control, "label") if is_label(_get(tag, "value"), *kept)]
+    control.childNodes.clear()
+    _append(control, [*map(_label, dict.fromkeys(values)), *map(_root, old)])
+
+
+def missing_span_labels(config: str, labels: Iterable[str]) -> list[str]:
+    known = {label.value.casefold() for label in read_roles(config).span_labels}
+    return [label for label in dict.fromkeys(labels) if label.casefold() not in known]
+
+
+def with_span_labels(config: str, labels: Sequence[str]) -> str:
+    """With these labels added, and the tags that spans need."""
+    root, timeline = _with_timeline(config)
+    _append(timeline, map(_label, labels))
+    return _xml(root)
+
+
+def _with_timeline(config: str) -> tuple[Element, Element]:
+    """The root and its TimelineLabels tag. That and the `who` field are added where they are lacking."""
+    roles, root = read_roles(config), _root(config)
+    if not roles.is_video:
+        raise PacerError("behaviours need a config with a Video tag")
+    shipped, names = _root(shipped_config("video")), {_get(tag, "name") for tag in _tags(root)}
+    for name in (name for name, has in (("span", roles.spans), ("who", roles.who)) if not has):
+        if name in names:
+            raise PacerError(f"spans need a tag named {name}, and the config has another of that name; rename it")
+        tag = _named(shipped, name)
+        tag.childNodes.clear()
+        tag.setAttribute("toName", roles.media)
+        _append(root, [tag])
+    return root, _named(root, roles.spans or "span")
+
+
+def _label(value: str) -> Element:
+    """On a label's button the editor would put the task's data in place of `$word`, but not in its `html`."""
+    tag = Document().createElement("Label")
+    tag.setAttribute("value", value)
+    if "$" in value:
+        tag.setAttribute("html", escape(value))
+    return tag
+
+
+def _append(parent: Element, tags: Iterable[Element]) -> None:
+    """Each on a line of its own, indented by the parent's depth."""
+    line_end, above = "\n", parent.parentNode
+    while isinstance(above, Element):
+        line_end, above = line_end + "  ", above.parentNode
+    if parent.lastChild is None:
+        parent.appendChild(Document().createTextNode(line_end))
+    for tag in tags:
+        for node in (Document().createTextNode("  "), tag, Document().createTextNode(line_end)):
+            parent.appendChild(node)
+
+
 def _root(config: str) -> Element:
     return next(node for node in parseString(config).childNodes if isinstance(node, Element))
+
+
+def _xml(root: Element) -> str:
+    """minidom leaves tabs and line breaks in attributes as they are, which a parser would read as spaces."""
+    return re.sub(r'="[^"<]*"', lambda value: value[0].translate({9: "&#9;", 10: "&#10;", 13: "&#13;"}), root.toxml())
 
 
 def _tags(root: Element) -> Iterator[Element]:
@@ -121,55 +197,3 @@ def _named(root: Element, name: str) -> Element:
 def _get(tag: Element, name: str) -> str:
     """The editor reads attribute names in any letter case."""
     return next((value for key, value in tag.attributes.items() if key.lower() == name.lower()), "")
-
-
-def with_behaviours(config: str, behaviours: Sequence[str]) -> str:
-    """With these behaviours in place of the config's own."""
-    if reserved := [name for name in behaviours if is_label(name, *SPAN_LABELS)]:
-        raise PacerError(f"{reserved[0]} has a meaning of its own on the timeline; give the behaviour another name")
-    root, timeline = _with_timeline(config)
-    kept = [tag for tag in _tags_of_kind(timeline, "label") if is_label(_get(tag, "value"), *SPAN_LABELS)]
-    timeline.childNodes.clear()
-    _append(timeline, [*map(_label, dict.fromkeys(behaviours)), *(_root(tag.toxml()) for tag in kept)], depth=2)
-    return root.toxml()
-
-
-def missing_span_labels(config: str, labels: Iterable[str]) -> list[str]:
-    known = {label.value.casefold() for label in read_roles(config).span_labels}
-    return [label for label in dict.fromkeys(labels) if label.casefold() not in known]
-
-
-def with_span_labels(config: str, labels: Sequence[str]) -> str:
-    """With these labels added, and the tags that spans need."""
-    root, timeline = _with_timeline(config)
-    _append(timeline, map(_label, labels), depth=2)
-    return root.toxml()
-
-
-def _with_timeline(config: str) -> tuple[Element, Element]:
-    """The root and its TimelineLabels tag. That and the `who` field are added where they are lacking."""
-    roles, root = read_roles(config), _root(config)
-    if not roles.is_video:
-        raise PacerError("behaviours need a config with a Video tag")
-    shipped, names = _root(shipped_config("video")), {_get(tag, "name") for tag in _tags(root)}
-    for name in (name for name, has in (("span", roles.spans), ("who", roles.who)) if not has):
-        if name in names:
-            raise PacerError(f"spans need a tag named {name}, and the config has another of that name; rename it")
-        tag = _named(shipped, name)
-        tag.childNodes.clear()
-        tag.setAttribute("toName", roles.media)
-        _append(root, [tag], depth=1)
-    return root, _named(root, roles.spans or "span")
-
-
-def _label(value: str) -> Element:
-    return _root(tostring(label_tag(value), encoding="unicode"))
-
-
-def _append(parent: Element, tags: Iterable[Element], depth: int) -> None:
-    """Each on a line of its own, indented for a tag this deep below the root."""
-    if parent.lastChild is None:
-        parent.appendChild(Document().createTextNode("\n" + "  " * (depth - 1)))
-    for tag in tags:
-        for node in (Document().createTextNode("  "), tag, Document().createTextNode("\n" + "  " * (depth - 1))):
-            parent.appendChild(node)

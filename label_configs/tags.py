@@ -1,6 +1,5 @@
 """Reading a label config's XML as the editor does: tag and attribute names in any letter case."""
 
-from html import escape
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -12,11 +11,6 @@ MAX_CONFIG_BYTES = 5 << 20
 MAX_DEPTH = 100
 MAX_TAGS = 100_000
 """A Taxonomy of 10,000 runners has a tenth of this."""
-
-
-def label_tag(value: str) -> Element:
-    """On a label's button the editor would put the task's data in place of `$word`, but not in its `html`."""
-    return Element("Label", {"value": value} | ({"html": escape(value)} if "$" in value else {}))
 
 
 def parse_xml(config: str | bytes) -> Element:

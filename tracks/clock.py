@@ -1,4 +1,4 @@
-"""The clock between the editor's frames and a video's decoded frames.
+"""Conversion between the editor's frames and a video's decoded frames.
 
 The editor knows nothing of a file's frames. It cuts the duration into steps of one over its own frame rate, seeks to
 each, and shows whichever picture is on screen then. Here both kinds of frame count from 0.
@@ -74,7 +74,7 @@ class Clock:
             return keyframes
         runs = [self._showing(span) for span in keyframes.spans(self.video.frame_count)]
         frames = np.concatenate([np.empty(0, dtype=np.int64), *(np.arange(run.start, run.stop) for run in runs)])
-        return _sampled(keyframes, frames, self.shown[frames])
+        return _resampled(keyframes, frames, self.shown[frames])
 
     def keyframes_to_decoded(self, keyframes: Keyframes) -> Keyframes | None:
         """The inverse of `keyframes_to_editor`. A picture that the editor skips gets the box between its neighbours."""
@@ -92,7 +92,7 @@ class Clock:
         # Past a span's last shown picture there is nothing to move toward.
         before = np.maximum(np.searchsorted(pictures, frames, side="right") - 1, 0)
         inside = keyframes.visible(np.floor(places).astype(int)) & keyframes.visible(seen[first][before] + 1)
-        return _sampled(keyframes, frames, np.where(inside, places, seen[first][before]))
+        return _resampled(keyframes, frames, np.where(inside, places, seen[first][before]))
 
     def span_to_editor(self, span: Span) -> Span | None:
         """The editor frames that show any of these pictures."""
@@ -114,7 +114,7 @@ class Clock:
         return range(np.searchsorted(self.shown, span.first), np.searchsorted(self.shown, span.last, side="right"))
 
 
-def _sampled(keyframes: Keyframes, frames: Ints, places: Ints | Floats) -> Keyframes | None:
+def _resampled(keyframes: Keyframes, frames: Ints, places: Ints | Floats) -> Keyframes | None:
     if not len(frames):
         return None
     return Keyframes.on_frames(frames, keyframes.boxes(places), keyframes.rotations(places))

@@ -1,4 +1,4 @@
-"""Faults that decide whether trying again can help."""
+"""Errors that are shown without a traceback. Their type tells whether trying again can help."""
 
 import errno
 import re
@@ -30,7 +30,7 @@ def explain(error: Exception) -> str:
 
 @contextmanager
 def naming(where: str) -> Iterator[None]:
-    """Say where a fault lies."""
+    """Put `where`, such as a file or a task, before the message of a `PacerError`."""
     try:
         yield
     except OutageError:

@@ -64,7 +64,7 @@ def frames_that_differ(one: Ints, other: Ints) -> Ints:
 
 
 def to_digest(stamped: Ints) -> str:
-    """Of a whole track. It tells not only that the track changed, but where."""
+    """A track's `stamps` as base64. Unlike a hash, it tells on which frames the track changed."""
     return base64.b64encode(stamped.astype("<i8").tobytes()).decode()
 
 

@@ -13,8 +13,7 @@ from av.video.reformatter import VideoReformatter
 from tracks.arrays import Bools, Ints, Picture
 from tracks.errors import PacerError, VideoError, file_name
 from tracks.limits import check_length
-from tracks.streams import Orientation, Timeline, open_video
-from tracks.video import Video, displayed_wh, probe
+from tracks.video import Orientation, Timeline, Video, displayed_wh, open_video, probe
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def decode(path: Path, video: Video, frames: Ints | None = None) -> Generator[De
     if not (waiting := deque(np.flatnonzero(wanted).tolist())):
         return
     reformatter, held = VideoReformatter(), None
-    for index, frame in chain(_numbered(path, video, wanted), [(video.frame_count, None)]):
+    for index, frame in chain(_indexed_frames(path, video, wanted), [(video.frame_count, None)]):
         while waiting and waiting[0] <= index:
             shown = frame if waiting[0] == index else held or frame
             if shown is None or index - waiting[0] > max(video.fps, 1):
@@ -53,7 +52,7 @@ def decode(path: Path, video: Video, frames: Ints | None = None) -> Generator[De
         held = frame
 
 
-def _numbered(path: Path, video: Video, wanted: Bools) -> Iterator[tuple[int, VideoFrame | None]]:
+def _indexed_frames(path: Path, video: Video, wanted: Bools) -> Iterator[tuple[int, VideoFrame | None]]:
     """What the decoder puts out, from a little before the first wanted frame."""
     with open_video(path) as (container, stream):
         tick = float(stream.time_base or 0)

@@ -22,7 +22,7 @@ _NAMED_AT_MOST = 10
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Track after track, each in order of frame."""
+    """Columns with a row for each interpolated box: track after track, each in order of frame."""
 
     annotation: Annotation
     tracks: Sequence[Track]
@@ -45,11 +45,11 @@ class Rows:
 
     @property
     def places(self) -> Ints:
-        """Each row's track, by its place."""
+        """(rows,) the index in `tracks` of each row's track."""
         return self.spread(range(len(self.tracks)))
 
     def spread(self, per_track: Sequence[int]) -> Ints:
-        """Each track's value on all its rows."""
+        """(rows,) from one value for each track."""
         return np.repeat(np.array(per_track, dtype=np.int64), [len(frames) for frames in self.frames_by_track])
 
     def column(self, values: Callable[[Track, Ints], Floats]) -> Floats:
@@ -60,7 +60,7 @@ class Rows:
         return self.column(lambda track, frames: _upright_boxes(track, frames).ravel()).reshape(-1, 4)
 
     def reading(self, *names: Reading, default: Callable[[Track], float] = lambda _: 1) -> Floats:
-        """The first of these that a track has."""
+        """(rows,) the first of these readings that each row's track has."""
         found = [next((one.readings[name] for name in names if name in one.readings), None) for one in self.tracks]
         firsts = [steps.values[0] if steps else default(one) for one, steps in zip(self.tracks, found, strict=True)]
         values, stop = np.array(firsts, dtype=float)[self.places], 0
@@ -71,7 +71,7 @@ class Rows:
         return values.round(6)
 
     def marked(self, label: str) -> Bools:
-        """The rows under a span with this label that names their target."""
+        """(rows,) mask of those under a span with this label that names their target."""
         spans, marked = defaultdict(list), np.zeros(len(self.frames), dtype=bool)
         for one in self.annotation.behaviours:
             if one.who and is_label(one.label, label):
@@ -84,12 +84,12 @@ class Rows:
         return marked
 
     def set_aside(self) -> Bools:
-        """The rows of ignored regions, and those that are excluded."""
+        """(rows,) mask of ignored regions, boxes around groups, and excluded boxes."""
         others = self.spread([not is_target(track) for track in self.tracks]) > 0
         return others | self.annotation.excluded_frames()[self.frames] | self.marked(EXCLUDED)
 
     def counted(self) -> Bools:
-        """The rows with MOT's flag 1: targets to train on and to score."""
+        """(rows,) mask of MOT's flag 1: the targets to train on and to score."""
         return ~self.set_aside() & (self.reading(Reading.FLAG) != 0)
 
     def visibility(self) -> Floats:
@@ -99,7 +99,7 @@ class Rows:
 
 
 def by_frame(frames: Ints) -> Callable[[int], Ints]:
-    """Looks up the rows that have a frame, or any other number, in their order."""
+    """An index of (N,) frames, or any other numbers: a function from a frame to its rows, in their order."""
     order = np.argsort(frames, kind="stable")
     rising = frames[order]
     return lambda frame: order[rising.searchsorted(frame) : rising.searchsorted(frame, side="right")]

@@ -1,4 +1,4 @@
-"""Dropping the keyframes that interpolation can do without."""
+"""Keyframe reduction: Douglas-Peucker simplification of each track's box over time, then removal of spare keyframes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ def thin(tracks: Sequence[Keyframes], tolerance: Tolerance) -> list[Keyframes]:
         bounds=np.maximum(tolerance.pixels, tolerance.share * np.abs(xywh[:, 2:].T)),
     )
     needed = kept.copy()
-    _split_until_close(curves, kept)
+    _douglas_peucker(curves, kept)
     for parity in (0, 1, 0, 1):
         _drop_spare(curves, kept, needed, parity)
     return [track[rows] for track, rows in zip(tracks, np.split(kept, ends[:-1]), strict=True)]
@@ -82,8 +82,8 @@ def _neighbours(kept: Bools, rows: Ints) -> tuple[Ints, Ints]:
     return anchors[after - 1], anchors[after]
 
 
-def _split_until_close(curves: _Curves, kept: Bools) -> None:
-    """Douglas-Peucker, with every segment that is too far off split in the same round."""
+def _douglas_peucker(curves: _Curves, kept: Bools) -> None:
+    """Adds to `kept`, (N,), in place. Every segment that is too far off is split in the same round."""
     rows = np.flatnonzero(~kept)
     while len(rows):
         left, right = _neighbours(kept, rows)
@@ -98,7 +98,7 @@ def _split_until_close(curves: _Curves, kept: Bools) -> None:
 
 
 def _drop_spare(curves: _Curves, kept: Bools, needed: Bools, parity: int) -> None:
-    """Try without every second keyframe, and take back those that are missed."""
+    """Drop every second keyframe from `kept`, in place, unless that puts a frame outside the tolerance."""
     on_trial = np.flatnonzero(kept)[parity::2]
     on_trial = on_trial[~needed[on_trial]]
     kept[on_trial] = False

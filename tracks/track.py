@@ -25,7 +25,7 @@ class Shape(StrEnum):
     ELLIPSE = "ellipse"
 
 
-def _short_way(degrees: Floats) -> Floats:
+def _wrapped(degrees: Floats) -> Floats:
     """The same angles within (-180, 180]."""
     return 180 - (180 - degrees) % 360
 
@@ -89,8 +89,8 @@ class Keyframes:
         """(N,) degrees within (-180, 180], turning the short way between keyframes."""
         if not self.rotation.any():
             return np.zeros(len(frames))
-        unwound = self.rotation[0] + np.append(0, np.cumsum(_short_way(np.diff(self.rotation))))
-        return _short_way(np.interp(frames, self.frames, unwound))
+        unwound = self.rotation[0] + np.append(0, np.cumsum(_wrapped(np.diff(self.rotation))))
+        return _wrapped(np.interp(frames, self.frames, unwound))
 
     def spans(self, frame_count: int) -> list[Span]:
         """The unbroken runs of frames on which the box shows, in a video of this length."""
@@ -108,8 +108,8 @@ class Keyframes:
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
-    """A number that changes along a track. Each value holds from its frame until the next; the first also before."""
+class StepFunction:
+    """Piecewise constant along a track. Each value holds from its frame until the next; the first also before."""
 
     frames: Ints
     values: Floats
@@ -128,7 +128,7 @@ class Steps:
 
 
 class Reading(StrEnum):
-    """The numbers that a format can give for each box of a track, beside its place."""
+    """The per-box attributes of MOT and VisDrone, beside the box itself."""
 
     CONFIDENCE = "confidence"
     FLAG = "flag"
@@ -152,7 +152,7 @@ class Track:
     """Who that is across videos: a bib, a name."""
     score: float | None = None
     """From 0 to 1, for a track that a model proposed."""
-    readings: Mapping[Reading, Steps] = field(default_factory=dict)
+    readings: Mapping[Reading, StepFunction] = field(default_factory=dict)
     attributes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The values of other per-region controls, by the control's name."""
     checks: Mapping[int, float] = field(default_factory=dict)

@@ -12,8 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from tracks.errors import PacerError
 from tracks.pictures import decode
-from tracks.streams import Orientation, open_video
-from tracks.video import Video, probe
+from tracks.video import Orientation, Video, open_video, probe
 
 _PLAYABLE = {
     ".mp4": ("mov", {"h264", "vp9", "av1"}, {"aac", "mp3", "opus", "flac"}),

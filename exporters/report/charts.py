@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exporters.report.cast import Band, Colour, is_light
+from exporters.report.legend import Band, Colour, is_light
 from tracks.arrays import Floats
 from tracks.metrics.miss_rate import Curve
 from tracks.track import Span

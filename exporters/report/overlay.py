@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from exporters.pictures import Pictures
-from exporters.report.cast import Actor, Band, Cast, Colour, is_light
+from exporters.report.legend import Band, Colour, Entry, Legend, is_light
 from exporters.signatures import DRAWN
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
@@ -42,11 +42,11 @@ class Links(StrEnum):
 
 def write(annotation: Annotation, file: Path, pictures: Pictures, links: Links, done: Callable[[], object]) -> None:
     """H.264, frame for frame and without sound. `done` is called after each frame."""
-    video, painter = annotation.video, _Painter(annotation, links)
+    video, renderer = annotation.video, _Renderer(annotation, links)
     with h264_writer(file, video, {"comment": DRAWN}, {"crf": "20"}) as (stream, encode):
-        stream.width, stream.height = painter.sheet.size
+        stream.width, stream.height = renderer.sheet.size
         for index, picture in pictures.of(annotation, np.arange(video.frame_count)):
-            encode(index, av.VideoFrame.from_image(painter.paint(index, Image.fromarray(picture))))
+            encode(index, av.VideoFrame.from_image(renderer.paint(index, Image.fromarray(picture))))
             done()
 
 
@@ -64,10 +64,10 @@ def _tag(text: str, size: int, colour: Colour) -> Image.Image:
     return tag
 
 
-class _Painter:
+class _Renderer:
     def __init__(self, annotation: Annotation, links: Links) -> None:
         self._annotation, self._links, self._rows = annotation, links, Rows.of(annotation)
-        self._cast = Cast.of(self._rows)
+        self._legend = Legend.of(self._rows)
         self._places, self._on_frame = self._rows.places, by_frame(self._rows.frames)
         width, self._height = annotation.video.size_wh
         self._type_size = max(round(max(width, self._height) / 75), 11)
@@ -75,7 +75,7 @@ class _Painter:
         self._spans = np.array([one.span for one in annotation.behaviours]).reshape(-1, 2)
         self._stays = [np.array([stay.span for stay in group.members]).reshape(-1, 2) for group in annotation.groups]
         self._axis = (0, width)
-        self.sheet = self._sheet(self._cast.timeline(annotation))
+        self.sheet = self._sheet(self._legend.timeline(annotation))
         """The whole frame, with the timeline drawn and room for the picture."""
 
     def paint(self, frame: int, picture: Image.Image) -> Image.Image:
@@ -84,26 +84,26 @@ class _Painter:
             doing[target_key(one.who or "")].append(one.label)
         middles, tags = {}, []
         for place in self._places[self._on_frame(frame)]:
-            track, actor = self._rows.tracks[place], self._cast.of_tracks[place]
+            track, entry = self._rows.tracks[place], self._legend.of_tracks[place]
             xywh, degrees = track.keyframes.boxes(np.array([frame]))[0], track.keyframes.rotations(np.array([frame]))
             # Pillow's time grows with a line's length, even outside the picture.
             outline = np.clip(xywh[:2] + turned(_OUTLINES[track.shape] * xywh[2:], degrees), -1e5, 1e5)
-            middles[target_key(actor.name)] = (outline.min(axis=0) + outline.max(axis=0)) / 2
+            middles[target_key(entry.name)] = (outline.min(axis=0) + outline.max(axis=0)) / 2
             if track.shape is Shape.POINT:
-                draw.circle(outline[0].tolist(), 2 * self._stroke, actor.colour, _WHITE)
+                draw.circle(outline[0].tolist(), 2 * self._stroke, entry.colour, _WHITE)
                 outline += (2 * self._stroke, -2 * self._stroke)
             else:
-                draw.line(outline.round().ravel().tolist(), actor.colour, self._stroke)
-            tags.append((actor, track.identity, outline.min(axis=0)))
+                draw.line(outline.round().ravel().tolist(), entry.colour, self._stroke)
+            tags.append((entry, track.identity, outline.min(axis=0)))
         for group, stays in zip(self._annotation.groups, self._stays, strict=True):
             members = dict.fromkeys(target_key(group.members[place].who) for place in _holding(stays, frame))
             if points := [middles[key] for key in members if key in middles]:
-                actor = self._cast.named(group.who)
+                entry = self._legend.named(group.who)
                 for line in self._lines(points):
-                    draw.line(np.ravel(line).round().tolist(), actor.colour, self._stroke + 1)
-                tags.append((actor, None, np.mean(points, axis=0)))
-        for actor, identity, corner in tags:
-            self._caption(picture, actor, [*filter(None, [identity]), *doing[target_key(actor.name)]], corner)
+                    draw.line(np.ravel(line).round().tolist(), entry.colour, self._stroke + 1)
+                tags.append((entry, None, np.mean(points, axis=0)))
+        for entry, identity, corner in tags:
+            self._caption(picture, entry, [*filter(None, [identity]), *doing[target_key(entry.name)]], corner)
 
         sheet = self.sheet.copy()
         sheet.paste(picture)
@@ -117,8 +117,8 @@ class _Painter:
             return combinations(points, 2)
         return ((point, np.mean(points, axis=0)) for point in points)
 
-    def _caption(self, picture: Image.Image, actor: Actor, details: Sequence[str], corner_xy: Floats) -> None:
-        tag = _tag(" ".join([actor.name, ", ".join(dict.fromkeys(details))]), self._type_size, actor.colour)
+    def _caption(self, picture: Image.Image, entry: Entry, details: Sequence[str], corner_xy: Floats) -> None:
+        tag = _tag(" ".join([entry.name, ", ".join(dict.fromkeys(details))]), self._type_size, entry.colour)
         room = np.maximum(np.subtract(picture.size, tag.size), 0)
         left, top = np.clip(corner_xy - (0, tag.height), 0, room).astype(int).tolist()
         picture.paste(tag, (left, top))
@@ -143,10 +143,10 @@ class _Painter:
             _paste_within(sheet, _tag(band.label, size, ground), (gap, top + gap), margin - 2 * gap)
             for row, bars in enumerate(band.lanes):
                 upper = round(top + gap + row * lane)
-                for actor, (first, last) in bars:
+                for entry, (first, last) in bars:
                     left, right = self._x(first), self._x(last + 1)
-                    draw.rectangle((left, upper, max(right - 1, left), upper + max(int(lane) - 2, 0)), actor.colour)
-                    if lane > text_height and (name := _tag(actor.name, size, actor.colour)).width <= right - left:
+                    draw.rectangle((left, upper, max(right - 1, left), upper + max(int(lane) - 2, 0)), entry.colour)
+                    if lane > text_height and (name := _tag(entry.name, size, entry.colour)).width <= right - left:
                         sheet.paste(name, (left, upper))
             top += room
         return sheet

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from exporters.report import charts
-from exporters.report.cast import Actor, Cast
 from exporters.report.charts import text
 from exporters.report.figures import figure_rows, sequence_rows, shown
+from exporters.report.legend import Entry, Legend
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import centres, to_xyxy
@@ -42,7 +42,7 @@ def page(
 ) -> str:
     """`figures` score the pre-labels against the submitted work, where tasks have both."""
     all_rows = [Rows.of(annotation) for annotation in annotations]
-    casts = [Cast.of(rows) for rows in all_rows]
+    legends = [Legend.of(rows) for rows in all_rows]
     boxes = sum(len(rows.frames) for rows in all_rows)
     cards = {
         "videos": len(annotations),
@@ -64,8 +64,8 @@ def page(
         f"<h2>Pre-labels against submitted work</h2>{_metrics(figures)}",
         "<h2>Videos</h2>",
         *(
-            _sequence(rows, cast, opened=place < 10)
-            for place, (rows, cast) in enumerate(zip(all_rows, casts, strict=True))
+            _sequence(rows, legend, opened=place < 10)
+            for place, (rows, legend) in enumerate(zip(all_rows, legends, strict=True))
         ),
         "</html>\n",
     ]
@@ -96,20 +96,20 @@ def _metrics(figures: Mapping[str, Any] | None) -> str:
     )
 
 
-def _sequence(rows: Rows, cast: Cast, *, opened: bool) -> str:
+def _sequence(rows: Rows, legend: Legend, *, opened: bool) -> str:
     annotation, video = rows.annotation, rows.annotation.video
     pieces = defaultdict(list)
-    for place, actor in enumerate(cast.of_tracks):
-        pieces[actor].append(place)
+    for place, entry in enumerate(legend.of_tracks):
+        pieces[entry].append(place)
     own_rows, xywh = by_frame(rows.places), rows.upright_xywh()
     table = [
-        _target(rows, actor, places, np.concatenate(list(map(own_rows, places))), xywh)
-        for actor, places in list(pieces.items())[:_MOST_TARGETS]
+        _target(rows, entry, places, np.concatenate(list(map(own_rows, places))), xywh)
+        for entry, places in list(pieces.items())[:_MOST_TARGETS]
     ]
     facts = "{}x{}".format(*video.size_wh) + f", {video.frame_count:,} frames at {video.fps:.5g} a second"
     if len(pieces) > _MOST_TARGETS:
         facts += f". The first {_MOST_TARGETS} of {len(pieces):,} targets are listed"
-    timeline = charts.timeline(bands, video.frame_count) if (bands := cast.timeline(annotation)) else ""
+    timeline = charts.timeline(bands, video.frame_count) if (bands := legend.timeline(annotation)) else ""
     header = "Target", "Label", "Identity", "Frames", "Boxes", "Keyframes", "In view", "Movement", "Change of area"
     return (
         f'<details{" open" * opened}><summary>{text(annotation.name)}</summary><p class="quiet">{facts}.</p>'
@@ -117,7 +117,7 @@ def _sequence(rows: Rows, cast: Cast, *, opened: bool) -> str:
     )
 
 
-def _target(rows: Rows, actor: Actor, places: Sequence[int], own: Ints, all_xywh: Floats) -> list[str]:
+def _target(rows: Rows, entry: Entry, places: Sequence[int], own: Ints, all_xywh: Floats) -> list[str]:
     video, tracks = rows.annotation.video, [rows.tracks[place] for place in places]
     own = own[np.argsort(rows.frames[own], kind="stable")]
     frames, xywh = rows.frames[own], all_xywh[own]
@@ -129,13 +129,13 @@ def _target(rows: Rows, actor: Actor, places: Sequence[int], own: Ints, all_xywh
     )
     spans: list[Span] = [span for track in tracks for span in track.keyframes.spans(video.frame_count)]
     return [
-        f'<span class="swatch" style="background:{charts.css(actor.colour)}"></span>{text(actor.name)}',
+        f'<span class="swatch" style="background:{charts.css(entry.colour)}"></span>{text(entry.name)}',
         text(", ".join(dict.fromkeys(track.label for track in tracks if track.label))),
         text(", ".join(dict.fromkeys(track.identity for track in tracks if track.identity))),
         f"{frames[0] + 1} to {frames[-1] + 1}" if len(frames) else "",
         shown(len(frames)),
         shown(sum(len(track.keyframes) for track in tracks)),
-        charts.presence(spans, video.frame_count, actor.colour),
+        charts.presence(spans, video.frame_count, entry.colour),
         charts.sparkline(changes[0] * video.fps, _FULL_CHANGE, "#1f5fd0", "Movement"),
         charts.sparkline(changes[1] * video.fps, _FULL_CHANGE, "#d0342c", "Change of area"),
     ]

@@ -13,7 +13,7 @@ from tracks.arrays import Floats, Ints
 from tracks.boxes import turned
 from tracks.clock import Clock
 from tracks.errors import PacerError
-from tracks.track import Keyframes, Steps
+from tracks.track import Keyframes, StepFunction
 
 FRAME, _XYWH, _ROTATION, _ENABLED, TIME, _SCORE = 0, slice(1, 5), 5, 6, 7, 8
 """The array's columns. A time or score that is not given is NaN."""
@@ -84,7 +84,7 @@ def _rows_in_order(table: Floats) -> Ints:
     return np.arange(len(frames)) if (frames[1:] > frames[:-1]).all() else np.unique(frames, return_index=True)[1]
 
 
-def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | None]:
+def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, StepFunction | None]:
     """In pixels, on the editor's frames; and the scores that Label Studio's YOLO backend gives each keyframe."""
     table = table[_rows_in_order(table)]
     frames = table[:, FRAME].round().astype(np.int64) - 1
@@ -92,7 +92,7 @@ def drawn_keyframes(table: Floats, clock: Clock) -> tuple[Keyframes, Steps | Non
     keyframes = Keyframes(frames, xywh, table[:, _ENABLED] > 0, table[:, _ROTATION])
     scores = None
     if isfinite(table[0, _SCORE]) and np.isfinite(table[:, _SCORE]).all():
-        scores = Steps.of(clock.shown[frames.clip(0, clock.frame_count - 1)], table[:, _SCORE])
+        scores = StepFunction.of(clock.shown[frames.clip(0, clock.frame_count - 1)], table[:, _SCORE])
     return _with_positive_sides(keyframes, clock.frame_count), scores
 
 

@@ -10,8 +10,7 @@ from importers.race.times import duration, kilometres, moment
 from importers.sheets import read_sheets, role_of
 from tracks.errors import PacerError
 from tracks.race import CameraRow, Recording
-from tracks.streams import open_video
-from tracks.video import Video
+from tracks.video import Video, open_video
 
 _COLUMNS = {
     "videos": "(video|file|clip)s?( ?name)?",

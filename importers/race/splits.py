@@ -155,7 +155,7 @@ def _cumulative(columns: Sequence[TimeColumn], km: Floats, starts: Floats | None
 
 
 def _summed(legs: Floats, km: Floats) -> Floats:
-    """After a missed mat, a leg counts only if it is long enough to cover the gap."""
+    """(rows, splits) cumulative seconds. After a missed timing mat, a leg counts only if it also covers the gap."""
     totals = np.full(legs.shape, np.nan)
     time, place, gap = np.zeros(len(legs)), np.zeros(len(legs)), np.zeros(len(legs), dtype=bool)
     pace = np.nanmedian(legs / np.diff(km, prepend=0), axis=1)

@@ -48,7 +48,7 @@ def number(text: str) -> float:
 
 
 def duration(text: str) -> ParsedTime | None:
-    """None if it is no time."""
+    """Parse `1:02:03`, `62.05`, `1h 2m` and the like. None if it is no time."""
     if plain := _PLAIN.fullmatch(text):  # Nearly every cell, so it is worth a short cut.
         return ParsedTime(int(plain[1]) * 3600 + int(plain[2]) * 60 + int(plain[3]), 3)
     text = text.lower().strip("+*= ").removeprefix("'").replace("\N{PRIME}", "'").replace("\N{DOUBLE PRIME}", '"')

@@ -9,10 +9,10 @@ _UNGUARDED, _GUARDED = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_S
 _NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
 
 
-def guarded(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """With an apostrophe before what would be a formula."""
     return _UNGUARDED.sub(r"\1'", cell) if _UNGUARDED.search(cell) and not _NEGATIVE.fullmatch(cell) else cell
 
 
-def unguarded(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     return _GUARDED.sub(r"\1", cell) if "'" in cell else cell

@@ -16,7 +16,7 @@ from tracks.annotation import POINT, is_label
 from tracks.errors import PacerError
 from tracks.limits import check_numbers
 from tracks.names import target_number
-from tracks.track import Reading, Shape, Steps, Track
+from tracks.track import Reading, Shape, StepFunction, Track
 from tracks.video import Video
 
 Json = Mapping[str, Any]
@@ -89,7 +89,7 @@ def with_shape(track: Track) -> Track:
 
 @dataclass(frozen=True)
 class Memory:
-    """What a region tells the next press about the last. Frames are the editor's, from 0, and boxes in percent."""
+    """The state that a region carries from one press to the next, in editor frames from 0 and in percent."""
 
     digest: str | None = None
     who: str | None = None
@@ -103,6 +103,7 @@ class Memory:
 
 
 def recalled(meta: Any) -> Memory:
+    """The state in a region's `meta`; the defaults if Pacer never wrote any."""
     own = _own_part(meta) or {}
     known = {name: own[name] for name in vars(Memory()) if name in own}
     return replace(Memory(**known), doubts=dict(own.get("doubts", ())))
@@ -133,8 +134,10 @@ def with_tail_readings(meta: dict[str, Any], tail_meta: Any, tail_id: str, secon
         plain = either if name == Reading.CLASS else {"frames": [0], "values": [float(name != Reading.TRUNCATION)]}
         before, after = (own.get("readings", {}).get(name, plain) for own in (head, tail))
         frames = np.union1d([*before["frames"], *after["frames"]], [cut - 1, cut])
-        early, late = (Steps(np.array(one["frames"]), np.array(one["values"])).at(frames) for one in (before, after))
-        steps = Steps.of(frames, np.where(frames < cut, early, late))
+        early, late = (
+            StepFunction(np.array(one["frames"]), np.array(one["values"])).at(frames) for one in (before, after)
+        )
+        steps = StepFunction.of(frames, np.where(frames < cut, early, late))
         readings[name] = {"frames": steps.frames.tolist(), "values": steps.values.tolist()}
     return meta | {_KEY: head | {"fps": fps, "readings": readings}}
 
@@ -181,13 +184,13 @@ def with_region_meta(track: Track, meta: Any, video: Video, *, editor_shows_who:
     )
 
 
-def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> Steps:
+def _steps(stored: Mapping[str, Any], fps: float, video: Video) -> StepFunction:
     frames, values = np.array(stored["frames"], dtype=np.int64), np.array(stored["values"], dtype=float)
     if values.ndim != 1 or frames.shape != values.shape or not len(frames) or not all(map(isfinite, values.tolist())):
         raise ValueError("readings need one number a frame")
     if abs(fps / video.fps - 1) > 1e-5:
         frames = np.searchsorted(video.times, frames / fps - 1e-6)
-    return Steps(frames, values)
+    return StepFunction(frames, values)
 
 
 def _import_record(meta: Any) -> Json:

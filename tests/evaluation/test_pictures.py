@@ -8,7 +8,7 @@ import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from exporters.report.cast import distinct_colours, to_lab
+from exporters.report.legend import distinct_colours, to_lab
 from tests.clips import numbered_clip, read_number, write_video
 from tests.formats.samples import rows, save, span, still, task, work
 from tracks.errors import PacerError

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from exporters.label_studio.cards import card, strip, timeline
 from exporters.tables import csv_text
 from label_configs.choosing import choose_config
-from label_configs.layouts.formulas import guarded, unguarded
+from label_configs.layouts.formulas import escape_formula, unescape_formula
 from label_configs.roles import read_roles, shipped_config
 from tests.clips import numbered_clip
 from tests.formats.samples import save, span, still, task, work
@@ -46,7 +46,7 @@ def named(pacer, tmp_path):
 @given(st.text("=+-@;'\" \r\n\t,a1", max_size=8))
 def test_no_cell_or_heading_is_a_formula_and_the_guard_comes_off(text):
     assert not formulas(csv_text([text, "b"], [["a", text]]))
-    assert unguarded(guarded(text)) == text
+    assert unescape_formula(escape_formula(text)) == text
 
 
 @pytest.mark.parametrize("name", ["mot", "vitbat", "presence", "crops"])

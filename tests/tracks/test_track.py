@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tracks.boxes import iou, to_xyxy
 from tracks.clock import Clock
 from tracks.thinning import FAITHFUL, Tolerance, thin
-from tracks.track import Keyframes, Span, Steps
+from tracks.track import Keyframes, Span, StepFunction
 from tracks.video import Video
 
 
@@ -58,7 +58,7 @@ def test_keyframes_out_of_order_are_refused():
 
 
 def test_steps_hold_their_value():
-    steps = Steps.of(np.array([2, 3, 4, 5]), np.array([1, 1, 0.5, 0.5]))
+    steps = StepFunction.of(np.array([2, 3, 4, 5]), np.array([1, 1, 0.5, 0.5]))
     assert steps.frames.tolist() == [2, 4]
     assert steps.at(np.array([0, 3, 4, 9])).tolist() == [1, 1, 0.5, 0.5]
 

@@ -1,4 +1,4 @@
-"""A result's boxes beside the true ones, frame by frame: what all measures start from."""
+"""Preprocessing for all metrics, as in MOTChallenge: which boxes are scored, and the IoU matrix of each frame."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -95,15 +95,15 @@ def compare(truth: Annotation, result: Annotation) -> Comparison:
 
 
 def best_pairs(gains: Floats) -> tuple[Ints, Ints]:
-    """Rows and columns, one to one, with the most gain in all. A pair that gains nothing is none."""
+    """Linear assignment (Hungarian method) that maximises the sum of (M, N) gains, without pairs that gain nothing."""
     rows, columns = linear_sum_assignment(gains, maximize=True)
     gaining = gains[rows, columns] > 0
     return rows[gaining], columns[gaining]
 
 
 def forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bools:
-    """The result's boxes that are neither right nor wrong: on a distractor, as MOT17 has it, or on no target and
-    mostly inside an ignored region."""
+    """(N,) the result's "don't care" boxes, which are neither true nor false positives: matched to a distractor, as
+    MOT17 has it, or to no target and mostly inside an ignored region."""
     counted, spared = truth.counted(), np.zeros(len(frames), dtype=bool)
     ignored = truth.spread([is_label(track.label, IGNORE) for track in truth.tracks]) > 0
     classes = [*_DISTRACTORS, *([_MOT20_DISTRACTOR] if truth.annotation.name.startswith("MOT20") else [])]

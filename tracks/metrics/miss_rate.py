@@ -16,7 +16,7 @@ _LEAST = 1e-3
 
 
 def claims(frames: Ints, xyxy: Floats, scores: Floats, true_frames: Ints, true_xyxy: Floats) -> Ints:
-    """For each box the row of the true one that it finds, or -1. The most confident boxes choose first."""
+    """Greedy matching by falling score, as in PASCAL VOC: (N,) the row of each box's true one, or -1."""
     found = np.full(len(frames), -1)
     boxes_on, true_on = by_frame(frames), by_frame(true_frames)
     for frame in np.intersect1d(frames, true_frames):

@@ -1,4 +1,5 @@
-"""The measures that TrackEval lacks: single-target ones, the work of correcting, identities and behaviours."""
+"""The metrics that TrackEval lacks: OTB's success and precision, VOT's accuracy and robustness, the work of
+correcting, and the agreement of identities and behaviours."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -40,7 +41,7 @@ class Tally:
 
 def tally(comparison: Comparison) -> Tally:
     truth, result = comparison.truth, comparison.result
-    partners = _partners(comparison)
+    partners = _track_assignment(comparison)
     ious, distances = np.zeros(len(truth.frames)), np.full(len(truth.frames), np.inf)
     for frame in comparison.frames:
         rows, columns = np.nonzero(partners[truth.targets[frame.true_rows], None] == result.targets[frame.result_rows])
@@ -103,7 +104,7 @@ def figures(tallies: Sequence[Tally]) -> dict[str, Any]:
     }
 
 
-def _partners(comparison: Comparison) -> Ints:
+def _track_assignment(comparison: Comparison) -> Ints:
     """For each true target the result's target that overlaps it most over time, one to one; -1 for none."""
     truth, result = comparison.truth, comparison.result
     overlaps = np.zeros((truth.target_count, result.target_count))

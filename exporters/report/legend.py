@@ -1,4 +1,4 @@
-"""Who appears in an annotation, in which colour, and where on its timeline. Video and report draw the same."""
+"""The name and colour of each target and group, and the Gantt chart of their spans. Video and report share them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def to_lab(rgb: Floats) -> Floats:
 
 @cache
 def _palette() -> list[Colour]:
-    """Each is as far as possible from those before it and from all greys, and shows on both black and white."""
+    """Glasbey's palette: farthest-point sampling in CIELAB, away from greys. Each colour shows on black and white."""
     rgb = np.indices((16, 16, 16)).reshape(3, -1).T * 17.0
     rgb = rgb[np.abs(to_lab(rgb)[:, 0] - 60) < 25]
     lab, chosen = to_lab(rgb), []
@@ -57,7 +57,7 @@ GREY = (140, 140, 140)
 """Of ignored regions, and of spans that name no known target."""
 
 
-class Actor(NamedTuple):
+class Entry(NamedTuple):
     """A target or a group."""
 
     name: str
@@ -65,7 +65,7 @@ class Actor(NamedTuple):
 
 
 class Bar(NamedTuple):
-    actor: Actor
+    entry: Entry
     span: Span
 
 
@@ -77,9 +77,9 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cast:
-    of_tracks: list[Actor]
-    by_name: dict[int | str, Actor]
+class Legend:
+    of_tracks: list[Entry]
+    by_name: dict[int | str, Entry]
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -88,17 +88,17 @@ class Cast:
         colours = distinct_colours(len(numbers) + len(groups))
         colour_of = dict(zip(numbers, colours, strict=False))
         of_tracks = [
-            Actor(track.who or target_name(number), colour_of[number])
+            Entry(track.who or target_name(number), colour_of[number])
             if is_target(track)
-            else Actor(track.label or "", GREY)
+            else Entry(track.label or "", GREY)
             for number, track in zip(ids, rows.tracks, strict=True)
         ]
-        of_groups = [Actor(group.who, colour) for group, colour in zip(groups, colours[len(numbers) :], strict=True)]
-        named = [actor for actor, track in zip(of_tracks, rows.tracks, strict=True) if track.who]
-        return cls(of_tracks, {target_key(actor.name): actor for actor in (*named, *of_groups)})
+        of_groups = [Entry(group.who, colour) for group, colour in zip(groups, colours[len(numbers) :], strict=True)]
+        named = [entry for entry, track in zip(of_tracks, rows.tracks, strict=True) if track.who]
+        return cls(of_tracks, {target_key(entry.name): entry for entry in (*named, *of_groups)})
 
-    def named(self, who: str | None) -> Actor:
-        return self.by_name.get(target_key(who or ""), Actor(who or "", GREY))
+    def named(self, who: str | None) -> Entry:
+        return self.by_name.get(target_key(who or ""), Entry(who or "", GREY))
 
     def timeline(self, annotation: Annotation) -> list[Band]:
         bars = defaultdict(list)
