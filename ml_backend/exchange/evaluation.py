@@ -1,4 +1,4 @@
-"""Scoring one source of annotations against another."""
+"""Scoring one source of annotations against another: HOTA, CLEAR MOT and identity metrics, and simple tallies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ Figures = dict[str, Any]
 
 @dataclass(frozen=True)
 class Side:
+    """The ground truth or the result: where it is, and whose work to take."""
+
     origin: Origin
     choice: Choice
 
@@ -40,7 +42,7 @@ class Scored:
 
 def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tuple[Figures, list[str]]:
     """Also returns notes. The same tasks on both sides mean their predictions against the submitted work."""
-    if truth == result and truth.origin.holds_tasks and not truth.choice.annotator:
+    if truth.origin.holds_tasks and truth == result and not truth.choice.annotator:
         tasks = truth.origin.tasks(settings)
         if tasks.unreviewed and tasks.project is not None:
             raise PacerError(f"nobody has submitted a task of project {tasks.project}, so it holds no truth yet")
@@ -51,11 +53,15 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
     if result.choice.only_predictions:
         notes.append("the result is the newest prediction of each task")
     pairs = _paired(true.sources, found.sources, notes)
-    overlong = [(one.annotation, other.annotation) for one, other in pairs if _outlasts(other.annotation, one, truth)]
+    overlong = [
+        (one.annotation, other.annotation) for one, other in pairs if _runs_past_truth(other.annotation, one, truth)
+    ]
     if overlong and not result.origin.holds_tasks:
         _refuse_overlong(settings, result, hints, *overlong[0])
     provide_trackeval(settings, notes.append)
-    return figures([score(one.annotation, _within(other.annotation, one, notes)) for one, other in pairs]), notes
+    return figures(
+        [score(one.annotation, _excluding_unseen(other.annotation, one, notes)) for one, other in pairs]
+    ), notes
 
 
 def score(truth: Annotation, result: Annotation) -> Scored:
@@ -81,8 +87,8 @@ def _read_both(settings: Settings, truth: Side, result: Side, hints: Hints) -> t
     first, second = (result, truth) if truth_last else (truth, result)
     hints = replace(hints, numbers_only=True)
     read = first.origin.read(settings, hints, first.choice)
-    lending = [] if hints.size_wh else read.sources
-    videos = {source.annotation.name.casefold(): source.annotation.video for source in lending}
+    stating = [] if hints.size_wh else read.sources
+    videos = {source.annotation.name.casefold(): source.annotation.video for source in stating}
     known = {name: video for name, video in videos.items() if video.size_wh != UNKNOWN_WH and video.fps != UNKNOWN_FPS}
     only = next(iter(known.values()), None) if len(videos) == 1 else None
     other = second.origin.read(
@@ -96,7 +102,7 @@ def _frames_used(annotation: Annotation) -> int:
     return max((span.last + 1 for span in spans), default=0)
 
 
-def _outlasts(result: Annotation, source: Source, truth: Side) -> bool:
+def _runs_past_truth(result: Annotation, source: Source, truth: Side) -> bool:
     """A truth that does not state its length merely ends with its last box."""
     video = source.annotation.video
     stated = source.frames_offered if truth.origin.holds_tasks else video.fps != UNKNOWN_FPS
@@ -112,7 +118,7 @@ def _refuse_overlong(settings: Settings, side: Side, hints: Hints, truth: Annota
     raise PacerError(f"{side.origin.place}: frame {_frames_used(result)} is past the last, {truth.video.frame_count}")
 
 
-def _within(result: Annotation, truth: Source, notes: list[str]) -> Annotation:
+def _excluding_unseen(result: Annotation, truth: Source, notes: list[str]) -> Annotation:
     """Without the frames that the truth's author never saw: there, a missing box says nothing."""
     offered = truth.frames_offered
     if not offered or result.video.frame_count <= offered or _frames_used(result) <= offered:

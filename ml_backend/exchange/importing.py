@@ -33,8 +33,6 @@ from ml_backend.exchange.converting import (
 )
 from ml_backend.exchange.reading import READERS, pick
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import Studio
-from ml_backend.studio.media import Media
 from ml_backend.studio.reader import ProjectReader
 from ml_backend.studio.uploads import media_data
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
@@ -56,19 +54,6 @@ class _Placement:
 
 class _WouldHideError(PacerError):
     """An export would take the import in place of a person's work."""
-
-
-def video_roles(studio: Studio, project: int) -> Roles:
-    roles = read_roles(studio.project(project)["label_config"])
-    if not roles.is_video:
-        raise PacerError(f"project {project} labels images, and tracks need a video project")
-    return roles
-
-
-def fetch_video(media: Media, task: Task) -> Path:
-    if not task.address:
-        raise PacerError("its data has no video")
-    return media.fetch(task.address, task.id, task.stored["created_at"])
 
 
 def import_to_project(settings: Settings, format_name: str, path: Path, hints: Hints, project: int) -> Converted:
@@ -123,7 +108,7 @@ class _ProjectImporter:
 
     def _add_span_labels(self, span_labels: Sequence[str]) -> list[str]:
         """The editor drops a span whose label the config lacks, and the next submit would lose it."""
-        config = self._studio.label_config(self._project) if span_labels else ""
+        config = self._studio.brief(self._project)["label_config"] if span_labels else ""
         if not config or not ((missing := missing_span_labels(config, span_labels)) or not self._roles.who):
             return []
         self._studio.update_project(self._project, label_config=(config := with_span_labels(config, missing)))
@@ -230,8 +215,8 @@ class _ProjectImporter:
 
 
 def _check_one_import_per_video(placed: _Placement, others: Sequence[_Placement]) -> None:
-    if twin := next((other for other in others if other.task is placed.task), None):
-        raise PacerError(f"{twin.annotation.name} and {placed.annotation.name} are for the same video; import one")
+    if rival := next((other for other in others if other.task is placed.task), None):
+        raise PacerError(f"{rival.annotation.name} and {placed.annotation.name} are for the same video; import one")
 
 
 def _results(annotation: Annotation, view: Roles, data: Json) -> Results:

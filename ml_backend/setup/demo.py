@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import distribution
 from pathlib import Path
@@ -74,11 +74,15 @@ def running_demo(
         probe(path)
     program = label_studio_program(settings, say)
     folder = settings.home / "demo"
+    folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stack.enter_context(_only_demo(folder))
+        try:
+            stack.enter_context(FileLock(folder / "lock").acquire(timeout=0))
+        except Timeout:
+            raise PacerError(f"a demo is already running on {folder}: stop it, or set another PACER_HOME") from None
         say("Starting Label Studio and loading the models. The first time takes a minute or two.")
         local = stack.enter_context(local_studio(folder, free_port(ports[0]), settings.local_files_root, program))
-        videos = videos or [_own_clip(folder)]
+        videos = videos or [_default_clip(folder)]
         settings, notes = with_reachable_models(settings)
         for note in notes:
             say(note)
@@ -93,12 +97,13 @@ def running_demo(
             "LABEL_STUDIO_API_KEY": local.login.token,
             "PACER_URL": f"http://127.0.0.1:{port}",
             "PACER_HOME": str(settings.home),
-            "PACER_DETECTOR": _from_anywhere(settings.detector),
-            "PACER_EMBEDDER": _from_anywhere(settings.embedder),
+            "PACER_DETECTOR": _absolute_if_file(settings.detector),
+            "PACER_EMBEDDER": _absolute_if_file(settings.embedder),
             "PACER_ANALYSIS_FPS": str(settings.analysis_fps),
         }
         script = _write_script(folder / "env", environment)
-        backend = stack.enter_context(_backend(environment, port, folder))
+        command = [sys.executable, "-P", "-m", "ml_backend", "serve", "--port", str(port)]
+        backend = stack.enter_context(service("Pacer", command, os.environ | environment, port, folder / "pacer.log"))
         project = _project(settings, videos, say)
         backend.wait_until_up()
         _reconnect(settings, backend.url)
@@ -106,18 +111,7 @@ def running_demo(
         yield Demo(settings, project, local.login, script, local.server, backend)
 
 
-@contextmanager
-def _only_demo(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise PacerError(f"a demo is already running on {folder}: stop it, or set another PACER_HOME") from None
-    with held:
-        yield
-
-
-def _own_clip(folder: Path) -> Path:
+def _default_clip(folder: Path) -> Path:
     path = folder / "street.mp4"
     if not path.exists():
         with atomic_path(path) as scratch:
@@ -125,7 +119,7 @@ def _own_clip(folder: Path) -> Path:
     return path
 
 
-def _from_anywhere(weights: str) -> str:
+def _absolute_if_file(weights: str) -> str:
     return str(Path(weights).absolute()) if Path(weights).exists() else weights
 
 
@@ -135,11 +129,6 @@ def _write_script(path: Path, environment: dict[str, str]) -> Path:
     path.touch(0o600)
     path.write_text("\n".join([*lines, ""]))
     return path
-
-
-def _backend(environment: dict[str, str], port: int, folder: Path) -> AbstractContextManager[Service]:
-    command = [sys.executable, "-P", "-m", "ml_backend", "serve", "--port", str(port)]
-    return service("Pacer", command, {**os.environ, **environment}, port, folder / "pacer.log")
 
 
 def _project(settings: Settings, videos: Sequence[Path], say: Callable[[str], object]) -> int:

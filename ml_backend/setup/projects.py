@@ -20,7 +20,6 @@ from ml_backend.studio.local_files import serve_tasks_files
 from ml_backend.studio.session import StudioError
 from ml_backend.studio.task_ref import VERSION_PREFIX
 from ml_backend.studio.uploads import add_media, file_batches
-from ml_backend.studio.uploads import media_data as media_data
 from tracks.errors import PacerError
 from tracks.transcode import playable
 from tracks.video import probe

@@ -35,7 +35,8 @@ class BatchParams:
 
 
 class Studio:
-    """Thread-safe. Every fault is a `StudioError`."""
+    """Thread-safe. Every fault is a `StudioError`. Projects, backends, webhooks and storages are set up through
+    label-studio-sdk; reading, paging and the server's routine writes do without it."""
 
     def __init__(self, settings: Settings, session: Session | None = None, batching: BatchParams | None = None) -> None:
         self.session, self.batching = session or Session(settings), batching or BatchParams()
@@ -58,9 +59,6 @@ class Studio:
     def brief(self, project: int) -> Json:
         """Its `id`, `created_at` and `label_config`. Label Studio counts no tasks for these."""
         return self.project(project, include="id,created_at,label_config")
-
-    def label_config(self, project: int) -> str:
-        return self.brief(project)["label_config"]
 
     def projects(self) -> Iterator[Json]:
         """Newest first, each with `id`, `title`, `label_config` and `is_draft`."""

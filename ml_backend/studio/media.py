@@ -75,7 +75,7 @@ def _check_peer(event: str, info: dict[str, Any]) -> None:
 
 
 class Media:
-    """Thread-safe."""
+    """Finds or downloads tasks' files. Downloads resume by HTTP range, and are cached. Thread-safe."""
 
     def __init__(self, settings: Settings, session: Session, relayed_bytes: int = 8 * 2**20) -> None:
         """`relayed_bytes` bounds a request for a file that Label Studio relays: it cuts any answer after 20 s."""

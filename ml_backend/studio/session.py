@@ -77,7 +77,7 @@ class WriteFailed(StudioUnavailable):
 
 
 def with_retries(work: Callable[P, T]) -> Callable[P, T]:
-    """Start a function again when a write fails. It must look at Label Studio before it writes."""
+    """Run a function again when a write fails. It must be idempotent: read Label Studio, then write what lacks."""
 
     @wraps(work)
     def retrying(*arguments: P.args, **options: P.kwargs) -> T:
@@ -88,7 +88,7 @@ def with_retries(work: Callable[P, T]) -> Callable[P, T]:
         try:
             return work(*arguments, **options)
         except WriteFailed as error:
-            # Every look succeeded, so the fault lies with what is written, and must not hold up other tasks.
+            # Every read succeeded, so the fault lies with what is written, and must not hold up other tasks.
             raise error if error.status == 429 else StudioError(str(error), error.status) from None
 
     return retrying
@@ -115,7 +115,7 @@ class Session:
     def json(self, method: str, path: str, **options: Any) -> Any:
         """The answer to an API call. `options` are those of `httpx.Client.build_request`, and `once`.
 
-        `once=True` is for a write that rests on a look just before it, which a wait would make stale.
+        `once=True` is for a write that rests on a read just before it, which a wait would make stale.
         """
         response = self._request(method, path, stream=False, **options)
         if method == "DELETE" and response.status_code == 404:
@@ -150,10 +150,8 @@ class Session:
                     return response
                 fault, arrived = self._refusal(response), response.status_code != 429
             except httpx.RequestError as error:
-                fault, arrived = (
-                    self._unreachable(error),
-                    not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout),
-                )
+                fault = self._unreachable(error)
+                arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             except StudioUnavailable as error:
                 if not _is_transient(error.status or 0):
                     raise

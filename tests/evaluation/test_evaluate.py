@@ -9,8 +9,14 @@ import numpy as np
 import pytest
 from defusedxml.ElementTree import parse
 
+from importers.label_studio.choice import Choice
 from importers.label_studio.views import named_tasks
-from ml_backend.exchange import reading
+from importers.sources import Hints
+from ml_backend.exchange import evaluation, reading
+from ml_backend.exchange.exporting import export_tasks
+from ml_backend.exchange.writers import Export
+from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import current_names
 from tests.formats.samples import key, region, rows, save, span, still, task, trackeval_hota, work
 from tracks.errors import PacerError
 
@@ -178,3 +184,19 @@ def test_a_truth_of_unknown_length_does_not_forgive_later_boxes(evaluate):
     save(task([box | {"value": {"sequence": box["value"]["sequence"]}}]))
     Path("clip.txt").write_text("9,1,5,5,9,9,1,-1,-1,-1\n")
     assert evaluate("tasks.json clip.txt --size 100x100")["FP"] == 1
+
+
+def test_annotations_in_memory_are_scored_and_exported_like_files(pacer, tmp_path):
+    save(task(still("a", 1, 9), still("b", 3, 5, 50)))
+    pacer("export mot tasks.json -o out --size 100x100")
+    settings, hints = Settings(tmp_path), Hints(size_wh=(100, 100))
+
+    def in_memory():
+        sources = reading.Origin.of("tasks.json").read(settings, hints, Choice()).sources
+        return reading.Origin.of_annotations([source.annotation for source in sources])
+
+    figures, _ = evaluation.evaluate(settings, *(evaluation.Side(in_memory(), Choice()) for _ in range(2)), hints)
+    assert (figures["true_boxes"], figures["HOTA"]) == (12, 100)
+    export_tasks(settings, in_memory(), Export("mot", Path("again"), hints, Choice()), current_names)
+    (first,), (second,) = (Path(folder).rglob("gt.txt") for folder in ("out", "again"))
+    assert first.read_text() == second.read_text()

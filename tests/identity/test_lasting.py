@@ -21,8 +21,8 @@ from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.weights import HUB_EMBEDDER
 from ml_backend.prelabel.superseding import overwrite
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import media_data
 from ml_backend.studio.task_ref import VERSION_PREFIX
+from ml_backend.studio.uploads import media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.errors import PacerError

@@ -17,8 +17,8 @@ from ml_backend.identity.store import PeopleStore
 from ml_backend.prelabel.superseding import overwrite
 from ml_backend.runtime.cache import Cache
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import media_data
 from ml_backend.studio.task_ref import VERSION_PREFIX
+from ml_backend.studio.uploads import media_data
 from tests.clips import write_video
 from tracks.annotation import Annotation
 from tracks.boxes import areas, to_xywh

@@ -165,6 +165,17 @@ def test_files_that_cannot_be_served_are_named_and_get_no_storage(local, folder,
     assert all(cause in faults for cause in ("ROOT itself", "is missing", "lies outside", "a path on the disk"))
 
 
+def test_the_server_serves_the_folders_of_tasks_imported_after_connecting(local, folder, start):
+    start(local.settings).connect(local.id)
+    local.add(folder / "first/a.mp4")
+    eventually(lambda: local.storages() == [folder / "first"])
+    # Label Studio may give the deleted task's id to the next.
+    local.client.delete_tasks(local.id, [next(local.client.tasks(local.id))["id"]])
+    local.add(folder / "second/a.mp4")
+    eventually(lambda: local.storages() == [folder / "first", folder / "second"])
+    assert local.faults() == ""
+
+
 def test_the_editor_plays_a_local_video_once_connected(local, folder, clip, editor):
     local.add(folder / "a.mp4", fps=30)
     (folder / "a.mp4").write_bytes(clip().read_bytes())
