@@ -25,8 +25,8 @@ from exporters.staging import write_file
 from importers.mot import reader as mot
 from importers.sources import Hints
 from ml_backend.learning.scene.evaluation import GroundTruth, miss_rate_curve
+from ml_backend.models.registry import roles_for_files
 from ml_backend.models.store import NOTHING_LEARNT, ModelStore
-from ml_backend.prelabel.files import roles_for_files
 from ml_backend.runtime.settings import Settings
 from ml_backend.wiring import make_prelabeller
 

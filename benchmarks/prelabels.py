@@ -24,6 +24,7 @@ from benchmarks.scoring import score
 from ml_backend.prelabel.files import track_files
 from ml_backend.runtime.cache import Cache
 from ml_backend.runtime.settings import Settings
+from ml_backend.wiring import make_prelabeller
 from tracks.video import probe
 
 METRICS = Path(__file__).with_name("prelabel-metrics.json")
@@ -104,7 +105,7 @@ def speed(sequences, work, options):
 
     settings = Settings.from_environment()
     empty_cache(settings)
-    track_files(settings, [warm_up, video], work / "tasks.json", None, [], watch)
+    track_files(make_prelabeller(settings), [warm_up, video], work / "tasks.json", None, [], watch)
     ours = frames / (time.perf_counter() - starts[-1])
     empty_cache(settings)
     start = time.perf_counter()

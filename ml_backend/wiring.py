@@ -1,16 +1,19 @@
 """Features joined together, for the server, the commands and the Python interface. Imports are late, to start fast."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ml_backend.runtime.settings import Settings
+from tracks.errors import PacerError
 
 if TYPE_CHECKING:
     from ml_backend.assist.press import OtherFeatures
     from ml_backend.identity.identities import Identities
     from ml_backend.models.registry import ModelRegistry
+    from ml_backend.prelabel import backlog
     from ml_backend.prelabel.delivery import Delivery
     from ml_backend.prelabel.prelabeller import Prelabeller
     from ml_backend.setup.doctor import Finding
@@ -69,3 +72,38 @@ def examine(settings: Settings, project: int | None) -> "Iterator[Finding]":
             yield Finding(Level.FAULT if status.outcome == Outcome.FAILED else Level.NOTE, f"training: {status.text}")
 
     return doctor.examine(settings, project, model_health)
+
+
+def prelabel_project(
+    settings: Settings, project: int, show: "backlog.Show", ray: str | None = None
+) -> "backlog.Outcome":
+    """Pre-label a project in the foreground, then bring its identities up to date."""
+    from ml_backend.identity.identities import Identities
+    from ml_backend.prelabel import backlog
+
+    prelabeller = make_prelabeller(settings)
+    outcome = backlog.prelabel_project(settings, project, show, prelabeller, ray)
+    Identities(settings, prelabeller.models).follow(project)
+    return outcome
+
+
+def connect_and_prelabel(settings: Settings, project: int, url: str, show: "backlog.Show") -> "backlog.Outcome":
+    """Leave the work to the server, whose models are loaded. With none that can do it, work here."""
+    from ml_backend.prelabel.backlog import follow
+    from ml_backend.setup.projects import connect
+    from ml_backend.studio.backend import backend_status
+    from ml_backend.studio.client import Studio
+
+    studio, status = Studio(settings), None
+    with suppress(PacerError):
+        connect(settings, studio, project, url)
+        status = backend_status(settings, url)
+    if status and status["has_api_key"]:
+        return follow(settings, url, project, show)
+    outcome = prelabel_project(settings, project, show)
+    try:
+        if not status:  # A server that was started along with this command is up by now.
+            connect(settings, studio, project, url)
+    except PacerError as error:
+        outcome.notes.append(f"No backend is connected ({error}). Later, run `pacer connect {project}`.")
+    return outcome

@@ -127,9 +127,9 @@ def create(
     backend: BackendUrl = None,
 ) -> None:
     """Make a project with a config, the backend, tasks and pre-labels."""
-    from ml_backend.prelabel.backlog import connect_and_prelabel
     from ml_backend.setup.projects import backend_url, choose_config, create_project
     from ml_backend.studio.client import Studio
+    from ml_backend.wiring import connect_and_prelabel
 
     settings = Settings.from_environment()
     url = backend_url(settings, backend)
@@ -160,7 +160,7 @@ def prelabel(
     ] = None,
 ) -> None:
     """Pre-label a project's untouched tasks, on all cores of this machine or on a cluster, with progress."""
-    from ml_backend.prelabel.backlog import prelabel_project
+    from ml_backend.wiring import prelabel_project
 
     with_progress(lambda show: prelabel_project(Settings.from_environment(), project, show, ray=ray))
 
@@ -209,11 +209,14 @@ def track(
     """Pre-label videos without Label Studio."""
     from ml_backend.learning.versions import Owner
     from ml_backend.prelabel.files import track_files
+    from ml_backend.wiring import make_prelabeller
 
     settings = Settings.from_environment()
-    owner = Owner.of(settings, learnt) if learnt else None
+    own = ((owner := Owner.of(settings, learnt)).roles, owner.learnt()) if learnt else ()
     with bars() as show:
-        outcome = track_files(settings, videos, output, config, listed(labels), lambda name: partial(show, name), owner)
+        outcome = track_files(
+            make_prelabeller(settings), videos, output, config, listed(labels), lambda name: partial(show, name), *own
+        )
     print_notes(outcome.notes)
     typer.echo(f"Wrote {outcome.tracks:,} tracks of {outcome.videos:,} of {len(videos):,} videos to {output}")
     if outcome.failures:

@@ -5,12 +5,10 @@ from datetime import datetime
 from typing import Self
 
 from label_configs.roles import Roles, read_roles, shipped_config
-from ml_backend.models.store import LiveModels, ModelStore, ProjectKey, State, Version
+from ml_backend.models.store import UNSUITED, LiveModels, ModelStore, ProjectKey, State, Version
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio
 from tracks.errors import PacerError
-
-UNSUITED = "was made for another detector and is not used; run `pacer adapt` again"
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 import platform
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from label_configs.classes import ClassMatch, match_classes
-from label_configs.roles import Roles
+from label_configs.choosing import choose_config
+from label_configs.classes import ClassMatch, is_person, match_classes
+from label_configs.roles import Roles, read_roles
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.device import device
 from ml_backend.models.network import Embedder, Graph, load_network
@@ -205,3 +206,13 @@ def _explained(weights: Weights, setting: str, own_file: str, hub_name: str) -> 
             f"cannot load {weights.name} ({cause}). {advice} {setting} to {own_file} on this machine"
             f" or to a Hugging Face model such as {hub_name}"
         ) from error
+
+
+def roles_for_files(models: ModelRegistry, config: str | None, labels: Sequence[str]) -> Roles:
+    """Unless told otherwise, people; or all classes of a detector that knows no people."""
+    if not config and not labels and not any(map(is_person, models.detector().names)):
+        labels = models.detector().names
+    roles = read_roles(choose_config(config or "video", labels, ()))
+    if not roles.is_video or not roles.box:
+        raise PacerError(f"{config} has no Video tag with a VideoRectangle")
+    return roles

@@ -126,6 +126,8 @@ class LiveModels:
 
 
 NOTHING_LEARNT = LiveModels()
+UNSUITED = "was made for another detector and is not used; run `pacer adapt` again"
+"""Said of a scene model."""
 
 
 class ModelStore:

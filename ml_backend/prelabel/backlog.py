@@ -5,26 +5,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
 from label_configs.roles import Roles
-from ml_backend.identity.identities import Identities
 from ml_backend.models.store import LiveModels
 from ml_backend.prelabel.delivery import Delivery, Posted, PrelabelTask
-from ml_backend.prelabel.notices import post_notice
 from ml_backend.prelabel.pool import WorkerPool, local_crew
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.prelabel.worker import Unfit
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.settings import Settings
-from ml_backend.setup.projects import backend_status, connect
+from ml_backend.studio.backend import backend_status
 from ml_backend.studio.client import Studio
 from ml_backend.studio.session import StudioUnavailable
 from ml_backend.studio.task_ref import VERSION_PREFIX
-from ml_backend.wiring import make_prelabeller
 from tracks.errors import DiskFullError, PacerError, VideoError, explain
 
 log = logging.getLogger(__name__)
@@ -34,11 +31,12 @@ Show = Callable[[float, int], None]
 
 _FATAL = (StudioUnavailable, DiskFullError, Unfit)
 """No task is to blame for these, and all would meet them."""
-_NOTICE_SECONDS = 60
-_TALKING = 4
+_DISCOVERY_SECONDS = 60
+"""For a server to find a project that was connected to it."""
+_CONCURRENT_REQUESTS = 4
 """Tasks that are downloaded or stored at once. More only queue in Label Studio, ahead of its annotators."""
 _MOST_IN_FLIGHT = 2000
-_PAGE = 50
+PAGE_TASKS = 50
 """Tasks read at a time, shortly before they are worked on."""
 _RECIPE_SECONDS = 2.0
 """Between two looks at whether the config or the learnt models have changed."""
@@ -53,21 +51,19 @@ class Outcome:
 
 
 def prelabel_project(
-    settings: Settings, project: int, show: Show, prelabeller: Prelabeller | None = None, ray: str | None = None
+    settings: Settings, project: int, show: Show, prelabeller: Prelabeller, ray: str | None = None
 ) -> Outcome:
     """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
-    prelabeller = prelabeller or make_prelabeller(settings)
-    hire: Callable[[int], WorkerPool] = partial(local_crew, settings, prelabeller)
+    start_pool: Callable[[int], WorkerPool] = partial(local_crew, settings, prelabeller)
     if ray is not None:
         from ml_backend.prelabel.cluster import Cluster, checked_address
 
-        hire = partial(Cluster, checked_address(ray), settings, prelabeller)
+        start_pool = partial(Cluster, checked_address(ray), settings, prelabeller)
     delivery, outcome = Delivery(settings, prelabeller), Outcome()
     delivery.studio.project(project)
     recipe = None
     while recipe != (recipe := delivery.recipe(project)):
-        outcome = _Round(settings, delivery, project, *recipe).run(hire, show)
-    Identities(settings, prelabeller.models).follow(project)
+        outcome = _Pass(delivery, project, *recipe).run(start_pool, show)
     return outcome
 
 
@@ -75,53 +71,53 @@ class _Stopped(Exception):
     pass
 
 
-class _Round:
-    """The tasks that lack one version. Each has a thread from its download until it is stored, and few have at once."""
+class _Pass:
+    """Over the tasks that lack one version. A bounded number are in flight, each on a thread from download to store."""
 
-    def __init__(self, settings: Settings, delivery: Delivery, project: int, roles: Roles, learnt: LiveModels) -> None:
-        self._delivery, self._project, self._recipe = delivery, project, (roles, learnt)
-        self._version = delivery.prelabeller.version(roles, learnt)
-        self._pending = partial(delivery.pending, project, roles, self._version, learnt)
-        self._crashes = Crashes(settings)
-        self._talking, self._stopped = threading.Semaphore(_TALKING), threading.Event()
+    def __init__(self, delivery: Delivery, project: int, roles: Roles, live: LiveModels) -> None:
+        self._delivery, self._project, self._recipe = delivery, project, (roles, live)
+        self._version = delivery.prelabeller.version(roles, live)
+        self._pending = partial(delivery.pending, project, roles, self._version, live)
+        self._crashes = Crashes(delivery.settings)
+        self._requests, self._stopped = threading.Semaphore(_CONCURRENT_REQUESTS), threading.Event()
         self._shares: dict[int, float] = {}
         self._outcome = Outcome()
 
-    def run(self, hire: Callable[[int], WorkerPool], show: Show) -> Outcome:
+    def run(self, start_pool: Callable[[int], WorkerPool], show: Show) -> Outcome:
         """Ends early if the version changes."""
         if not (total := sum(1 for _ in self._pending())):
             return self._outcome
         show(0, total)
         self._delivery.models.load()
         self._outcome.notes += _unmatched_note(self._delivery.models.check_labels(*self._recipe))
-        orders, flying, ended = self._orders(), dict[Future[bool], int](), 0
-        with closing(hire(total)) as crew, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
+        refs, in_flight, ended = self._refs(), dict[Future[bool], int](), 0
+        with closing(start_pool(total)) as pool, ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
             try:
                 while True:
-                    crew.tend()
+                    pool.tend()
                     # Beside those at work, enough to have the next videos at hand while the last are stored.
-                    for order in islice(orders, max(len(crew.workers) * 3 // 2 + 2 - len(flying), 0)):
-                        flying[threads.submit(self._prelabel, crew, order)] = order.task
-                    if not flying:
+                    for ref in islice(refs, max(len(pool.workers) * 3 // 2 + 2 - len(in_flight), 0)):
+                        in_flight[threads.submit(self._prelabel, pool, ref)] = ref.task
+                    if not in_flight:
                         break
-                    for job in wait(flying, 0.2, FIRST_COMPLETED).done:
-                        self._record(flying.pop(job), job)
+                    for job in wait(in_flight, 0.2, FIRST_COMPLETED).done:
+                        self._record(in_flight.pop(job), job)
                         ended += 1
-                    total = max(total, ended + len(flying))
-                    show(ended + sum(self._shares.get(task, 0) for task in flying.values()), total)
+                    total = max(total, ended + len(in_flight))
+                    show(ended + sum(self._shares.get(task, 0) for task in in_flight.values()), total)
             finally:
                 self._stopped.set()
         show(total, total)
         return self._outcome
 
-    def _orders(self) -> Iterator[PrelabelTask]:
+    def _refs(self) -> Iterator[PrelabelTask]:
         looked = time.monotonic()
-        for order in self._pending(_PAGE):
+        for ref in self._pending(PAGE_TASKS):
             if time.monotonic() > looked + _RECIPE_SECONDS:
                 looked = time.monotonic()
                 if self._delivery.recipe(self._project) != self._recipe:
                     return
-            yield order
+            yield ref
 
     def _record(self, task: int, job: Future[bool]) -> None:
         self._shares.pop(task, None)
@@ -136,37 +132,37 @@ class _Round:
             if self._outcome.done == 1:
                 self._outcome.notes += _show_in_label_stream(self._delivery.studio, self._project, self._version)
 
-    def _prelabel(self, crew: WorkerPool, order: PrelabelTask) -> bool:
+    def _prelabel(self, pool: WorkerPool, ref: PrelabelTask) -> bool:
         """Whether the task has its prediction now. One that was deleted or taken up meanwhile has not, nor failed."""
         try:
-            while (posted := self._attempt(crew, order)) is Posted.CHANGED:
-                if (fresh := self._delivery.reread(order)) is None:
+            while (posted := self._attempt(pool, ref)) is Posted.CHANGED:
+                if (fresh := self._delivery.reread(ref)) is None:
                     return False
-                order = fresh
-            post_notice(self._delivery, order, None)
+                ref = fresh
+            self._delivery.post_notice(ref, None)
             return posted is Posted.STORED
         except (_Stopped, *_FATAL):
             raise
         except Exception as error:
-            if self._delivery.reread(order) is None:
+            if self._delivery.reread(ref) is None:
                 return False
             if isinstance(error, VideoError):
-                post_notice(self._delivery, order, explain(error))
+                self._delivery.post_notice(ref, explain(error))
             raise
 
-    def _attempt(self, crew: WorkerPool, order: PrelabelTask) -> Posted:
-        progress = partial(self._progress, order.task)
-        watch = self._crashes.watching("prelabel", order.key, order.created, wait=lambda: not self._stopped.is_set())
-        with watch if crew.in_process or order.lacks_rate else nullcontext():
-            with self._talking:
+    def _attempt(self, pool: WorkerPool, ref: PrelabelTask) -> Posted:
+        progress = partial(self._progress, ref.task)
+        watch = self._crashes.watching("prelabel", ref.key, ref.created, wait=lambda: not self._stopped.is_set())
+        with watch if pool.in_process or ref.lacks_rate else nullcontext():
+            with self._requests:
                 progress(0)
-                order = self._delivery.with_rate(order)
-                for view in self._delivery.proposed_views(order):
+                ref = self._delivery.with_rate(ref)
+                for view in self._delivery.proposed_views(ref):
                     self._delivery.fetch(view)
-            prediction = self._delivery.predict(order, progress, crew.predict)
-        with self._talking:
+            prediction = self._delivery.predict(ref, progress, pool.predict)
+        with self._requests:
             progress(1)
-            return self._delivery.post(order, prediction)
+            return self._delivery.post(ref, prediction)
 
     def _progress(self, task: int, share: float) -> None:
         if self._stopped.is_set():
@@ -191,7 +187,7 @@ def _show_in_label_stream(studio: Studio, project: int, version: str) -> list[st
 
 def follow(settings: Settings, url: str, project: int, show: Show) -> Outcome:
     """Wait until the server at `url` has pre-labelled a project that is connected to it."""
-    total, give_up = 0, time.monotonic() + _NOTICE_SECONDS
+    total, give_up = 0, time.monotonic() + _DISCOVERY_SECONDS
     while True:
         status = backend_status(settings, url, project)
         if status is None:
@@ -207,24 +203,7 @@ def follow(settings: Settings, url: str, project: int, show: Show) -> Outcome:
             failures = {int(task): cause for task, cause in state["failures"].items()}
             return Outcome(total - len(failures), failures, _unmatched_note(state["unmatched"]))
         if state["checked"] or left or status["models"] != "ready":
-            give_up = time.monotonic() + _NOTICE_SECONDS
+            give_up = time.monotonic() + _DISCOVERY_SECONDS
         elif time.monotonic() > give_up:
             raise PacerError(f"the backend at {url} does not find project {project} at {status['label_studio_url']}")
         time.sleep(0.2)
-
-
-def connect_and_prelabel(settings: Settings, project: int, url: str, show: Show) -> Outcome:
-    """Leave the work to the server, whose models are loaded. With none that can do it, work here."""
-    studio, status = Studio(settings), None
-    with suppress(PacerError):
-        connect(settings, studio, project, url)
-        status = backend_status(settings, url)
-    if status and status["has_api_key"]:
-        return follow(settings, url, project, show)
-    outcome = prelabel_project(settings, project, show)
-    try:
-        if not status:  # A server that was started along with this command is up by now.
-            connect(settings, studio, project, url)
-    except PacerError as error:
-        outcome.notes.append(f"No backend is connected ({error}). Later, run `pacer connect {project}`.")
-    return outcome

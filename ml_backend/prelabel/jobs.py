@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ml_backend.prelabel.delivery import Delivery, Posted, PrelabelTask
-from ml_backend.prelabel.notices import post_notice
 from ml_backend.prelabel.reports import Reports
 from ml_backend.runtime.executor import Executor, Job, Mode, Preempted, Priority
 from ml_backend.studio.client import Json
@@ -109,7 +108,7 @@ class PrelabelQueue:
         elif posted is Posted.NEEDLESS:
             self.resync(ref.project, 1.0)  # The config may have changed unannounced.
         else:
-            post_notice(self.delivery, ref, None)
+            self.delivery.post_notice(ref, None)
             self.reports.succeeded(ref)
             log.info("project %d, task %d is pre-labelled, in %.1f s", ref.project, ref.task, seconds)
             self.stored(ref.project)
@@ -128,7 +127,7 @@ class PrelabelQueue:
             if not isinstance(error, PacerError | OSError):
                 log.exception("task %d met a fault in Pacer", job.ref.task)
             if isinstance(error, VideoError):
-                post_notice(self.delivery, job.ref, job.failure)
+                self.delivery.post_notice(job.ref, job.failure)
             if isinstance(error, StudioUnavailable):
                 self.reports.studio_problem(job.failure)
             else:

@@ -146,7 +146,7 @@ class Watcher:
         """What a request asked for is made with the new config and models instead."""
         for job in self.queue.jobs(project):
             if (job.ref.roles, job.ref.version) != (roles, version) and self._executor.drop(job) and job.trusted:
-                self.queue.add(replace(job.ref, roles=roles, version=version, learnt=live), trusted=True)
+                self.queue.add(replace(job.ref, roles=roles, version=version, live=live), trusted=True)
 
     def _enqueue(self, project: int, roles: Roles, version: str, live: LiveModels) -> None:
         self._cut_short.discard(project)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ml_backend.prelabel import reports
-from ml_backend.prelabel.notices import NOTICE
+from ml_backend.prelabel.delivery import NOTICE
 from ml_backend.wiring import examine
 from tests.assist.pressing import Desk, key
 from tests.clips import numbered_picture

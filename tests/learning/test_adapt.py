@@ -11,8 +11,8 @@ import pytest
 from benchmarks.adaptation import curves
 from benchmarks.footage import degrade
 from label_configs.roles import shipped_config
+from ml_backend.models.registry import roles_for_files
 from ml_backend.models.store import ModelStore
-from ml_backend.prelabel.files import roles_for_files
 from ml_backend.runtime.settings import Settings
 from ml_backend.wiring import make_prelabeller
 from tests.clips import write_video

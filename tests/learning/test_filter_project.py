@@ -106,7 +106,7 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
     assert tracks(prediction["result"]) == len(SPEEDS) - STANDING
     assert prediction["result"][-1]["value"]["text"][0].startswith(f"Held back {STANDING} tracks")
     stock = replace(read_roles(shipped_config("video")), status=None, command=None)
-    results = race.models.predict(clip, stock, 30, learnt=race.shelf.live())["result"]
+    results = race.models.predict(clip, stock, 30, live=race.shelf.live())["result"]
     assert results[0]["meta"]["text"][-1].startswith(f"Held back {STANDING} tracks")
     assert len(held_back(race.settings, race.project, race.second, race.models.pipeline)) == STANDING
 

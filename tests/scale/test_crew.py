@@ -15,11 +15,10 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.models.store import Kind, ModelStore, ProjectKey, Trial
 from ml_backend.models.weights import Weights
 from ml_backend.prelabel import pool as crew
-from ml_backend.prelabel.backlog import prelabel_project
-from ml_backend.prelabel.notices import NOTICE
+from ml_backend.prelabel.delivery import NOTICE
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port
-from ml_backend.wiring import make_prelabeller
+from ml_backend.wiring import make_prelabeller, prelabel_project
 from tests.clips import write_video
 from tests.command import eventually, pacer
 from tests.scale.nodes import RAY, Node

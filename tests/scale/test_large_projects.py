@@ -41,7 +41,7 @@ pytestmark = pytest.mark.slow
 def test_a_project_is_made_pre_labelled_and_read_past_the_ends_of_batches_and_pages(
     studio, beside, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(backlog, "_PAGE", 7)
+    monkeypatch.setattr(backlog, "PAGE_TASKS", 7)
     lengths, fake = range(2, 23), FakePrelabeller()
     files = [numbered_clip(tmp_path / f"slow{length}.mp4", length) for length in lengths]
     project = projects.create_project(
@@ -146,8 +146,8 @@ def test_what_is_no_address_of_a_cluster_is_refused(address):
 
 def test_a_missing_cluster_and_a_missing_ray_are_named(beside, monkeypatch):
     with pytest.raises(PacerError, match="no Ray cluster answers"):
-        prelabel_project(beside, 1, print, ray=f"127.0.0.1:{free_port()}")
+        prelabel_project(beside, 1, print, FakePrelabeller(), ray=f"127.0.0.1:{free_port()}")
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "ml_backend.prelabel.cluster")
     with pytest.raises(PacerError, match="needs Ray: install"):
-        prelabel_project(beside, 1, print, ray="auto")
+        prelabel_project(beside, 1, print, FakePrelabeller(), ray="auto")

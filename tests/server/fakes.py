@@ -30,16 +30,15 @@ class FakePrelabeller:
     def __init__(self, meanwhile=None):
         self.meanwhile = meanwhile
         self.models = FakeModels()
-        self.detector = self.models.detector
         self.release = threading.Event()
         self.started = []
         self.finished = []
         self.steps = 0
 
-    def version(self, roles, learnt=None):
-        return f"pacer-{learnt.models[0].name}" if learnt and learnt.models else VERSION
+    def version(self, roles, live=None):
+        return f"pacer-{live.models[0].name}" if live and live.models else VERSION
 
-    def predict(self, path, roles, rate, progress=None, learnt=None):
+    def predict(self, path, roles, rate, progress=None, live=None):
         self.started.append(path.name)
         frames = round(probe(path, whole=True).duration * rate) if roles.is_video else 1
         while "slow" in path.name and not self.release.wait(0.01):
@@ -54,7 +53,7 @@ class FakePrelabeller:
         box = {"frame": 1, "enabled": True, "x": 10, "y": 10, "width": 20, "height": 20, "rotation": 0}
         value = {"labels": ["Person"], "framesCount": frames, "sequence": [box]}
         region = {"id": "p1", "from_name": roles.box, "to_name": roles.media, "type": roles.box_type, "value": value}
-        return {"result": [region], "score": 0.5, "model_version": self.version(roles, learnt)}
+        return {"result": [region], "score": 0.5, "model_version": self.version(roles, live)}
 
 
 def frames_of(prediction):

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from label_configs.choosing import choose_config
 from label_configs.layouts.meta import recorded_name
 from label_configs.roles import read_roles, shipped_config
+from ml_backend import wiring
 from ml_backend.cli import app
-from ml_backend.prelabel import backlog
 from ml_backend.setup.processes import free_port
 from ml_backend.setup.projects import connection_fault
 from ml_backend.studio.session import StudioError
@@ -23,7 +23,7 @@ from tracks.errors import PacerError
 @pytest.fixture
 def pacer(studio, beside, monkeypatch):
     """Runs a command with a fake pre-labeller. By default no backend is at PACER_URL."""
-    monkeypatch.setattr(backlog, "make_prelabeller", lambda settings: run.fake)
+    monkeypatch.setattr(wiring, "make_prelabeller", lambda settings: run.fake)
     environment = studio.environment | {"PACER_HOME": str(beside.home), "PACER_URL": f"127.0.0.1:{free_port()}"}
 
     def run(*words):

@@ -92,7 +92,7 @@ def test_waiting_requests_leave_room_for_health(alone, start, clip):
 
 
 def test_a_label_studio_with_no_free_worker_still_gets_its_reply(alone, start, clip, monkeypatch):
-    monkeypatch.setattr(delivery, "_HASTY_SECONDS", 0.1)
+    monkeypatch.setattr(delivery, "HASTY_SECONDS", 0.1)
     clip()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = start(alone, label_studio_url=f"http://127.0.0.1:{silent.getsockname()[1]}", api_key="secret")

@@ -12,9 +12,8 @@ import numpy as np
 from importers.sources import Source
 from label_configs.roles import Roles
 from ml_backend.learning.project import LearningProject, newest_submissions
-from ml_backend.models.registry import ModelRegistry
+from ml_backend.models.registry import ModelRegistry, roles_for_files
 from ml_backend.models.store import ModelStore
-from ml_backend.prelabel.files import roles_for_files
 from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.reader import skipping_faults

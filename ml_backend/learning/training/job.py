@@ -24,10 +24,10 @@ from ml_backend.learning.training.validation import (
     margins,
     proved_views,
 )
-from ml_backend.learning.versions import UNSUITED, verdict
+from ml_backend.learning.versions import verdict
 from ml_backend.models.detections import Detector
 from ml_backend.models.registry import ModelRegistry, load_detector
-from ml_backend.models.store import Kind, ModelStore, ProjectKey, Scope, Trial, Version
+from ml_backend.models.store import UNSUITED, Kind, ModelStore, ProjectKey, Scope, Trial, Version
 from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.runtime.cache import digest

@@ -1,3 +1,0 @@
-from ml_backend.models.network import Embedder
-
-__all__ = ["Embedder"]
