@@ -26,7 +26,7 @@ _FOREVER = 10**9
 
 
 class StaleRequestError(PacerError):
-    """A track was edited while the command waited for a track, and any answer would undo that."""
+    """A track was edited while the command waited for a draft, and any answer would undo that."""
 
 
 class _Renaming(NamedTuple):

@@ -24,7 +24,7 @@ class WindowParams:
     min_seconds: float = 1.0
     """Tracked anew on each side of a correction, at least. More replaces more boxes that were right."""
     probe_seconds: tuple[float, ...] = (2.5, 10.0)
-    """How far a correction is path, first briefly, as most soon rejoin. More makes a press slower."""
+    """How far a correction is followed, first briefly, as most soon rejoin. More makes a press slower."""
     rejoin_iou: float = 0.7
     """With an old keyframe, from which the old track then stays. A higher one widens the windows."""
     same_target_iou: float = 0.3
@@ -106,7 +106,7 @@ def _merged(windows: Sequence[Window]) -> list[Window]:
 class _BoundSearch:
     """The search for a window's end along a run: backward if `step` is -1, forward if it is 1."""
 
-    run: list[Key]
+    run: Sequence[Key]
     step: int
     limit: int
     """The farthest frame to which the run may grow."""
@@ -119,7 +119,7 @@ class _BoundSearch:
         edit = self.run[index] if self.run[index].frame == frame else None
         beyond = range(index + bool(edit), len(self.run)) if self.step > 0 else range(index - 1, -1, -1)
         old = []
-        for key in (self.run[index] for index in beyond):
+        for key in (self.run[each] for each in beyond):
             old.append(key)
             if not key.machine:
                 break
@@ -133,7 +133,7 @@ class _BoundSearch:
             return near.frame, None
         if rejoining := self._rejoining(edit, old, near):
             return rejoining.frame, None
-        # The old track follows something else from here on. What a pre-label path before may well be right.
+        # The old track follows something else from here on. What a pre-label followed before may well be right.
         if pinned or (self.prelabel and self.step < 0):
             return (old[-1] if pinned and self.step > 0 else near).frame, None
         return frame, self.limit
