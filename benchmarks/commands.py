@@ -29,7 +29,7 @@ from benchmarks.assistance import empty_home, other_tracks, serving, settle
 from benchmarks.assistance_annotator import Annotator, Sequence, Target
 from benchmarks.commands_inputs import TITLE, Inputs, pacer
 from benchmarks.load import label_studio
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.roles import shipped_config
 from ml_backend.cli import app
 from ml_backend.runtime.settings import Settings

@@ -1,4 +1,4 @@
-"""Annotation -> MOTChallenge truth, results or detections."""
+"""Annotation -> MOTChallenge truth, results or detections, also as CVAT's MOT 1.1 reader takes them."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from exporters.identities import renumbered, target_of
 from exporters.losses import Loss, write_each
 from exporters.pictures import Pictures
 from exporters.receipts import FileSet, checksum, timeline
@@ -29,7 +30,7 @@ from label_configs.layouts.mot import (
     Column,
     class_name,
 )
-from tracks.annotation import IGNORE, Annotation, is_label
+from tracks.annotation import IGNORE, Annotation, is_label, is_target
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.rows import Rows, target_ids
@@ -41,6 +42,9 @@ ClassNumbers = dict[str | None, int]
 
 _SEQINFO = "[Sequence]\nname={}\nimDir=img1\nframeRate={}\nseqLength={}\nimWidth={}\nimHeight={}\nimExt=.jpg"
 _OWN_SEQINFO = re.compile(_SEQINFO.replace("[", r"\[").format(".*", r"(\d+\.?\d*)", *[r"(\d+)"] * 3) + "\n")
+_SPARE = (9, 10, 11, 13, 5, 4, 3, 6, 2, 7, 8, 12)
+"""For labels that MOT does not know, as TrackEval accepts no class above 13. Its distractor classes come last."""
+_MOST_LINES = 10_000
 
 
 class Kind(StrEnum):
@@ -178,11 +182,6 @@ def _write_lines(file: Path, lines: Sequence[str]) -> None:
     file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", errors="replace", newline="\n")
 
 
-_SPARE = (9, 10, 11, 13, 5, 4, 3, 6, 2, 7, 8, 12)
-"""For labels that MOT does not know, as TrackEval accepts no class above 13. Its distractor classes come last."""
-_MOST_LINES = 10_000
-
-
 def imported_class(track: Track) -> int | None:
     steps = track.readings.get(Reading.CLASS)
     return None if steps is None or steps.values[0] == ABSENT else int(steps.values[0])
@@ -254,3 +253,37 @@ def _class_title(number: int, labels: set[str | None]) -> str:
         return " ".join(only.split())
     is_standard = all(label is None or _standard(label) == number for label in labels)
     return class_name(number) if is_standard else f"Class {number}"
+
+
+def without_id_zero(annotation: Annotation) -> tuple[Annotation, list[str]]:
+    """CVAT breaks a track with id 0 into loose boxes, so that target follows the highest id. Also returns a note."""
+    ids = target_ids(Rows.of(annotation), [])
+    if 0 not in ids:
+        return annotation, []
+    number = max(*ids, annotation.highest_id) + 1
+    # Targets without a number would follow the new one, so all get theirs as their name. But only its name tells a box
+    # around a group from a target.
+    pairs = zip(annotation.tracks, ids, strict=True)
+    numbers = {target_of(one): each or number for one, each in pairs if is_target(one) or is_label(one.label, IGNORE)}
+    return renumbered(annotation, numbers), [f"{annotation.name}: id 0 is {number}, as CVAT takes no id 0"]
+
+
+def lay_out_for_cvat(folder: Path) -> list[str]:
+    """Turn a folder of MOT truth into the contents of a zip for CVAT. Returns a note if CVAT will not take it."""
+    names = (folder / SEQMAP).read_text(encoding="utf-8").splitlines()[1:]
+    for name in names:
+        info = folder / name / SEQINFO
+        text = re.sub(r"(?m)^frameRate=(\d+\.\d+)$", _whole_rate, info.read_text(encoding="utf-8"))
+        info.write_text(text, encoding="utf-8", newline="\n")
+    if len(names) > 1:
+        return ["CVAT takes one sequence at a time: zip the contents of its folder"]
+    (folder / SEQMAP).unlink()
+    home = (folder / names[0]).rename(folder.parent / "sequence")  # It may be named gt.
+    for part in list(home.iterdir()):
+        part.rename(folder / part.name)
+    return []
+
+
+def _whole_rate(line: re.Match[str]) -> str:
+    """CVAT refuses a fraction and any further key, but passes over a line without an equals sign."""
+    return f"frameRate={max(round(float(line[1])), 1)}\nexactFrameRate: {line[1]}"

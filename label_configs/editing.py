@@ -1,4 +1,4 @@
-"""Adding assistance and behaviours to someone's own config. New tags are copied from the shipped configs.
+"""Making a project's config: labels, behaviours and assistance. New tags are copied from the shipped configs.
 
 It is edited as a DOM, which keeps comments, CDATA and namespaces as they were written.
 """
@@ -6,11 +6,14 @@ It is edited as a DOM, which keeps comments, CDATA and namespaces as they were w
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from html import escape
+from pathlib import Path
 from xml.dom.minidom import Document, Element
+from xml.etree.ElementTree import tostring
 
 from defusedxml.minidom import parseString
 
 from label_configs.roles import Roles, read_roles, shipped_config
+from label_configs.tags import parse_xml
 from tracks.annotation import IGNORE, POINT, SPAN_LABELS, is_label
 from tracks.errors import PacerError
 
@@ -26,6 +29,26 @@ _NOUNS = {
 }
 _FIXED_NAMES = ("status", "cmd", "who")
 _MODIFIERS = ("", "shift+", "alt+", "alt+shift+")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+"""Those that the editor shows."""
+
+
+def choose_config(
+    name: str | None, labels: Sequence[str], files: Sequence[Path], behaviours: Sequence[str] = ()
+) -> str:
+    """A shipped config or an XML file; by default the one that suits. `labels` and `behaviours` replace its own."""
+    if name is None:
+        are_images = files and files[0].suffix.lower() in IMAGE_SUFFIXES
+        name = "image" if are_images else "behaviours" if behaviours else "video"
+    is_file = name.lower().endswith(".xml") or Path(name).is_file()
+    config = tostring(parse_xml(Path(name).read_bytes() if is_file else shipped_config(name)), encoding="unicode")
+    if behaviours:
+        config = with_behaviours(config, behaviours)
+    if not labels:
+        return config
+    if not (tag := read_roles(config).labels_tag):
+        raise PacerError(f"{name} has no Labels tag to put the labels in")
+    return with_labels(config, tag, labels)
 
 
 def lacking(config: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The parts of an answer to the editor, and the Check marks that pre-labels share with it.
+"""The parts of an answer to the editor, and the Check marks and sparklines that pre-labels share with it.
 
 A region in an answer replaces the one with its id, so all that the request said of it is sent back.
 """
@@ -14,6 +14,7 @@ from tracks.annotation import CHECK
 from tracks.arrays import Floats
 from tracks.keys import CHECKSUM, Key, checksums
 from tracks.names import check_id
+from tracks.track import Keyframes
 
 Json = dict[str, Any]
 
@@ -21,6 +22,13 @@ _PLACE = itemgetter("x", "y", "width", "height")
 _MOST_MARKS = 5
 _WORTH_A_LOOK = 0.3
 """Less doubt earns a mark only on a track's worst frame."""
+PREFIXES = ("Move ", "Area ")
+_BARS = "▁▂▃▄▅▆▇█"
+_HIDDEN = "·"
+_WIDTH = 16
+_FULL_BAR = 3.0
+"""Box sizes a second, and likewise the logarithm of the area. Faster change scales the line down, so
+that a jump stands out from steady motion."""
 
 
 def table_of(keys: Sequence[Key]) -> Floats:
@@ -99,3 +107,22 @@ def check_result(region_id: str, roles: Roles, doubts: Mapping[int, float]) -> l
     place = {"id": check_id(region_id), "parentID": region_id, "from_name": roles.spans, "to_name": roles.media}
     value = {"ranges": ranges, "timelinelabels": [CHECK]}
     return [place | {"type": "timelinelabels", "value": value, "score": round(max(doubts.values()), 2)}]
+
+
+def sparklines(keyframes: Keyframes, rate: float) -> list[str]:
+    """How a track's place and area change, as two lines of text, since the editor shows nothing richer. Each bar is
+    the largest change in its share of the frames from the first keyframe to the last."""
+    if len(keyframes) < 2:
+        return []
+    frames, size = keyframes.frames, np.maximum(keyframes.xywh[:, 2:], 1e-3)
+    moves = np.diff(keyframes.xywh[:, :2] + size / 2, axis=0) / np.maximum(size[1:], size[:-1])
+    changes = np.hypot(*moves.T), np.abs(np.diff(np.log(size.prod(axis=1))))
+    edges = np.linspace(frames[0], frames[-1], _WIDTH + 1)
+    inside = (frames[:-1] < edges[1:, None]) & (frames[1:] > edges[:-1, None]) & keyframes.enabled[:-1]
+    peaks = (np.where(inside, change * rate / np.diff(frames), -1).max(axis=1) for change in changes)
+    return [prefix + _bars(each) for prefix, each in zip(PREFIXES, peaks, strict=True)]
+
+
+def _bars(peaks: Floats) -> str:
+    heights = peaks / max(peaks.max(), 3 * np.median(peaks), _FULL_BAR) * (len(_BARS) - 1)
+    return "".join(_HIDDEN if height < 0 else _BARS[round(height)] for height in heights.tolist())

@@ -11,10 +11,9 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from exporters.label_studio.answer import Json, check_result, keyframe_json
-from exporters.label_studio.sparklines import sparklines
+from exporters.label_studio.answer import Json, check_result, keyframe_json, sparklines
 from exporters.staging import staged
-from label_configs.layouts.meta import Memory, region_meta, shape_of, span_meta, task_meta
+from label_configs.layouts.meta import PressState, region_meta, shape_of, span_meta, task_meta
 from label_configs.roles import Roles
 from tracks.annotation import MEMBER, Annotation, Behaviour
 from tracks.arrays import Floats, Ints
@@ -184,7 +183,7 @@ def _video_region(
     table, stamped = rows
     sequence = [keyframe_json(row, clock.rate) for row in table.tolist()]
     doubts = {min(int(clock.shown.searchsorted(at)), clock.frame_count - 1): each for at, each in track.checks.items()}
-    meta = region_meta(track, clock.video, Memory(to_digest(stamped), doubts=doubts))
+    meta = region_meta(track, clock.video, PressState(to_digest(stamped), doubts=doubts))
     if track.checks:
         meta["text"] = [f"{line}\n" for line in sparklines(keyframes, clock.rate)]
         for keyframe, checksum in zip(sequence, checksums(table).tolist(), strict=True):

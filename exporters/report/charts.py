@@ -9,7 +9,7 @@ import numpy as np
 
 from exporters.report.legend import Band, Colour, is_light
 from tracks.arrays import Floats
-from tracks.metrics.miss_rate import Curve
+from tracks.metrics.miss_rate import MissRateCurve
 from tracks.track import Span
 
 _LANE, _MARGIN, _AXIS = 18, 170, 800
@@ -111,7 +111,7 @@ def plots(success: Sequence[float], precision: Sequence[float]) -> str:
     return _svg((left - 50, top + height + 44), "Success and precision plots", parts)
 
 
-def miss_rates(curves: Mapping[str, Curve], title: str) -> str:
+def miss_rates(curves: Mapping[str, MissRateCurve], title: str) -> str:
     """Miss rate against false positives per image, both on logarithmic axes, for two curves."""
     (width, height), (left, top) = (480, 320), _PLOT_CORNER
     lowest = 0.01 if min(curve.miss_rate.min() for curve in curves.values()) < 0.1 else 0.1

@@ -9,7 +9,7 @@ import numpy as np
 
 from importers.label_studio.keyframes import FRAME, unflipped, usable_rows
 from importers.sources import blaming
-from label_configs.layouts.meta import Memory, recalled
+from label_configs.layouts.meta import PressState, recorded_state
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
@@ -79,8 +79,8 @@ class Region:
         return hash((self.id, self.stamps.tobytes(), self.values))
 
     @cached_property
-    def memory(self) -> Memory:
-        return recalled(self.box and self.box.get("meta"))
+    def memory(self) -> PressState:
+        return recorded_state(self.box and self.box.get("meta"))
 
     @property
     def sequence(self) -> Sequence[Json]:

@@ -88,7 +88,7 @@ def with_shape(track: Track) -> Track:
 
 
 @dataclass(frozen=True)
-class Memory:
+class PressState:
     """The state that a region carries from one press to the next, in editor frames from 0 and in percent."""
 
     digest: str | None = None
@@ -102,14 +102,14 @@ class Memory:
     """The directions, -1 for back and 1 for on, in which tracking stopped with the target still in view."""
 
 
-def recalled(meta: Any) -> Memory:
+def recorded_state(meta: Any) -> PressState:
     """The state in a region's `meta`; the defaults if Pacer never wrote any."""
     own = _own_part(meta) or {}
-    known = {name: own[name] for name in vars(Memory()) if name in own}
-    return replace(Memory(**known), doubts=dict(own.get("doubts", ())))
+    known = {name: own[name] for name in vars(PressState()) if name in own}
+    return replace(PressState(**known), doubts=dict(own.get("doubts", ())))
 
 
-def remembering(meta: Any, memory: Memory, region_id: str, label: str | None) -> dict[str, Any]:
+def with_state(meta: Any, memory: PressState, region_id: str, label: str | None) -> dict[str, Any]:
     """The same `meta` with another memory. A copied region keeps nothing of its original."""
     kept = {name: each for name, each in _part_of(meta, region_id).items() if name not in vars(memory)}
     names = {"version": _VERSION, "id": region_id, "who": memory.who, "label": kept.get("label", label)}
@@ -147,12 +147,12 @@ def _part_of(meta: Any, region_id: str) -> Mapping[str, Any]:
     return own if own and own["id"] == region_id else {}
 
 
-def _stored(memory: Memory) -> dict[str, Any]:
+def _stored(memory: PressState) -> dict[str, Any]:
     doubts = [[frame, round(doubt, 3)] for frame, doubt in memory.doubts.items()]
     return {name: each for name, each in (vars(memory) | {"doubts": doubts}).items() if each}
 
 
-def region_meta(track: Track, video: Video, memory: Memory) -> dict[str, Any]:
+def region_meta(track: Track, video: Video, memory: PressState) -> dict[str, Any]:
     """The name and label are kept here too, because the editor drops those for which a config has no tag."""
     own: dict[str, Any] = {"version": _VERSION, "id": track.id, "who": track.who, "label": track.label}
     if track.shape is not shape_of(track.label):

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from exporters.label_studio.answer import check_result, echoed, sequence_of, table_of, text_result
-from exporters.label_studio.sparklines import PREFIXES, sparklines
+from exporters.label_studio.answer import PREFIXES, check_result, echoed, sequence_of, sparklines, table_of, text_result
 from importers.label_studio.press import Region, regions, stored
-from label_configs.layouts.meta import Memory, highest_id, remembering
+from label_configs.layouts.meta import PressState, highest_id, with_state
 from label_configs.roles import Roles
 from ml_backend.assist.editor_track import EditorTrack
 from ml_backend.assist.library import Library
@@ -212,7 +211,7 @@ class Press:
             results.append(text_result(region.id, tag, self.roles.media, who))
         elif who:
             memory = replace(region.memory, who=who)
-            results[0]["meta"] = remembering(results[0].get("meta"), memory, region.id, region.label)
+            results[0]["meta"] = with_state(results[0].get("meta"), memory, region.id, region.label)
         if region.sequence and region.is_touched:
             results[0]["origin"] = PROPOSED  # So the next press on it shows: see `selection`.
         self.answer[region.id] = results
@@ -221,7 +220,7 @@ class Press:
         self,
         region: Region,
         track: EditorTrack,
-        memory: Memory | None = None,
+        memory: PressState | None = None,
         pending: Collection[int] = (),
         who: str | None = None,
     ) -> None:
@@ -233,8 +232,8 @@ class Press:
         doubts = track.doubts
         if region.memory.doubts and not doubts:
             doubts = {track.keys[0].frame: 0.0}  # An answer cannot delete the old marks, only move them.
-        memory = replace(memory or Memory(), digest=to_digest(settled), who=who, doubts=doubts)
-        meta = remembering(
+        memory = replace(memory or PressState(), digest=to_digest(settled), who=who, doubts=doubts)
+        meta = with_state(
             box.get("meta"), replace(memory, unfinished=sorted(track.unfinished)), region.id, region.label
         )
         notes = [line for line in _lines(meta.get("text")) if not line.startswith(PREFIXES)]

@@ -11,8 +11,7 @@ from statistics import median
 
 import numpy as np
 
-from exporters.label_studio.answer import marked_frames
-from exporters.label_studio.sparklines import sparklines
+from exporters.label_studio.answer import marked_frames, sparklines
 from importers.label_studio.press import Region, stored
 from label_configs.layouts.meta import recorded_video
 from ml_backend.assist import windows

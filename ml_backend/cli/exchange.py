@@ -127,7 +127,7 @@ def evaluate(
 ) -> None:
     """Score one source of annotations against another."""
     from exporters.report import charts
-    from exporters.report.figures import figure_rows, sequence_rows
+    from exporters.report.page import figure_rows, sequence_rows
     from exporters.staging import write_file
     from importers.label_studio.choice import Choice
     from ml_backend.exchange import evaluation

@@ -14,8 +14,7 @@ from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
 from tracks.annotation import EXCLUDED, Annotation, Behaviour
 from tracks.errors import PacerError, naming
-from tracks.metrics import tallies
-from tracks.metrics import trackeval as metrics
+from tracks.metrics import scores
 from tracks.metrics.matching import compare
 from tracks.track import Span
 from tracks.video import Video
@@ -36,8 +35,7 @@ class Scored:
     """One sequence."""
 
     name: str
-    scores: metrics.Scores
-    tally: tallies.Tally
+    tally: scores.Tally
 
 
 def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tuple[Figures, list[str]]:
@@ -69,16 +67,13 @@ def score(truth: Annotation, result: Annotation) -> Scored:
         if truth.tracks and result.tracks:
             _check_same_frames(truth.video, result.video)
         comparison = compare(_comparable(truth, truth.video), _comparable(result, truth.video))
-    return Scored(truth.name, metrics.score(comparison), tallies.tally(comparison))
+    return Scored(truth.name, scores.tally(comparison))
 
 
 def figures(scored: Sequence[Scored]) -> Figures:
     """Of all sequences together, with each one's under `sequences`."""
-
-    def together(some: Sequence[Scored]) -> Figures:
-        return metrics.figures([one.scores for one in some]) | tallies.figures([one.tally for one in some])
-
-    return together(scored) | {"sequences": {one.name: together([one]) for one in scored}}
+    each = {one.name: scores.figures([one.tally]) for one in scored}
+    return scores.figures([one.tally for one in scored]) | {"sequences": each}
 
 
 def _read_both(settings: Settings, truth: Side, result: Side, hints: Hints) -> tuple[Read, Read]:

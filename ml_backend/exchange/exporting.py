@@ -8,7 +8,7 @@ from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 
-from exporters import cvat, mot
+from exporters import mot
 from exporters.identities import share_ids
 from exporters.pictures import Pictures
 from exporters.receipts import Replacement, read_receipt, timeline
@@ -46,7 +46,7 @@ def export_tasks(settings: Settings, origin: Origin, export: Export, names: Curr
         with nullcontext() if export.has_pictures else collector_paused():
             sources = _write_valid(partial(_write, writer, job, found.roster), found.sources, notes)
         if export.is_zip:
-            notes.extend(cvat.lay_out(scratch) if export.is_for_cvat else ())
+            notes.extend(mot.lay_out_for_cvat(scratch) if export.is_for_cvat else ())
             write_zip(export.folder, scratch)
         else:
             _move_in(writer, replace(job, sources=sources))
@@ -107,8 +107,8 @@ def _write(writer: Writer, job: Job, roster: Mapping[str, Sequence[str]], source
     if job.export.is_for_cvat:
         for annotation in annotations:
             with naming(annotation.name):
-                notes += cvat.without_id_zero(annotation)[1]
-        annotations = Lazy(len(sources), lambda place: cvat.without_id_zero(sources[place].annotation)[0])
+                notes += mot.without_id_zero(annotation)[1]
+        annotations = Lazy(len(sources), lambda place: mot.without_id_zero(sources[place].annotation)[0])
     if _has_ids(writer, job.export):
         annotations = share_ids(annotations, job.folder, roster)
     ready = Lazy(len(sources), lambda place: replace(sources[place], annotation=annotations[place]))

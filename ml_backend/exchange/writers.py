@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from exporters import mot, people, single_target, visdrone, vitbat, yolo
+from exporters import identities, mot, single_target, visdrone, vitbat, yolo
 from exporters.label_studio.results import write_tasks
 from exporters.pictures import Pictures
 from exporters.spool import Lazy
@@ -16,8 +16,8 @@ from label_configs.roles import Roles
 from ml_backend.exchange.converting import importable_tasks
 from ml_backend.exchange.reading import pick
 from tracks.annotation import SPAN_LABELS, Annotation, is_label
-from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
+from tracks.race import camera_in_name
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _crops(job: Job) -> list[str]:
     known = {name: int(camera) for name in names if (camera := camera_in_name(name))} | dict(job.cameras)
     others = [name for name in names if name not in known]
     cameras = known | {name: number for number, name in enumerate(others, max(known.values(), default=0) + 1)}
-    return people.write_crops(job.annotations, job.folder, job.pictures, cameras, job.export.fps)
+    return identities.write_crops(job.annotations, job.folder, job.pictures, cameras, job.export.fps)
 
 
 _PICTURES = ("--frames", "--blur-heads")
@@ -141,7 +141,7 @@ WRITERS = {
         _yolo, ("--fps", "--val", *_PICTURES), needs_pictures=True, holds_identities=True, must_be_new="images"
     ),
     "crops": Writer(_crops, ("--fps", *_PICTURES), needs_pictures=True, holds_identities=True, must_be_new="crops"),
-    "presence": Writer(lambda job: people.write_presence(job.annotations, job.folder), holds_identities=True),
+    "presence": Writer(lambda job: identities.write_presence(job.annotations, job.folder), holds_identities=True),
     "label-studio": Writer(_label_studio, holds_identities=True, must_be_new="tasks.json"),
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from exporters.label_studio.cards import clock_text, strip, timeline
+from exporters.label_studio.suggestions import clock_text, strip, timeline
 from ml_backend.identity.identities import Identities, Project, companion, listed, renew
 from ml_backend.identity.naming import Provenance
 from ml_backend.identity.people import People

@@ -13,9 +13,8 @@ from ml_backend.identity.people import People
 from ml_backend.identity.reading import SHOTS
 from ml_backend.identity.recognition import identity_folders
 from ml_backend.identity.store import Roster, photo_album
-from tracks.cameras import names_video
 from tracks.errors import PacerError
-from tracks.race import Runner, plain
+from tracks.race import Runner, names_video, plain
 from tracks.stills import read_picture, to_jpeg
 
 CAMERA_COLUMNS = (

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from urllib.parse import unquote
 
-from exporters.label_studio.cards import with_pictures
-from exporters.label_studio.suggestions import without_person
+from exporters.label_studio.suggestions import with_pictures, without_person
 from ml_backend.identity.dashboard import appearances, known_identities, known_identity, row_photos
 from ml_backend.identity.identities import Identities, Project, listed
 from ml_backend.identity.naming import any_order, fingerprint

@@ -19,8 +19,8 @@ from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json, Studio, where
 from ml_backend.studio.session import StudioError
-from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
+from tracks.race import camera_in_name
 
 _LISTED = 5
 """Candidates in a region's Info panel."""

@@ -12,8 +12,7 @@ from ml_backend.identity.recognition import Recogniser
 from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord, photo_album
 from ml_backend.identity.timeline import Place, Spans
 from tracks.arrays import Floats, Picture
-from tracks.cameras import arrange
-from tracks.race import bib_key, is_placeholder, plain
+from tracks.race import arrange, bib_key, is_placeholder, plain
 from tracks.stills import from_jpeg
 
 _ALBUMS_AT_ONCE = 200

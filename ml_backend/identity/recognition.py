@@ -24,8 +24,8 @@ from ml_backend.runtime.pools import thread_pool
 from ml_backend.runtime.settings import Settings
 from tracks.arrays import Floats, Picture
 from tracks.boxes import areas, centres
-from tracks.cameras import camera_in_name
 from tracks.errors import PacerError
+from tracks.race import camera_in_name
 from tracks.stills import cut, pictures_in, read_picture
 
 

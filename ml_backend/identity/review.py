@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from operator import itemgetter
 from urllib.parse import quote
 
-from exporters.label_studio.cards import card, clock_text, strip
+from exporters.label_studio.suggestions import card, clock_text, strip
 from ml_backend.identity.identities import Identities, Project, companion, listed, renew
 from ml_backend.identity.people import People
 from ml_backend.identity.reading import NOBODY, lasting_key

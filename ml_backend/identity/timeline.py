@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracks.arrays import Bools, Floats
-from tracks.cameras import metres
-from tracks.race import Runner
+from tracks.race import Runner, metres
 
 Spans = tuple[tuple[float, float], ...]
 

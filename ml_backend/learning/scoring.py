@@ -14,7 +14,7 @@ from exporters.staging import write_file
 from exporters.tables import csv_text
 from importers.race.cameras import read_cameras, read_recording
 from importers.scores import CONDITIONS, MEASURED, NAME, SCORE, read_scores, record
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.layouts.sequences import video_name
 from label_configs.roles import Roles, read_roles
 from ml_backend.learning.conditions import NEUTRAL, FramePairStats, combined, grades
@@ -27,10 +27,9 @@ from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 from ml_backend.studio.reader import skipping_faults
 from tracks.arrays import Floats
-from tracks.cameras import arrange
 from tracks.errors import PacerError, one_line
 from tracks.pictures import glimpses, skim
-from tracks.race import CameraRow, Recording
+from tracks.race import CameraRow, Recording, arrange
 from tracks.video import Video
 
 _COLUMNS = (NAME, "videos", *CONDITIONS, SCORE, MEASURED, "note")

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from label_configs.choosing import choose_config
 from label_configs.classes import ClassMatch, is_person, match_classes
+from label_configs.editing import choose_config
 from label_configs.roles import Roles, read_roles
 from ml_backend.models.detections import Detector, Query
 from ml_backend.models.device import device

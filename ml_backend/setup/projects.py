@@ -7,9 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from exporters.label_studio.results import rate_data
-from label_configs.choosing import IMAGE_SUFFIXES
-from label_configs.choosing import choose_config as choose_config
-from label_configs.editing import lacking, with_assistance
+from label_configs.editing import IMAGE_SUFFIXES, lacking, with_assistance
+from label_configs.editing import choose_config as choose_config
 from label_configs.layouts.meta import task_meta
 from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.settings import Settings

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exporters.label_studio.sparklines import sparklines
+from exporters.label_studio.answer import sparklines
 from ml_backend.vision.doubt import weak_evidence, with_checks
 from tracks.track import Keyframes, Track
 from tracks.video import Video

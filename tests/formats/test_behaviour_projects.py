@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.roles import read_roles
 from tests.formats.samples import (
     assert_same_matrices,

@@ -11,8 +11,7 @@ import pytest
 import requests
 from PIL import Image
 
-from label_configs.choosing import choose_config
-from label_configs.editing import with_assistance
+from label_configs.editing import choose_config, with_assistance
 from label_configs.roles import read_roles, shipped_config
 from label_configs.tags import MAX_CONFIG_BYTES
 from ml_backend.server.app import MOST_REQUEST_BYTES

@@ -13,9 +13,9 @@ from defusedxml.ElementTree import fromstring
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporters.label_studio.cards import card, strip, timeline
+from exporters.label_studio.suggestions import card, strip, timeline
 from exporters.tables import csv_text
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.layouts.formulas import escape_formula, unescape_formula
 from label_configs.roles import read_roles, shipped_config
 from tests.clips import numbered_clip

@@ -6,9 +6,8 @@ import pytest
 from importers.race.cameras import read_cameras, read_recording
 from importers.race.times import moment
 from tests.clips import numbered_clip
-from tracks.cameras import arrange
 from tracks.errors import PacerError
-from tracks.race import CameraRow, Recording
+from tracks.race import CameraRow, Recording, arrange
 from tracks.transcode import playable
 from tracks.video import probe
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.roles import read_roles
 from ml_backend.learning.scene.adapting import AdaptParams, adapt
 from ml_backend.learning.scene.evaluation import IdCounts

@@ -15,7 +15,7 @@ from ml_backend.vision.views import ANY_VIEW
 from tests.tracking.walkers import analyse, walker
 from tracks.annotation import Annotation
 from tracks.boxes import centres
-from tracks.metrics.miss_rate import Curve, claims
+from tracks.metrics.miss_rate import MissRateCurve, greedy_matches
 
 WALKERS = [walker(100 + 250 * index, 12, y=200 + 90 * index, score=0.7) for index in range(4)]
 
@@ -120,14 +120,16 @@ def test_only_small_videos_get_a_smaller_input(size_wh, size):
 
 def test_a_curve_worked_out_by_hand():
     # Over 10 images with 4 targets: half are found before the first false box (0.1 an image), and one more after it.
-    found = Curve.of(np.array([0.9, 0.8, 0.7, 0.6]), np.array([True, True, False, True]), 4, 10)
+    found = MissRateCurve.of(np.array([0.9, 0.8, 0.7, 0.6]), np.array([True, True, False, True]), 4, 10)
     assert found.log_average == pytest.approx((0.5**4 * 0.25**5) ** (1 / 9))
 
 
 def test_the_more_confident_of_two_boxes_finds_the_target():
     box = np.array([0.0, 0, 10, 10])
     boxes = np.array([box, box + 1, box, box + 6])
-    found = claims(np.array([0, 0, 1, 2]), boxes, np.array([0.5, 0.9, 1, 1]), np.array([0, 2]), np.array([box, box]))
+    found = greedy_matches(
+        np.array([0, 0, 1, 2]), boxes, np.array([0.5, 0.9, 1, 1]), np.array([0, 2]), np.array([box, box])
+    )
     assert found.tolist() == [-1, 0, -1, -1]
 
 
@@ -135,7 +137,7 @@ def test_the_more_confident_of_two_boxes_finds_the_target():
 def test_the_order_of_boxes_with_one_score_does_not_matter(boxes, random):
     def average():
         scores, hits = map(np.array, zip(*boxes, strict=True))
-        return Curve.of(scores, hits, 30, 10).log_average
+        return MissRateCurve.of(scores, hits, 30, 10).log_average
 
     first = average()
     random.shuffle(boxes)

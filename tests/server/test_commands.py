@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from label_configs.choosing import choose_config
+from label_configs.editing import choose_config
 from label_configs.layouts.meta import recorded_name
 from label_configs.roles import read_roles, shipped_config
 from ml_backend import wiring

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from label_configs.classes import classes_to_train, match_classes
-from label_configs.roles import Label
+from label_configs.classes import Label, classes_to_train, match_classes
 from ml_backend.learning.project import newest_submissions
 from ml_backend.learning.training.dataset import LabelledVideo
 from ml_backend.learning.training.validation import Split, f1_scores, is_better, margins, proved_views

@@ -83,7 +83,7 @@ def compare(truth: Annotation, result: Annotation) -> Comparison:
 
     # Some trackers write 0 for every confidence, which reads as a flag.
     scored = result_rows.counted() if result_rows.reading(Reading.FLAG).any() else ~result_rows.set_aside()
-    scored &= ~excluded[result_rows.frames] & ~forgiven(true_rows, true_xyxy, result_rows.frames, result_xyxy)
+    scored &= ~excluded[result_rows.frames] & ~dont_care(true_rows, true_xyxy, result_rows.frames, result_xyxy)
     true = Boxes.of(true_rows, true_xyxy, true_rows.counted() & ~excluded[true_rows.frames])
     found = Boxes.of(result_rows, result_xyxy, scored)
     if (count := true.target_count + found.target_count) > MAX_TARGETS:
@@ -94,14 +94,14 @@ def compare(truth: Annotation, result: Annotation) -> Comparison:
     return Comparison(true, found, frames, excluded)
 
 
-def best_pairs(gains: Floats) -> tuple[Ints, Ints]:
+def linear_assignment(gains: Floats) -> tuple[Ints, Ints]:
     """Linear assignment (Hungarian method) that maximises the sum of (M, N) gains, without pairs that gain nothing."""
     rows, columns = linear_sum_assignment(gains, maximize=True)
     gaining = gains[rows, columns] > 0
     return rows[gaining], columns[gaining]
 
 
-def forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bools:
+def dont_care(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bools:
     """(N,) the result's "don't care" boxes, which are neither true nor false positives: matched to a distractor, as
     MOT17 has it, or to no target and mostly inside an ignored region."""
     counted, spared = truth.counted(), np.zeros(len(frames), dtype=bool)
@@ -112,7 +112,7 @@ def forgiven(truth: Rows, true_xyxy: Floats, frames: Ints, xyxy: Floats) -> Bool
     for frame in np.unique(truth.frames[distracting]):
         true, found = true_on(frame), found_on(frame)
         ious = iou(true_xyxy[true, None], xyxy[None, found])
-        rows, columns = best_pairs(np.where(ious >= SAME_TARGET - np.finfo(float).eps, ious, 0))
+        rows, columns = linear_assignment(np.where(ious >= SAME_TARGET - np.finfo(float).eps, ious, 0))
         covered = intersections(true_xyxy[true[ignored[true]], None], xyxy[None, found]).max(axis=0, initial=0)
         spared[found] = covered > areas(xyxy[found]) / 2
         spared[found[columns]] = distracting[true[rows]]

@@ -15,7 +15,7 @@ _LEAST = 1e-3
 """A miss rate of 0 has no logarithm."""
 
 
-def claims(frames: Ints, xyxy: Floats, scores: Floats, true_frames: Ints, true_xyxy: Floats) -> Ints:
+def greedy_matches(frames: Ints, xyxy: Floats, scores: Floats, true_frames: Ints, true_xyxy: Floats) -> Ints:
     """Greedy matching by falling score, as in PASCAL VOC: (N,) the row of each box's true one, or -1."""
     found = np.full(len(frames), -1)
     boxes_on, true_on = by_frame(frames), by_frame(true_frames)
@@ -30,7 +30,7 @@ def claims(frames: Ints, xyxy: Floats, scores: Floats, true_frames: Ints, true_x
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class MissRateCurve:
     """A point for each threshold, from the strictest."""
 
     false_per_image: Floats

@@ -23,7 +23,7 @@ from ml_backend.vision.views import similar_footage, view_of
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Floats
 from tracks.errors import PacerError
-from tracks.metrics.miss_rate import Curve
+from tracks.metrics.miss_rate import MissRateCurve
 from tracks.track import Track
 
 Videos = Sequence[InputVideo]
@@ -48,7 +48,7 @@ class AdaptParams:
 @dataclass(frozen=True)
 class Adapted:
     version: Version
-    curves: dict[str, Curve]
+    curves: dict[str, MissRateCurve]
     judged: bool
     """Whether there were enough labels to test it on."""
 
@@ -148,7 +148,7 @@ class _Adaptation:
             [IdCounts.of(tracks, one.test, one.analysis.frames, classes or self._labels) for tracks, one in pairs]
         )
 
-    def _curves(self, model: SceneModel, videos: Videos) -> dict[str, Curve]:
+    def _curves(self, model: SceneModel, videos: Videos) -> dict[str, MissRateCurve]:
         truths = [self._at(video, model.modest).test for video in videos]
         before = [self._rescored(self._serving(self._old, video), video) for video in videos]
         sides = {"Before": before, "After": [self._rescored(model, video) for video in videos]}

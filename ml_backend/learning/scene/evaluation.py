@@ -11,8 +11,8 @@ from ml_backend.vision.analysis import Analysis
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import to_xyxy
-from tracks.metrics.matching import best_pairs, compare, forgiven
-from tracks.metrics.miss_rate import Curve, claims
+from tracks.metrics.matching import compare, dont_care, linear_assignment
+from tracks.metrics.miss_rate import MissRateCurve, greedy_matches
 from tracks.rows import Rows
 from tracks.track import Track
 
@@ -54,9 +54,9 @@ class Matches:
         xyxy = np.clip(to_xyxy(rows.upright_xywh()), 0, np.tile(analysis.video.size_wh, 2))
         of_class = rows.spread([is_target(track) and track.label == str(kind) for track in rows.tracks]) > 0
         true = np.flatnonzero(rows.counted() & of_class & truth.frames[rows.frames])
-        counted = (found.classes == kind) & truth.frames[frames] & ~forgiven(rows, xyxy, frames, found.xyxy)
+        counted = (found.classes == kind) & truth.frames[frames] & ~dont_care(rows, xyxy, frames, found.xyxy)
         claimed = np.full(len(found), -1)
-        claimed[counted] = claims(
+        claimed[counted] = greedy_matches(
             frames[counted], found.xyxy[counted], found.scores[counted], rows.frames[true], xyxy[true]
         )
         # Row -1 is the one appended.
@@ -68,10 +68,10 @@ class Matches:
         return self.tracks >= 0
 
 
-def miss_rate_curve(videos: Sequence[tuple[Analysis, GroundTruth]], classes: Collection[int]) -> Curve:
+def miss_rate_curve(videos: Sequence[tuple[Analysis, GroundTruth]], classes: Collection[int]) -> MissRateCurve:
     """Miss rate against false positives per image, for the classes that each truth has any box of."""
     judged = [Matches.of(seen, truth, kind) for seen, truth in videos for kind in truth.classes if kind in classes]
-    return Curve.of(
+    return MissRateCurve.of(
         np.concatenate([np.empty(0), *(each.scores[each.counted] for each in judged)]),
         np.concatenate([np.empty(0, dtype=bool), *(each.hits[each.counted] for each in judged)]),
         sum(each.true_boxes for each in judged),
@@ -127,7 +127,7 @@ class IdCounts:
                     totals[pairs] += credit
                     credits.append((true.frames[rows[0]], pairs, credit))
             matched = np.zeros_like(totals)
-            matched[best_pairs(totals)] = 1
+            matched[linear_assignment(totals)] = 1
             for index, pairs, credit in credits:
                 hits[index] += (credit * matched[pairs]).sum()
             boxes += np.bincount(np.append(true.frames[own], found.frames), minlength=len(boxes))

@@ -1,5 +1,5 @@
-"""The metrics that TrackEval lacks: OTB's success and precision, VOT's accuracy and robustness, the work of
-correcting, and the agreement of identities and behaviours."""
+"""Tracking metrics. HOTA, CLEAR (MOTA) and IDF1 are TrackEval's. OTB's success and precision, VOT's accuracy and
+robustness, the work of correcting, and the agreement of identities and behaviours are computed here."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ import numpy as np
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import centres
-from tracks.metrics.matching import SAME_TARGET, Boxes, Comparison, best_pairs
+from tracks.errors import PacerError
+from tracks.metrics.matching import SAME_TARGET, Boxes, Comparison, linear_assignment
 from tracks.names import target_key
 from tracks.race import identity_key, is_placeholder
 from tracks.track import Span
@@ -21,12 +22,20 @@ TIGHT = 0.8
 SUCCESS_IOUS = np.linspace(0, 1, 21)
 PRECISION_PIXELS = np.arange(51)
 _USUAL_PIXELS = 20
+_PERCENTAGES = {
+    **{name: name for name in ("HOTA", "DetA", "AssA", "MOTA", "MOTP", "IDF1", "IDP", "IDR")},
+    "Recall": "CLR_Re",
+    "Precision": "CLR_Pr",
+}
+_COUNTS = {**{name: name for name in ("IDSW", "Frag", "MT", "PT", "ML")}, "FP": "CLR_FP", "FN": "CLR_FN"}
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Counts, so that sequences add up."""
+    """One sequence's raw counts, so that sequences add up."""
 
+    trackeval: list[dict[str, Any]]
+    """TrackEval's own results, for each family of metrics."""
     counts: Counter[str]
     successes: Ints
     """The true boxes whose partner overlaps them by more than each of `SUCCESS_IOUS`."""
@@ -63,6 +72,7 @@ def tally(comparison: Comparison) -> Tally:
     )
     counts.update(_workload(comparison, np.where(named, partners, -1)))
     return Tally(
+        _trackeval_results(comparison),
         counts,
         len(ious) - np.sort(ious).searchsorted(SUCCESS_IOUS + 1e-9, side="right"),
         np.sort(distances).searchsorted(PRECISION_PIXELS + 1e-9, side="right"),
@@ -83,7 +93,7 @@ def figures(tallies: Sequence[Tally]) -> dict[str, Any]:
     true, found, targets = counts["true_boxes"], counts["result_boxes"], counts["targets"]
     successes, near = (np.sum([getattr(one, name) for one in tallies], axis=0) for name in ("successes", "near"))
     work = {name: counts[name] for name in ("removed", "added", "adjusted", "labelled")}
-    return {
+    return _trackeval_figures(tallies) | {
         "targets": targets,
         "true_boxes": true,
         "result_boxes": found,
@@ -112,7 +122,7 @@ def _track_assignment(comparison: Comparison) -> Ints:
         # Being in view together breaks ties, so that a lone tracker that never overlaps still has a distance.
         overlaps[np.ix_(truth.targets[frame.true_rows], result.targets[frame.result_rows])] += frame.ious + 1e-9
     partners = np.full(truth.target_count, -1)
-    rows, columns = best_pairs(overlaps)
+    rows, columns = linear_assignment(overlaps)
     partners[rows] = columns
     return partners
 
@@ -136,7 +146,7 @@ def _workload(comparison: Comparison, rightly_named: Ints) -> Counter[str]:
     counts = Counter[str]()
     for frame in comparison.frames:
         tight = frame.ious >= TIGHT - 1e-9
-        rows, columns = best_pairs(frame.ious + tight * len(tight))
+        rows, columns = linear_assignment(frame.ious + tight * len(tight))
         true, found = frame.true_rows[rows], frame.result_rows[columns]
         wanted = true_labels[truth.places[true]]
         other_label = (wanted != "") & (wanted != result_labels[result.places[found]])
@@ -190,7 +200,7 @@ def _group_keys(
     alike: Floats = np.array([[len(one & other) / max(len(one | other), 1) for other in found] for one in true])
     for row, group in enumerate(truth.groups):
         alike[row] *= [1.001 if other.who == group.who else 1 for other in result.groups]
-    paired = {column: target_key(truth.groups[row].who) for row, column in zip(*best_pairs(alike), strict=True)}
+    paired = {column: target_key(truth.groups[row].who) for row, column in zip(*linear_assignment(alike), strict=True)}
     return {target_key(group.who): paired.get(place, ("group", place)) for place, group in enumerate(result.groups)}
 
 
@@ -201,3 +211,38 @@ def _covered(spans: Sequence[Span], scored_before: Ints) -> int:
         start, reached = max(first, reached), max(last + 1, reached)
         total += int(scored_before[reached] - scored_before[start])
     return total
+
+
+def _families() -> list[Any]:
+    try:
+        from trackeval.metrics import CLEAR, HOTA, Identity
+    except ImportError as error:
+        # As a dependency it would bring opencv-python, which overwrites the headless cv2.
+        raise PacerError(
+            "HOTA, MOTA and IDF1 need TrackEval; install it with: pip install --no-deps trackeval==1.3.0"
+        ) from error
+    return [HOTA(), CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False})]
+
+
+def _trackeval_results(comparison: Comparison) -> list[dict[str, Any]]:
+    truth, result, frames = comparison.truth, comparison.result, comparison.frames
+    data = {
+        "num_timesteps": len(frames),
+        "num_gt_dets": len(truth.frames),
+        "num_tracker_dets": len(result.frames),
+        "num_gt_ids": truth.target_count,
+        "num_tracker_ids": result.target_count,
+        "gt_ids": [truth.targets[frame.true_rows] for frame in frames],
+        "tracker_ids": [result.targets[frame.result_rows] for frame in frames],
+        "similarity_scores": [frame.ious for frame in frames],
+    }
+    return [family.eval_sequence(data) for family in _families()]
+
+
+def _trackeval_figures(sequences: Sequence[Tally]) -> dict[str, float]:
+    found: dict[str, Any] = {}
+    for family, scores in zip(_families(), zip(*(one.trackeval for one in sequences), strict=True), strict=True):
+        found |= family.combine_sequences(dict(enumerate(scores)))
+    # HOTA's family has a value for each of 19 thresholds.
+    shares = {name: round(100 * float(np.mean(found[key])), 4) for name, key in _PERCENTAGES.items()}
+    return shares | {name: int(found[key]) for name, key in _COUNTS.items()}
