@@ -1,4 +1,4 @@
-"""What one pass over a video leaves for tracking."""
+"""The result of the detection pass over a video (detections, embeddings, camera motion), and its cache."""
 
 import zipfile
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Analysis:
     frames: Ints
     """(S,) each sample's decoded frame."""
     camera_steps: Floats
-    """(S, 3, 3) how the background moved since the sample before."""
+    """(S, 3, 3) the background's similarity transform since the sample before."""
     cuts: Bools
     """(S,) whether a new shot began since the sample before."""
     detections: Detections
@@ -33,7 +33,7 @@ class Analysis:
     embedded: Ints
     """(M,) the detections that have an embedding, rising."""
     embeddings: Floats
-    """(M, D)"""
+    """(M, D) for re-identification."""
 
     @property
     def covered(self) -> Bools:

@@ -1,4 +1,4 @@
-"""The one pass over a video. This thread decodes and measures the camera while workers run the networks."""
+"""The detection pass over a video. This thread decodes and measures the camera while workers run the networks."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -41,11 +41,11 @@ class Scanner:
         steps: list[Floats | None] = []
         found: list[Detections] = []
         chosen, embeddings = [], []
-        chooser, camera = CropSampler(), CameraMotion(video.size_wh)
+        sampler, camera = CropSampler(), CameraMotion(video.size_wh)
         pool = thread_pool("scan")
         for frame, picture, detections in self._detected(pictures, pool):
             progress((frame + 1) / video.frame_count)
-            chosen.append(chooser.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
+            chosen.append(sampler.choose(detections, video.times[frame] - video.times[frames[-1] if frames else 0]))
             if chosen[-1].any():
                 embeddings.append(pool.submit(self._embed, picture, detections.xyxy[chosen[-1]]))
             frames.append(frame)
@@ -87,37 +87,43 @@ class Scanner:
                 yield frame, picture, detections
 
 
-_CONFIDENT = 0.3
-_MOST_HIDDEN = 0.8
-_REFRESH_SECONDS = 0.5
-_PER_SECOND = 30
-"""The budget. A crop costs about a fifteenth of a detector call."""
+@dataclass(frozen=True)
+class CropParams:
+    min_score: float = 0.3
+    max_occlusion: float = 0.8
+    refresh_seconds: float = 0.5
+    """Between two crops of one target. More leaves short tracklets without an embedding."""
+    per_second: int = 30
+    """The budget. A crop costs about a fifteenth of a detector call."""
 
 
-def hidden_shares(found: Detections) -> Floats:
+def occlusion_ratios(found: Detections) -> Floats:
     """For each detection, the largest share of it that lies under a more confident one."""
     shared = intersections(found.xyxy[:, None], found.xyxy[None]) * (found.scores[:, None] < found.scores[None])
     return shared.max(axis=1, initial=0) / np.maximum(areas(found.xyxy), 1e-9)
 
 
 class CropSampler:
-    """Picks targets in clear view that are new or were last embedded a while ago, the longest waiting first."""
+    """Picks the detections to embed, under a token bucket: those in clear view that have waited longest."""
 
-    def __init__(self) -> None:
+    def __init__(self, params: CropParams = CropParams()) -> None:
+        self._params = params
         self._xyxy: Floats = np.empty((0, 4))
         self._waited: Floats = np.empty(0)
-        self._allowance = _PER_SECOND / 2
+        self._tokens = params.per_second / 2
 
     def choose(self, found: Detections, seconds_since_last: float) -> Bools:
-        waited = np.full(len(found), 2.0 * _REFRESH_SECONDS)
+        params = self._params
+        waited = np.full(len(found), 2.0 * params.refresh_seconds)
         if len(self._xyxy):
             overlaps = iou(found.xyxy[:, None], self._xyxy[None])
             followed = overlaps.max(axis=1) > 0.3
             waited[followed] = self._waited[overlaps.argmax(axis=1)[followed]] + seconds_since_last
-        due = (found.scores >= _CONFIDENT) & (hidden_shares(found) <= _MOST_HIDDEN) & (waited >= _REFRESH_SECONDS * 0.9)
-        self._allowance = min(self._allowance + _PER_SECOND * seconds_since_last, _PER_SECOND)
-        rows = np.argsort(-(due * waited * found.scores), kind="stable")[: min(due.sum(), int(self._allowance))]
-        self._allowance -= len(rows)
+        clear = (found.scores >= params.min_score) & (occlusion_ratios(found) <= params.max_occlusion)
+        due = clear & (waited >= params.refresh_seconds * 0.9)
+        self._tokens = min(self._tokens + params.per_second * seconds_since_last, params.per_second)
+        rows = np.argsort(-(due * waited * found.scores), kind="stable")[: min(due.sum(), int(self._tokens))]
+        self._tokens -= len(rows)
         waited[rows] = 0
         self._xyxy, self._waited = found.xyxy, waited
         return np.isin(np.arange(len(found)), rows)

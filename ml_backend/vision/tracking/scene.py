@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ml_backend.vision.analysis import Analysis
-from ml_backend.vision.scan import hidden_shares
+from ml_backend.vision.scan import occlusion_ratios
 from tracks.arrays import Bools, Floats, Ints
 from tracks.boxes import around, centres, iou, sizes
 
@@ -113,7 +113,7 @@ class Scene:
             clipped=np.hstack([found.xyxy[:, :2] < margin, found.xyxy[:, 2:] > size - margin]),
             scores=found.scores,
             classes=found.classes,
-            occlusion=np.concatenate([hidden_shares(found[np.arange(a, b)]) for a, b in pairwise(bounds)]),
+            occlusion=np.concatenate([occlusion_ratios(found[np.arange(a, b)]) for a, b in pairwise(bounds)]),
             step=float(np.diff(camera.times).mean()) if len(camera.times) > 1 else 1 / analysis.video.fps,
         )
 
