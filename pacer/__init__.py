@@ -103,7 +103,7 @@ def write(
     from ml_backend.exchange.writers import Export
 
     export = Export(format, Path(output), _hints(video), Choice(), Kind.RESULTS if results else Kind.TRUTH)
-    _warn(export_tasks(Settings.from_environment(), _origin(annotations), export).notes)
+    _warn(export_tasks(Settings.from_environment(), _origin(annotations), export, wiring.current_names).notes)
 
 
 def evaluate(truth: Annotations, result: Annotations, *, video: File | None = None) -> dict[str, Any]:
@@ -112,8 +112,8 @@ def evaluate(truth: Annotations, result: Annotations, *, video: File | None = No
     from ml_backend.exchange import evaluation
 
     true = _origin(truth)
-    sides = (evaluation.Side(origin, Choice()) for origin in (true, _origin(result, true.format_name)))
-    figures, notes = evaluation.evaluate(Settings.from_environment(), next(sides), next(sides), _hints(video))
+    sides = evaluation.Side(true, Choice()), evaluation.Side(_origin(result, true.format_name), Choice())
+    figures, notes = evaluation.evaluate(Settings.from_environment(), *sides, _hints(video))
     _warn(notes)
     return figures
 
@@ -125,10 +125,12 @@ def check(source: Annotations, *, video: File | None = None) -> list[Finding]:
 
 def prelabel(client: "LabelStudio", project: int) -> "Outcome":
     """Pre-label the untouched tasks. The outcome counts those `done`, and has the cause of `failures` by task id."""
+    from ml_backend.prelabel.backlog import prelabel_project
+
     wrapper = client._client_wrapper  # The SDK has no public way to ask for its address or token.
     url, token = http_url("the client's base_url", wrapper.get_base_url()), wrapper._tokens_client._api_key
     settings = replace(Settings.from_environment(), label_studio_url=url, api_key=token)
-    outcome = wiring.prelabel_project(settings, project, lambda done, total: None, _prelabeller(settings))
+    outcome = prelabel_project(settings, project, lambda done, total: None, _prelabeller(settings))
     _warn(outcome.notes)
     return outcome
 

@@ -24,6 +24,7 @@ from importers.mot import reader as mot
 from importers.sources import Hints, Read, Source, blaming
 from importers.tables import read_table
 from label_configs.layouts import visdrone as visdrone_layout
+from label_configs.layouts.sequences import folder_names
 from label_configs.layouts.single_target import OTB, VOT
 from label_configs.layouts.vitbat import NAMES
 from label_configs.roles import Roles
@@ -173,7 +174,11 @@ class Origin:
 
     @classmethod
     def of_annotations(cls, annotations: Sequence[Annotation]) -> Self:
-        return cls("", "an Annotation", annotations)
+        """Their names become safe and distinct, as a reader's are, since files are named after them."""
+        if not annotations:
+            raise PacerError("no annotation is given")
+        names = folder_names((one.name, place) for place, one in enumerate(annotations, 1))
+        return cls("", "an Annotation", [replace(one, name=name) for one, name in zip(annotations, names, strict=True)])
 
     @classmethod
     def of(cls, text: str, like: str | None = None) -> Self:

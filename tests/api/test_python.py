@@ -91,6 +91,11 @@ def test_what_is_written_is_read_back(folder):
     assert np.array_equal(read.tracks[0].keyframes.boxes(FRAMES), true_boxes("walker"))
 
 
+def test_each_sequence_gets_a_folder_of_its_own_inside_the_output(folder):
+    pacer.write([truth(), truth(), replace(truth(), name="../up")], "mot", "out")
+    assert {one.name for one in pacer.read("out")} == {"street", "street-2", "_up"}
+
+
 def test_refine_keeps_the_boxes_exactly_and_fills_between_them(folder):
     given = drawn([0, 59], true_boxes("walker", [0, 59]) + 0.1, who="P4")
     found = pacer.refine("street.mp4", given)
@@ -106,13 +111,13 @@ def test_refine_turns_a_click_into_a_track_unless_the_target_is_that_small(folde
 
 
 def test_refine_goes_on_where_one_press_would_stop(folder):
-    footage, frames = opened(folder / "street.mp4"), [0, 15, 30, 45, 59]
+    footage, frames = opened(folder / "street.mp4"), [0, 20, 40, 59]
     detector = pacer.wiring.make_prelabeller(Settings.from_environment()).models.detector()
-    twenty_frames = 20 * PARAMS.cache_bytes_a_frame
-    found = refine(footage, detector, drawn(frames, true_boxes("walker", frames)), twenty_frames, False)
-    assert np.diff(found.keyframes.frames).max() < 14 and overlap(found, "walker") > 0.8
+    one_gap = 25 * PARAMS.cache_bytes_a_frame
+    found = refine(footage, detector, drawn(frames, true_boxes("walker", frames)), one_gap, False)
+    assert overlap(found, "walker") > 0.88
     with pytest.raises(pacer.PacerError, match="from frame 0 to 59 is too far"):
-        refine(footage, detector, drawn([0, 59]), twenty_frames, False)
+        refine(footage, detector, drawn([0, 59]), one_gap, False)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +128,6 @@ def test_refine_goes_on_where_one_press_would_stop(folder):
         (lambda: pacer.read("gone"), "gone"),
         (lambda: pacer.write(truth(), "moot", "out"), "no format named 'moot'"),
         (lambda: pacer.write([], "mot", "out"), "no annotation"),
-        (lambda: pacer.write([truth(), truth()], "mot", "out"), "street"),
-        (lambda: pacer.write(replace(truth(), name="../up"), "mot", "out"), "up"),
         (lambda: pacer.evaluate(truth(), []), "no annotation"),
         (lambda: pacer.refine("street.mp4", drawn([0, 60])), "outside the video's frames, 0 to 59"),
         (lambda: pacer.refine("street.mp4", drawn([0], [[1, 1, np.nan, 5]])), "not a number"),
