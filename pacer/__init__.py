@@ -59,7 +59,7 @@ _prelabeller = lru_cache(maxsize=1)(wiring.make_prelabeller)  # Its models stay 
 
 def track(video: File, labels: Sequence[str] = ()) -> Annotation:
     """The proposed tracks of a video, with a keyframe on every frame. Without `labels`, those of people."""
-    from ml_backend.prelabel.files import roles_for_files
+    from ml_backend.models.registry import roles_for_files
 
     probe(path := Path(video))
     prelabeller = _prelabeller(Settings.from_environment())
@@ -125,12 +125,10 @@ def check(source: Annotations, *, video: File | None = None) -> list[Finding]:
 
 def prelabel(client: "LabelStudio", project: int) -> "Outcome":
     """Pre-label the untouched tasks. The outcome counts those `done`, and has the cause of `failures` by task id."""
-    from ml_backend.prelabel.backlog import prelabel_project
-
     wrapper = client._client_wrapper  # The SDK has no public way to ask for its address or token.
     url, token = http_url("the client's base_url", wrapper.get_base_url()), wrapper._tokens_client._api_key
     settings = replace(Settings.from_environment(), label_studio_url=url, api_key=token)
-    outcome = prelabel_project(settings, project, lambda done, total: None, _prelabeller(settings))
+    outcome = wiring.prelabel_project(settings, project, lambda done, total: None)
     _warn(outcome.notes)
     return outcome
 
