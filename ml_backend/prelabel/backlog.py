@@ -13,9 +13,8 @@ from itertools import islice
 from label_configs.roles import Roles
 from ml_backend.models.store import LiveModels
 from ml_backend.prelabel.delivery import Delivery, Posted, PrelabelTask
-from ml_backend.prelabel.pool import WorkerPool, local_crew
+from ml_backend.prelabel.pool import Unfit, WorkerPool, local_pool
 from ml_backend.prelabel.prelabeller import Prelabeller
-from ml_backend.prelabel.worker import Unfit
 from ml_backend.runtime.crashes import Crashes
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.backend import backend_status
@@ -54,7 +53,7 @@ def prelabel_project(
     settings: Settings, project: int, show: Show, prelabeller: Prelabeller, ray: str | None = None
 ) -> Outcome:
     """On this machine, or on the Ray cluster at the address `ray`. A task that fails does so alone."""
-    start_pool: Callable[[int], WorkerPool] = partial(local_crew, settings, prelabeller)
+    start_pool: Callable[[int], WorkerPool] = partial(local_pool, settings, prelabeller)
     if ray is not None:
         from ml_backend.prelabel.cluster import Cluster, checked_address
 

@@ -1,4 +1,4 @@
-"""A crew on an existing Ray cluster. The command keeps the token, and sends each worker the files that it lacks.
+"""Workers on an existing Ray cluster. The command keeps the token, and sends each worker the files that it lacks.
 
 Ray's own retries and restarts stay off: they would repeat for ever a video that kills its worker, or repeat it on a
 node that was never sent the file.
@@ -17,9 +17,8 @@ from label_configs.roles import Roles
 from ml_backend.models.store import LiveModels
 from ml_backend.models.weights import Weights
 from ml_backend.prelabel.node import NodeWorker, release
-from ml_backend.prelabel.pool import Seat, WorkerPool, seats, without_secrets
+from ml_backend.prelabel.pool import Failure, Seat, TrackingCall, Unfit, WorkerPool, seats, without_secrets
 from ml_backend.prelabel.prelabeller import Prelabeller
-from ml_backend.prelabel.worker import Failure, Job, Unfit
 from ml_backend.runtime.cache import file_checksum
 from ml_backend.runtime.crashes import MOST_DEATHS
 from ml_backend.runtime.settings import Settings
@@ -98,7 +97,7 @@ class _Actor:
         # The node knows the weights under other names.
         return made | {"model_version": self.prelabeller.version(roles, learnt)}
 
-    def _job(self, path: Path, roles: Roles, rate: float, learnt: LiveModels) -> Job:
+    def _job(self, path: Path, roles: Roles, rate: float, learnt: LiveModels) -> TrackingCall:
         """With every file at its place on the node."""
         embedder = Weights(self.settings.embedder, self.settings.weights_folder)
         settings = replace(
@@ -109,7 +108,7 @@ class _Actor:
         models = {kind: replace(model, path=self._send(model.path)) for kind, model in vars(learnt).items() if model}
         roles = replace(roles, model=replace(roles.model, path=None))
         path = self._shared(path) or self._send(path)
-        return Job(settings, self.prelabeller.loaders, path, roles, rate, LiveModels(**models))
+        return TrackingCall(settings, self.prelabeller.loaders, path, roles, rate, LiveModels(**models))
 
     def _weights(self, weights: Weights) -> str:
         """Under a name that gives the same digest, which learnt models are tied to."""

@@ -22,7 +22,8 @@ from ml_backend.models.registry import prelabelled_views
 from ml_backend.models.store import NOTHING_LEARNT, LiveModels, ModelStore, ProjectKey
 from ml_backend.prelabel import superseding
 from ml_backend.prelabel.prelabeller import Prelabeller, joined
-from ml_backend.runtime.cache import Cache, digest, file_stamp, in_use
+from ml_backend.runtime.cache import Cache, digest, file_stamp
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import UNPREDICTED, UNTOUCHED, Json, Studio, where
 from ml_backend.studio.session import Session, StudioError, with_retries
@@ -109,20 +110,20 @@ class Delivery(TaskSource):
         """
         superseding.delete_retired(self.studio, project)
         owed = set()
-        for key in self.ledger.owed(project):
+        for key in self.state.owed(project):
             task = self.studio.task(project, key.task, _lacking(version))
             if task and (ref := PrelabelTask.of(project, task, roles, version, live)).key == key:
                 owed.add(key.task)
                 yield ref
             else:
-                self.ledger.settle(key)
+                self.state.settle(key)
         for task in self.studio.tasks(project, _lacking(version), *UNTOUCHED, full=False, size=page):
             if task["id"] not in owed:
                 yield replace(PrelabelTask.of(project, task, roles, version, live), unasked=True)
 
     def reread(self, ref: PrelabelTask) -> PrelabelTask | None:
         """With the task's present data. None if it needs no prediction now, or its media, config or models changed."""
-        untouched = UNTOUCHED if ref.unasked and self.ledger.handed(ref.key) is None else ()
+        untouched = UNTOUCHED if ref.unasked and self.state.handed(ref.key) is None else ()
         try:
             task = self.studio.task(ref.project, ref.task, _lacking(ref.version), *untouched)
             if not task or self.recipe(ref.project) != (ref.roles, ref.live):
@@ -160,7 +161,7 @@ class Delivery(TaskSource):
             task = unused or self.studio.task(ref.project, ref.task)
             if not task or (fresh := replace(ref, data=task["data"])).key != ref.key:
                 return ref
-            if unused and fresh.lacks_rate and self.ledger.handed(ref.key) is None:
+            if unused and fresh.lacks_rate and self.state.handed(ref.key) is None:
                 fresh = replace(fresh, data=fresh.data | rates)
                 self.studio.set_task_data(ref.task, fresh.data)
             return fresh
@@ -169,7 +170,7 @@ class Delivery(TaskSource):
         """Made once, by `job` or else in this thread, and cached until Label Studio can take it."""
         self.models.check_labels(ref.roles, ref.live)
         name = self._cache_name(ref)
-        with self.ledger.lock("predict", name):
+        with self.state.lock("predict", name):
             if kept := self.kept(ref):
                 return kept
             views, parts = self.proposed_views(ref), []
@@ -201,13 +202,13 @@ class Delivery(TaskSource):
         while True:
             with self.writer_lock(ref):
                 if (fresh := self.reread(ref)) is None:
-                    self.ledger.settle(ref.key)
+                    self.state.settle(ref.key)
                     return Posted.STORED if self._deduplicate(ref) else Posted.NEEDLESS
                 if fresh.footage != ref.footage or ref.created not in (None, fresh.created):
                     return Posted.CHANGED
-                if time.time() > (self.ledger.handed(ref.key) or 0) + STORING_SECONDS:
+                if time.time() > (self.state.handed(ref.key) or 0) + STORING_SECONDS:
                     self._store(fresh, prediction)
-                    self.ledger.settle(ref.key)
+                    self.state.settle(ref.key)
                     return Posted.STORED
             time.sleep(0.3)
 
@@ -222,23 +223,23 @@ class Delivery(TaskSource):
                 self.studio.set_task_data(ref.task, data | ({NOTICE: cause} if cause else {}))
 
     def writer_lock(self, ref: PrelabelTask) -> BaseFileLock:
-        return self.ledger.lock("write", ref.key)
+        return self.state.lock("write", ref.key)
 
     def data_lock(self, ref: TaskRef) -> BaseFileLock:
         """Label Studio replaces a task's data whole, so those who change it take turns."""
-        return self.ledger.lock("data", ref.key)
+        return self.state.lock("data", ref.key)
 
     def note_opened(self, ref: PrelabelTask) -> None:
         """An editor is about to open the task: its rate is final, and it is owed pre-labels whatever is drawn."""
         if self.has_api:
-            self.ledger.owe(ref.key)
+            self.state.owe(ref.key)
             # A rate that is being written just now must land before the editor reads the task.
             with suppress(Timeout), self.data_lock(ref).acquire(timeout=HASTY_SECONDS):
                 pass
 
     def hand_over(self, ref: PrelabelTask, asked_at: float) -> bool:
         """Whether a reply may carry the prediction; if so, others now wait for it. Call it under the writer lock."""
-        handed, stored = self.ledger.handed(ref.key) or 0, []
+        handed, stored = self.state.handed(ref.key) or 0, []
         try:
             stored = _stored(self._hasty, ref)
             while not stored and time.time() < handed + 2:
@@ -254,7 +255,7 @@ class Delivery(TaskSource):
         except StudioError:
             if stored or handed >= asked_at:
                 return False
-        self.ledger.owe(ref.key, handed=True)
+        self.state.owe(ref.key, handed=True)
         return True
 
     def _store(self, ref: PrelabelTask, prediction: Json) -> None:

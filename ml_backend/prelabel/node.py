@@ -9,9 +9,9 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import IO
 
-from ml_backend.prelabel.worker import Failure, Job
-from ml_backend.runtime.cache import Cache, in_use
-from ml_backend.runtime.files import atomic_path
+from ml_backend.prelabel.pool import Failure, TrackingCall
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.files import atomic_path, in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import Json
 
@@ -68,7 +68,7 @@ class NodeWorker:
             with atomic_path(path) as scratch:
                 shutil.copyfile(received, scratch)
 
-    def run(self, job: Job) -> Json | Failure:
+    def run(self, job: TrackingCall) -> Json | Failure:
         settings = replace(job.settings, home=self._own.home, cache_bytes=self._own.cache_bytes)
         with self._held:
             try:

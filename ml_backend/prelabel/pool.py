@@ -5,6 +5,7 @@ import queue
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,60 @@ import psutil
 
 from label_configs.roles import Roles
 from ml_backend.models.network import has_cuda
+from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.store import LiveModels
 from ml_backend.prelabel.delivery import Predict
 from ml_backend.prelabel.prelabeller import Loaders, Prelabeller
-from ml_backend.prelabel.worker import Failure, Job
 from ml_backend.runtime.crashes import MOST_DEATHS
 from ml_backend.runtime.pools import CORES
 from ml_backend.runtime.settings import Settings
 from ml_backend.runtime.worker_process import WorkerLost, WorkerProcess
 from ml_backend.studio.client import Json
 from ml_backend.vision.scan import Progress
-from tracks.errors import PacerError
+from tracks.errors import DiskFullError, PacerError, VideoError, explain
+
+_registry = lru_cache(maxsize=1)(ModelRegistry)
+
+
+class Unfit(PacerError):
+    """A worker can do no video at all, so the run must end."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Not every exception survives the way between processes."""
+
+    cause: str
+    kind: type[PacerError]
+
+    def error(self, place: str) -> PacerError:
+        return self.kind(f"{place}: {self.cause}" if self.kind is Unfit else self.cause)
+
+
+@dataclass(frozen=True)
+class TrackingCall:
+    """One video, as a worker here or on a cluster's node gets it. It never sees Label Studio."""
+
+    settings: Settings
+    loaders: Loaders
+    path: Path
+    roles: Roles
+    rate: float
+    learnt: LiveModels
+
+    def run(self, progress: Progress) -> Json | Failure:
+        """The models stay loaded for the process's next job."""
+        prelabeller, loaded = Prelabeller(_registry(self.settings), self.loaders), False
+        try:
+            prelabeller.models.detector(self.roles, self.learnt)
+            prelabeller.models.embedder()
+            loaded = True
+            return prelabeller.predict(self.path, self.roles, self.rate, progress, self.learnt)
+        except VideoError as error:
+            return Failure(explain(error), VideoError)
+        except Exception as error:
+            return Failure(explain(error), PacerError if loaded and not isinstance(error, DiskFullError) else Unfit)
+
 
 _WORKER_CORES = 2
 """With more, the networks wait for the one thread that decodes and tracks."""
@@ -114,7 +158,7 @@ class _Process:
         self.process = WorkerProcess(seat.environment)
 
     def __call__(self, path: Path, roles: Roles, rate: float, progress: Progress, learnt: LiveModels) -> Json:
-        answer = self.process.call(Job(self._settings, self._loaders, path, roles, rate, learnt).run, progress)
+        answer = self.process.call(TrackingCall(self._settings, self._loaders, path, roles, rate, learnt).run, progress)
         if isinstance(answer, Failure):
             raise answer.error("a worker process")
         return answer
@@ -141,7 +185,7 @@ class Processes(WorkerPool):
             each.process.close()
 
 
-def local_crew(settings: Settings, prelabeller: Prelabeller, videos: int) -> WorkerPool:
+def local_pool(settings: Settings, prelabeller: Prelabeller, videos: int) -> WorkerPool:
     """On a machine for one worker, two threads: one video's networks run while the other is opened or tracked."""
     places = seats(CORES, _free_memory(), has_cuda(), videos)
     if len(places) > 1:

@@ -55,7 +55,7 @@ class Reports:
     def __init__(self, tasks: TaskSource) -> None:
         self.problem: str | None = None
         """Why Label Studio cannot be used."""
-        self._ledger, self._media = tasks.ledger, tasks.media
+        self._store, self._media = tasks.state, tasks.media
         self._projects: dict[int, _Project] = {}
         self._lock = threading.Lock()
 
@@ -73,7 +73,7 @@ class Reports:
     def project_ready(self, project: int, version: str, unmatched: tuple[str, ...]) -> None:
         with self._lock:
             if (state := self._state(project)).version is None:
-                state.failures = self._ledger.records(_KIND, project, _Failure) | state.failures
+                state.failures = self._store.records(_KIND, project, _Failure) | state.failures
             state.version, state.problem, state.unmatched = version, None, unmatched
 
     def project_gone(self, project: int) -> None:
@@ -97,7 +97,7 @@ class Reports:
                 state.failures[ref.task] = failure
             if state.version and isinstance(error, VideoError):
                 with suppress(OSError):
-                    self._ledger.put(_KIND, ref.project, ref.task, msgspec.json.encode(failure))
+                    self._store.put(_KIND, ref.project, ref.task, msgspec.json.encode(failure))
         log.warning("project %d, task %d failed: %s", ref.project, ref.task, failure.cause)
 
     def cause(self, ref: TaskRef) -> str | None:
@@ -139,7 +139,7 @@ class Reports:
     def _forget(self, project: int, task: int) -> None:
         if self._projects[project].failures.pop(task, None):
             with suppress(OSError):
-                self._ledger.delete(_KIND, project, task)
+                self._store.delete(_KIND, project, task)
 
 
 def _due(full_disk: bool, tries: int) -> float | None:

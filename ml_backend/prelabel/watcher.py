@@ -101,7 +101,7 @@ class Watcher:
         self._cut_short.discard(project)
         self._reports.project_gone(project)
         self.queue.clear(project)
-        self._delivery.ledger.drop_project(project)
+        self._delivery.state.drop_project(project)
         return 1.0 if was_known else None
 
     def _sync(self, project: int) -> bool:
@@ -140,7 +140,7 @@ class Watcher:
 
     def _remember(self, project: int) -> None:
         with suppress(OSError):  # It only saves waiting for Label Studio's first call after a restart.
-            self._delivery.ledger.add_project(project)
+            self._delivery.state.add_project(project)
 
     def _drop_outdated(self, project: int, roles: Roles, version: str, live: LiveModels) -> None:
         """What a request asked for is made with the new config and models instead."""

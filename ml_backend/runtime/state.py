@@ -76,7 +76,7 @@ class _PassingLock(FileLock):
         super().release(force)
 
 
-class Ledger:
+class StateStore:
     """The one store of the server's own state, for one Label Studio: the projects that use this backend, the tasks
     that were opened without pre-labels, and the features' records, such as failures and the status of a training."""
 
@@ -141,7 +141,7 @@ class Ledger:
         self._run("DELETE FROM records WHERE kind = ? AND project = ? AND task = ?", kind, project, task)
 
     def _run(self, statement: str, *values: object) -> list[Any]:
-        """A damaged ledger starts anew: Label Studio's next calls tell most of it again."""
+        """A damaged store starts anew: Label Studio's next calls tell most of it again."""
         path = self._folder / "ledger.sqlite3"
 
         def run() -> list[Any]:

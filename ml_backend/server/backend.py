@@ -40,7 +40,7 @@ class Backend:
         self.settings, self._loaded = settings, False
         self._delivery = delivery = Delivery(settings, prelabeller or make_prelabeller(settings))
         self._executor = Executor(settings)
-        self._loop = loop = ProjectLoop(self._executor, delivery.ledger.projects)
+        self._loop = loop = ProjectLoop(self._executor, delivery.state.projects)
         self._reports = Reports(delivery)
         self.identities = Identities(settings, delivery.models)
         self._identity = IdentityUpdater(self.identities, loop)

@@ -15,7 +15,8 @@ from importers.label_studio.tasks import Finder, read_tasks
 from importers.label_studio.views import Task, named_tasks
 from importers.sources import Hints, blaming
 from label_configs.roles import Roles, read_roles
-from ml_backend.runtime.cache import digest, in_use
+from ml_backend.runtime.cache import digest
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.client import ANNOTATED, Json, Studio
 from ml_backend.studio.media import Media

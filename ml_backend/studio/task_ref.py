@@ -9,7 +9,7 @@ from typing import Self
 from label_configs.roles import Roles
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger, TaskKey
+from ml_backend.runtime.state import StateStore, TaskKey
 from ml_backend.studio.client import UNANNOTATED, Json, Studio, where
 from ml_backend.studio.media import Media
 
@@ -78,12 +78,12 @@ class TaskSource:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.has_api = settings, settings.api_key is not None
-        self.studio, self.ledger = Studio(settings), Ledger(settings)
+        self.studio, self.state = Studio(settings), StateStore(settings)
         self.media = Media(settings, self.studio.session)
 
     def fetch(self, ref: TaskRef) -> Path:
         """The media file. One thread or process downloads it while the others wait."""
-        with self.ledger.lock("fetch", ref.key):
+        with self.state.lock("fetch", ref.key):
             return self.media.fetch(ref.address, ref.task, ref.created)
 
     def upcoming(self, project: int, roles: Roles, after: int, count: int) -> list[TaskRef]:

@@ -15,7 +15,7 @@ from ml_backend.models.store import Kind, ModelStore, Trial
 from ml_backend.prelabel import reports
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.runtime.cache import Cache
-from ml_backend.runtime.state import Ledger
+from ml_backend.runtime.state import StateStore
 from ml_backend.wiring import examine
 from tests.assist.pressing import Desk, key
 from tests.command import PACER, eventually, pacer
@@ -52,7 +52,10 @@ def cached(settings, number):
 
 STORES = {
     "cache": (cached, lambda settings: np.load(Cache(settings).find("array"))[0]),
-    "ledger": (lambda settings, number: Ledger(settings).add_project(number), lambda s: max(Ledger(s).projects())),
+    "ledger": (
+        lambda settings, number: StateStore(settings).add_project(number),
+        lambda s: max(StateStore(s).projects()),
+    ),
     "people": (
         lambda settings, number: PeopleStore.of(settings, 1, "").save(ProjectState(review=number)),
         lambda settings: PeopleStore.of(settings, 1, "").state().review,
@@ -103,7 +106,7 @@ def test_an_export_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
 
 def test_the_command_stops_with_the_cause_and_goes_on_later(studio, beside, project, clip):
     studio.upload(project, clip()), studio.upload(project, clip())
-    Ledger(beside).projects()
+    StateStore(beside).projects()
     with pytest.raises(DiskFullError), full_disk():
         prelabel_project(beside, project, lambda *_: None, FakePrelabeller())
     assert prelabel_project(beside, project, lambda *_: None, FakePrelabeller()).done == 2

@@ -18,7 +18,7 @@ from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.prelabeller import Prelabeller
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger
+from ml_backend.runtime.state import StateStore
 from ml_backend.server.serving import listening
 from ml_backend.vision.pipeline import TrackingPipeline
 from ml_backend.wiring import make_prelabeller
@@ -146,7 +146,7 @@ def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch
         AdoptionParams(1, 1000, 0)
     )  # The backend's own process cannot make up an analysis, so it gets the examples.
     with listening(race.settings, "127.0.0.1", 0, False, race.models) as backend:
-        Ledger(race.settings).add_project(race.project)
+        StateStore(race.settings).add_project(race.project)
         hint = {"action": "ANNOTATION_CREATED", "project": {"id": race.project}}
         assert requests.post(f"{backend.settings.backend_url}/webhook", json=hint, timeout=60).ok
         eventually(lambda: race.shelf.live().filter, 200)

@@ -22,7 +22,7 @@ from ml_backend.prelabel.cluster import checked_address
 from ml_backend.prelabel.node import NodeWorker
 from ml_backend.prelabel.pool import Seat, seats, without_secrets
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger
+from ml_backend.runtime.state import StateStore
 from ml_backend.setup import projects
 from ml_backend.setup.processes import free_port
 from ml_backend.studio.client import BatchParams, Studio
@@ -95,7 +95,7 @@ def test_an_export_holds_only_a_page_of_a_project(format_name, tmp_path, monkeyp
 
 
 def test_locks_that_leave_no_file_still_exclude(tmp_path):
-    ledger, inside = Ledger(Settings(tmp_path)), []
+    ledger, inside = StateStore(Settings(tmp_path)), []
 
     def enter(_):
         with ledger.lock("write", 1).acquire(poll_interval=0):

@@ -20,7 +20,7 @@ from ml_backend.models.store import ModelStore, ProjectKey
 from ml_backend.prelabel.reports import Reports
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger
+from ml_backend.runtime.state import StateStore
 from ml_backend.studio.task_ref import TaskRef, TaskSource
 from tests.formats.samples import assert_same_rows, rows
 from tests.golden.street import percent
@@ -95,7 +95,7 @@ def test_the_filter_and_the_scene_model_do_what_they_did(settings, pacer, stand_
 def test_the_state_of_the_server(settings):
     task = {"id": 42, "data": {"video": "/data/upload/7/42.mp4", "fps": 30}}
     opened = TaskRef.of(7, task, read_roles(shipped_config("video")))
-    assert (Ledger(settings).projects(), Ledger(settings).owed(7)) == ([7], [opened.key])
+    assert (StateStore(settings).projects(), StateStore(settings).owed(7)) == ([7], [opened.key])
     (reports := Reports(TaskSource(settings))).project_ready(7, "pacer-1", ())
     assert reports.of(7)["failures"] == {43: "43.mp4 is no video"}
     training = Status(ProjectKey.of(PROJECT), Outcome.REJECTED, "no better than before", 1, ("Person: 0.25",))

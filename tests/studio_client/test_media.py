@@ -7,7 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 
-from ml_backend.runtime.cache import Cache, in_use
+from ml_backend.runtime.cache import Cache
+from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.media import Media, check_url
 from ml_backend.studio.session import Session

@@ -10,7 +10,7 @@ from filelock import Timeout
 
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
 from ml_backend.runtime.settings import Settings
-from ml_backend.runtime.state import Ledger
+from ml_backend.runtime.state import StateStore
 
 _FORMAT = 1
 _KIND = "training"
@@ -48,7 +48,7 @@ def training_folder(settings: Settings) -> Path:
 def write_status(settings: Settings, status: Status) -> None:
     """Hold the shelf's lock for learning a detector. A full disk costs only the report."""
     with suppress(OSError):
-        Ledger(settings).put(_KIND, status.project.id, 0, msgspec.json.encode(status))
+        StateStore(settings).put(_KIND, status.project.id, 0, msgspec.json.encode(status))
 
 
 def read_status(settings: Settings, project: int) -> Status | None:
@@ -63,4 +63,4 @@ def read_status(settings: Settings, project: int) -> Status | None:
 
 
 def _stored(settings: Settings, project: int) -> Status | None:
-    return Ledger(settings).records(_KIND, project, Status).get(0)
+    return StateStore(settings).records(_KIND, project, Status).get(0)
