@@ -18,7 +18,7 @@ from ml_backend.exchange.checking import Finding, findings
 from ml_backend.runtime.settings import Settings, http_url
 from tracks.annotation import Annotation, Behaviour, Group, Membership
 from tracks.errors import PacerError
-from tracks.track import Keyframes, Reading, Shape, Span, Steps, Track
+from tracks.track import Keyframes, Reading, Shape, Span, StepFunction, Track
 from tracks.video import Video, probe
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ __all__ = [
     "Reading",
     "Shape",
     "Span",
-    "Steps",
+    "StepFunction",
     "Track",
     "Video",
     "check",
