@@ -6,18 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from tracks.errors import PacerError, one_line
-
-if TYPE_CHECKING:
-    from importers.sources import Hints
-    from ml_backend.exchange.converting import Converted
-    from ml_backend.exchange.reading import Origin
+from tracks.errors import one_line
 
 _LOG_SECONDS = 30.0
 """Between two lines of progress, where there is no terminal."""
@@ -41,44 +35,11 @@ def project_or_name(text: str) -> str:
 
 
 PROJECT = typer.Argument(parser=parse_project, metavar="PROJECT", help="As 7, project:7 or --project 7.")
-SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or a project."
-Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
 ProjectOption = Annotated[
     int | None, typer.Option(parser=parse_project, metavar="ID", help="The project, also as 7 or project:7.")
 ]
-Predictions = Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")]
-Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
-BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
-Videos = Annotated[
-    list[Path] | None,
-    typer.Option("--video", metavar="FILE", help="The video. For several sequences, give one named after each."),
-]
-Size = Annotated[
-    str | None, typer.Option(metavar="WxH", help="The picture's size in pixels, where no video is at hand.")
-]
 Project = Annotated[int, PROJECT]
 Labels = Annotated[str, typer.Option(metavar="A,B", help="What to track in video files. By default, Person.")]
-
-
-def parse_fps(text: str | None) -> float | None:
-    """Also 29,97 and 30000/1001."""
-    if text is None:
-        return None
-    number = text.strip().replace(",", ".")
-    if not re.fullmatch(r"\d{0,9}\.?\d{1,20}|\d{1,9}/[1-9]\d{0,9}", number) or not Fraction(number):
-        raise PacerError(f"--fps must be a number above 0, not {text!r}")
-    return float(Fraction(number))
-
-
-def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = None) -> "Hints":
-    from importers.sources import Hints
-
-    if videos and (size or fps):
-        raise PacerError(f"give --video or {'--size' if size else '--fps'}, not both: the video tells its own")
-    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX\N{MULTIPLICATION SIGN}*,]\s*(\d{1,9})\s*", size or "")
-    if size is not None and not sides:
-        raise PacerError(f"--size must be like 1920x1080, not {size!r}")
-    return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
 
 
 def as_source(text: str) -> str:
@@ -86,28 +47,9 @@ def as_source(text: str) -> str:
     return f"project:{text}" if re.fullmatch(_NUMBER, text) and not Path(text).exists() else text
 
 
-def one_source(source: str | None, project: int | None, what: str = "a file of annotations") -> str:
-    if (source is None) == (project is None):
-        raise PacerError(f"give either {what} or --project ID")
-    return f"project:{project}" if source is None else as_source(source)
-
-
-def parse_origin(source: str | None, project: int | None) -> "Origin":
-    from ml_backend.exchange.reading import Origin
-
-    return Origin.of(one_source(source, project))
-
-
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         typer.echo(f"note: {one_line(note)}", err=True)
-
-
-def print_converted(converted: "Converted") -> None:
-    print_notes(converted.notes)
-    counts = (converted.tracks, "track"), (converted.sequences, "sequence")
-    tracks, sequences = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
-    typer.echo(f"Wrote {tracks} of {sequences} to {converted.place}")
 
 
 @contextmanager

@@ -1,35 +1,76 @@
 """The commands that read, write, score and show annotations."""
 
 import json
+import re
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ml_backend.cli.common import (
-    PROJECT,
-    SOURCE_HELP,
-    Annotator,
-    BlurHeads,
-    Predictions,
-    ProjectOption,
-    Size,
-    Source,
-    Videos,
-    as_source,
-    bars,
-    one_source,
-    parse_fps,
-    parse_hints,
-    parse_origin,
-    print_converted,
-    print_notes,
-    stepping,
-)
+from ml_backend.cli.common import PROJECT, ProjectOption, as_source, bars, print_notes, stepping
 from ml_backend.runtime.settings import Settings
 from ml_backend.wiring import current_names
 from tracks.errors import PacerError
+
+if TYPE_CHECKING:
+    from importers.sources import Hints
+    from ml_backend.exchange.converting import Converted
+    from ml_backend.exchange.reading import Origin
+
+SOURCE_HELP = "A file, folder or zip in any format that `pacer import` reads; FORMAT:PATH; or a project."
+Source = Annotated[str | None, typer.Argument(help=SOURCE_HELP)]
+Predictions = Annotated[bool, typer.Option("--predictions", help="Take unreviewed predictions too.")]
+Annotator = Annotated[str | None, typer.Option(metavar="A", help="Take only this user's work: id or email.")]
+BlurHeads = Annotated[bool, typer.Option("--blur-heads", help="Blur the head of everyone in the pictures.")]
+Videos = Annotated[
+    list[Path] | None,
+    typer.Option("--video", metavar="FILE", help="The video. For several sequences, give one named after each."),
+]
+Size = Annotated[
+    str | None, typer.Option(metavar="WxH", help="The picture's size in pixels, where no video is at hand.")
+]
+
+
+def parse_fps(text: str | None) -> float | None:
+    """Also 29,97 and 30000/1001."""
+    if text is None:
+        return None
+    number = text.strip().replace(",", ".")
+    if not re.fullmatch(r"\d{0,9}\.?\d{1,20}|\d{1,9}/[1-9]\d{0,9}", number) or not Fraction(number):
+        raise PacerError(f"--fps must be a number above 0, not {text!r}")
+    return float(Fraction(number))
+
+
+def parse_hints(videos: list[Path] | None, size: str | None, fps: str | None = None) -> "Hints":
+    from importers.sources import Hints
+
+    if videos and (size or fps):
+        raise PacerError(f"give --video or {'--size' if size else '--fps'}, not both: the video tells its own")
+    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX\N{MULTIPLICATION SIGN}*,]\s*(\d{1,9})\s*", size or "")
+    if size is not None and not sides:
+        raise PacerError(f"--size must be like 1920x1080, not {size!r}")
+    return Hints(tuple(videos or ()), (int(sides[1]), int(sides[2])) if sides else None, parse_fps(fps))
+
+
+def one_source(source: str | None, project: int | None, what: str = "a file of annotations") -> str:
+    if (source is None) == (project is None):
+        raise PacerError(f"give either {what} or --project ID")
+    return f"project:{project}" if source is None else as_source(source)
+
+
+def parse_origin(source: str | None, project: int | None) -> "Origin":
+    from ml_backend.exchange.reading import Origin
+
+    return Origin.of(one_source(source, project))
+
+
+def print_converted(converted: "Converted") -> None:
+    print_notes(converted.notes)
+    counts = (converted.tracks, "track"), (converted.sequences, "sequence")
+    tracks, sequences = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    typer.echo(f"Wrote {tracks} of {sequences} to {converted.place}")
 
 
 def import_(

@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ml_backend.cli.common import (
-    Project,
-    parse_project,
-    print_csv,
-    print_notes,
-)
+from ml_backend.cli.common import Project, parse_project, print_csv, print_notes
 from ml_backend.runtime.settings import Settings
 from tracks.errors import PacerError
 
