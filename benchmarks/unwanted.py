@@ -20,8 +20,7 @@ from benchmarks import unwanted_footage as footage
 from importers.label_studio.results import annotation
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.cli import app
-from ml_backend.learning.unwanted.features import track_features
-from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.filter import Filter, track_features
 from ml_backend.learning.unwanted.filtering import ASKED, UNASKED
 from ml_backend.learning.unwanted.fitting import Examples, fit_filter
 from ml_backend.prelabel.backlog import prelabel_project

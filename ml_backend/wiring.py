@@ -58,16 +58,16 @@ def current_names(*arguments: Any) -> Any:
 def examine(settings: Settings, project: int | None) -> "Iterator[Finding]":
     """The doctor's findings, with those on the project's own models and their training."""
     from ml_backend.learning.training.status import Outcome, read_status
-    from ml_backend.learning.versions import Owner
+    from ml_backend.learning.versions import ModelHistory
     from ml_backend.models.store import ProjectKey
     from ml_backend.setup import doctor
     from ml_backend.setup.doctor import Finding, Level
 
     def model_health(settings: Settings, found: dict[str, Any]) -> Iterator[Finding]:
-        owner = Owner(settings, str(project), found)
-        if names := ", ".join(owner.serving()):
+        history = ModelHistory(settings, str(project), found)
+        if names := ", ".join(history.serving()):
             yield Finding(Level.OK, f"the project's learnt models are {names}; `pacer models {project}` tells more")
-        yield from (Finding(Level.NOTE, trouble) for trouble in owner.troubles().values())
+        yield from (Finding(Level.NOTE, trouble) for trouble in history.problems().values())
         if (status := read_status(settings, found["id"])) and status.project == ProjectKey.of(found):
             yield Finding(Level.FAULT if status.outcome == Outcome.FAILED else Level.NOTE, f"training: {status.text}")
 

@@ -108,10 +108,8 @@ def adapt(
     from importers.sources import Hints
     from ml_backend.exchange.reading import Origin
     from ml_backend.learning.scene import adapting, footage
-    from ml_backend.learning.scene.model import SceneModel
+    from ml_backend.learning.scene.model import scene_pipeline
     from ml_backend.learning.versions import verdict
-    from ml_backend.models.registry import ModelRegistry
-    from ml_backend.vision.pipeline import TrackingPipeline
 
     places = list(map(project_or_name, places))
     is_project = len(places) == 1 and places[0].isdecimal()
@@ -122,7 +120,7 @@ def adapt(
     if plot and plot.suffix.lower() != ".svg":
         raise PacerError(f"the plot is an SVG, so {plot.name} must end in .svg")
     settings, name = Settings.from_environment(), name or footage.name_after(Path(places[0]))
-    pipeline, sources = TrackingPipeline(ModelRegistry(settings), SceneModel.load), []
+    pipeline, sources = scene_pipeline(settings), []
     if trusted:
         origin, hints = Origin.of(as_source(trusted)), Hints(videos=tuple(video or ()))
         if origin.holds_tasks:  # Predictions are nobody's labels, so here they do not stand in for submitted work.
@@ -160,14 +158,15 @@ def filter_(
 ) -> None:
     """Learn from the tracks that annotators kept and deleted, and stop proposing the unwanted kind."""
     from ml_backend.identity.lookups import forgotten_regions
+    from ml_backend.learning.scene.model import scene_pipeline
     from ml_backend.learning.unwanted.filtering import filter_project, held_back
 
-    settings = Settings.from_environment()
+    pipeline = scene_pipeline(Settings.from_environment())
     if held:
-        typer.echo("\n".join(held_back(settings, project, held)) or "No track is held back in this task.")
+        typer.echo("\n".join(held_back(pipeline, project, held)) or "No track is held back in this task.")
         return
     with bars("tasks", leave=False) as show:
-        outcome = filter_project(settings, project, forgotten_regions, show=partial(show, "Reading"))
+        outcome = filter_project(pipeline, project, forgotten_regions, show=partial(show, "Reading"))
     for fault in outcome.faults:
         typer.echo(f"Left out: {fault}", err=True)
     typer.echo("\n".join(outcome.lines))
@@ -191,9 +190,9 @@ def train(
 
 def models(project: Name) -> None:
     """List the models learnt for a project, how each measured, and which are live."""
-    from ml_backend.learning.versions import Owner
+    from ml_backend.learning.versions import ModelHistory
 
-    typer.echo("\n".join(Owner.of(Settings.from_environment(), project).listing()) or "Nothing has been learnt.")
+    typer.echo("\n".join(ModelHistory.of(Settings.from_environment(), project).listing()) or "Nothing has been learnt.")
 
 
 def rollback(
@@ -201,10 +200,10 @@ def rollback(
     kind: Annotated[_Kind | None, typer.Option(case_sensitive=False, help="The last one of this kind.")] = None,
 ) -> None:
     """Go back to the models from before the last one was adopted. Untouched tasks get their earlier pre-labels."""
-    from ml_backend.learning.versions import Owner
+    from ml_backend.learning.versions import ModelHistory
     from ml_backend.models.store import Kind
 
-    owner = Owner.of(Settings.from_environment(), project)
-    withdrawn = owner.shelf.roll_back(Kind(kind) if kind else None)
-    live = ", ".join(owner.serving())
+    history = ModelHistory.of(Settings.from_environment(), project)
+    withdrawn = history.store.roll_back(Kind(kind) if kind else None)
+    live = ", ".join(history.serving())
     typer.echo(f"Rolled back {withdrawn.name}. Live: {live or 'the configured detector alone'}.")

@@ -207,12 +207,12 @@ def track(
     ] = None,
 ) -> None:
     """Pre-label videos without Label Studio."""
-    from ml_backend.learning.versions import Owner
+    from ml_backend.learning.versions import ModelHistory
     from ml_backend.prelabel.files import track_files
     from ml_backend.wiring import make_prelabeller
 
     settings = Settings.from_environment()
-    own = ((owner := Owner.of(settings, learnt)).roles, owner.learnt()) if learnt else ()
+    own = ((history := ModelHistory.of(settings, learnt)).roles, history.live()) if learnt else ()
     with bars() as show:
         outcome = track_files(
             make_prelabeller(settings), videos, output, config, listed(labels), lambda name: partial(show, name), *own

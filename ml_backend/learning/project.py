@@ -26,7 +26,7 @@ class LearningProject(ProjectReader):
     def of(cls, settings: Settings, project: int) -> Self:
         """Of videos or of images."""
         studio = Studio(settings)
-        return cls(settings, studio, project, read_roles(studio.project(project)["label_config"]))
+        return cls(settings, studio, project, read_roles(studio.brief(project)["label_config"]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,58 +12,57 @@ from tracks.errors import PacerError
 
 
 @dataclass(frozen=True)
-class Owner:
+class ModelHistory:
+    """The models of a project, or of a name that was given to `pacer adapt`."""
+
     settings: Settings
     name: str
     project: Json | None = None
 
     @classmethod
     def of(cls, settings: Settings, name: int | str) -> Self:
-        """A project by its number, or a name that was given to `pacer adapt`."""
         is_project = str(name).isascii() and str(name).isdigit()
         return cls(settings, str(name), Studio(settings).project(int(name)) if is_project else None)
 
     @property
-    def shelf(self) -> ModelStore:
+    def store(self) -> ModelStore:
         return ModelStore(self.settings, ProjectKey.of(self.project) if self.project else self.name)
 
     @property
     def roles(self) -> Roles | None:
         return read_roles(self.project["label_config"]) if self.project else None
 
-    def learnt(self) -> LiveModels:
-        if not self.shelf.versions():
+    def live(self) -> LiveModels:
+        """Refuses a name under which nothing is stored, which is likely a typing error."""
+        if not self.store.versions():
             raise PacerError(f"nothing has been learnt for {self.name} in {self.settings.home}")
-        return self.shelf.live()
+        return self.store.live()
 
-    def troubles(self) -> dict[str, str]:
+    def problems(self) -> dict[str, str]:
         """Why a model that was adopted last of its kind does not serve, by its name."""
-        learnt = self.shelf.live()
-        if damaged := {model.name: model.damage for model in learnt.models if not model.is_intact}:
+        live = self.store.live()
+        if damaged := {model.name: model.damage for model in live.models if not model.is_intact}:
             return damaged
-        if learnt.scene:
-            from ml_backend.learning.scene.model import SceneModel
-            from ml_backend.models.registry import ModelRegistry
-            from ml_backend.vision.pipeline import TrackingPipeline  # It is slow to load.
+        if live.scene:
+            from ml_backend.learning.scene.model import scene_pipeline  # It is slow to load.
 
-            pipeline = TrackingPipeline(ModelRegistry(self.settings), SceneModel.load)
-            if not pipeline.scene(self.roles or read_roles(shipped_config("video")), learnt):
-                return {learnt.scene.name: f"{learnt.scene.name} {UNSUITED}"}
+            if not scene_pipeline(self.settings).scene(self.roles or read_roles(shipped_config("video")), live):
+                return {live.scene.name: f"{live.scene.name} {UNSUITED}"}
         return {}
 
     def serving(self) -> list[str]:
-        troubles = self.troubles()
-        return [model.name for model in self.shelf.live().models if model.name not in troubles]
+        problems = self.problems()
+        return [model.name for model in self.store.live().models if model.name not in problems]
 
     def listing(self) -> list[str]:
-        troubles = self.troubles()
-        states = {model.name: "live" for model in self.shelf.live().models} | dict.fromkeys(troubles, "unused")
+        problems = self.problems()
+        states = {model.name: "live" for model in self.store.live().models} | dict.fromkeys(problems, "unused")
         lines = []
-        for version in self.shelf.versions():
+        for version in self.store.versions():
             state = states.get(version.name, "replaced" if version.state == State.ADOPTED else version.state)
             made = datetime.fromtimestamp(version.made)
             lines.append(f"{version.name:12} {state:12} {made:%Y-%m-%d %H:%M}  {verdict(version)}")
-        return [*lines, *(f"note: {trouble}" for trouble in troubles.values())]
+        return [*lines, *(f"note: {problem}" for problem in problems.values())]
 
 
 def verdict(version: Version) -> str:

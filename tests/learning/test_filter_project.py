@@ -13,7 +13,7 @@ from ml_backend.identity.store import PeopleStore, TargetRecord, VideoRecord
 from ml_backend.learning.unwanted import background
 from ml_backend.learning.unwanted.examples import drop_examples
 from ml_backend.learning.unwanted.filtering import UNASKED, AdoptionParams, filter_project, held_back
-from ml_backend.learning.versions import Owner
+from ml_backend.learning.versions import ModelHistory
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.prelabel.backlog import prelabel_project
 from ml_backend.prelabel.prelabeller import Prelabeller
@@ -64,7 +64,7 @@ class Race:
     def __init__(self, studio, home, clip):
         self.studio, self.project = studio, studio.new_project(shipped_config("video"))
         self.settings = Settings(home, studio.url, studio.token)
-        self.models, self.shelf = Staged(self.settings), Owner.of(self.settings, self.project).shelf
+        self.models, self.store = Staged(self.settings), ModelHistory.of(self.settings, self.project).store
         self.first, self.second = (studio.upload(self.project, clip, fps=30) for _ in range(2))
         self.all = self.prelabels()["result"]
         boxes = {each["id"]: each["value"]["sequence"] for each in self.all if each["from_name"] == "box"}
@@ -82,7 +82,7 @@ class Race:
         self.studio.api("PATCH", f"/api/annotations/{annotation}/", json={"result": results, "was_cancelled": False})
 
     def filter(self, *params):
-        outcome = filter_project(self.settings, self.project, forgotten_regions, *params, pipeline=self.models.pipeline)
+        outcome = filter_project(self.models.pipeline, self.project, forgotten_regions, *params)
         assert not outcome.faults
         return " ".join(outcome.lines)
 
@@ -106,9 +106,9 @@ def test_deleted_spectators_are_held_back_until_people_bring_them_back(race, cli
     assert tracks(prediction["result"]) == len(SPEEDS) - STANDING
     assert prediction["result"][-1]["value"]["text"][0].startswith(f"Held back {STANDING} tracks")
     stock = replace(read_roles(shipped_config("video")), status=None, command=None)
-    results = race.models.predict(clip, stock, 30, live=race.shelf.live())["result"]
+    results = race.models.predict(clip, stock, 30, live=race.store.live())["result"]
     assert results[0]["meta"]["text"][-1].startswith(f"Held back {STANDING} tracks")
-    assert len(held_back(race.settings, race.project, race.second, race.models.pipeline)) == STANDING
+    assert len(held_back(race.models.pipeline, race.project, race.second)) == STANDING
 
     work, analysed = race.submit(race.second, prediction["result"]), race.models.pipeline.analysed
     assert f"Deleted: {STANDING}. No new filter" in race.filter(), "nobody deleted what was held back"
@@ -149,8 +149,8 @@ def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch
         StateStore(race.settings).add_project(race.project)
         hint = {"action": "ANNOTATION_CREATED", "project": {"id": race.project}}
         assert requests.post(f"{backend.settings.backend_url}/webhook", json=hint, timeout=60).ok
-        eventually(lambda: race.shelf.live().filter, 200)
-    race.shelf.roll_back()
+        eventually(lambda: race.store.live().filter, 200)
+    race.store.roll_back()
     assert "Adopted" not in race.filter(UNASKED)
     assert "Adopted filter2" in race.filter()
 
@@ -158,7 +158,7 @@ def test_the_backend_learns_by_itself_but_not_after_a_rollback(race, monkeypatch
 def test_the_examples_keep_no_embedding_of_a_forgotten_person(race):
     def embeddings():
         race.filter()
-        (file,) = (race.shelf.folder / "examples").iterdir()
+        (file,) = (race.store.folder / "examples").iterdir()
         with np.load(file) as stored:
             return np.isfinite(stored["embeddings"]).all(axis=1).sum()
 
@@ -169,10 +169,11 @@ def test_the_examples_keep_no_embedding_of_a_forgotten_person(race):
     store = PeopleStore.of(race.settings, race.project, project["created_at"])
     store.save_records([VideoRecord(race.first, "", "", targets=[seen])])
     drop_examples(race.settings, project)
-    assert not (race.shelf.folder / "examples").exists()
+    assert not (race.store.folder / "examples").exists()
     assert embeddings() == len(SPEEDS) - 1
 
 
 def test_an_image_project_is_refused(studio, tmp_path):
+    pipeline = Staged(Settings(tmp_path, studio.url, studio.token)).pipeline
     with pytest.raises(PacerError, match="only from tracks in videos"):
-        filter_project(Settings(tmp_path, studio.url, studio.token), studio.new_project(shipped_config("image")))
+        filter_project(pipeline, studio.new_project(shipped_config("image")), forgotten_regions)

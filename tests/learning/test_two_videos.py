@@ -70,6 +70,6 @@ def test_the_filter_counts_deletions_only_in_the_video_that_was_worked_on(work, 
     monkeypatch.setattr(
         StagedPipeline, "analyse", lambda *given, **more: analysed.append(given[2].media) or analyse(*given)
     )
-    outcome = filter_project(work.settings, work.project, forgotten_regions, pipeline=Staged(work.settings).pipeline)
+    outcome = filter_project(Staged(work.settings).pipeline, work.project, forgotten_regions)
     assert not outcome.faults and set(analysed) == {"right"}
     assert f"Deleted: {len(SPEEDS)}." in " ".join(outcome.lines)

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ml_backend.learning.unwanted.features import Feature, track_features
-from ml_backend.learning.unwanted.filter import Filter
+from ml_backend.learning.unwanted.examples import review
+from ml_backend.learning.unwanted.filter import Feature, Filter, track_features
 from ml_backend.learning.unwanted.fitting import Examples, fit_filter
-from ml_backend.learning.unwanted.review import review
 from ml_backend.setup.demo import street_photo
 from ml_backend.vision.tracking.tracker import find_tracks
 from ml_backend.vision.views import ANY_VIEW, same_background, same_camera, same_view, view_of

@@ -135,10 +135,6 @@ class IdCounts:
         sums = (np.bincount(seconds, each).astype(float) for each in (hits[frames], boxes[frames]))
         return cls(next(sums), next(sums), np.bincount(seconds))
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
     @property
     def idf1(self) -> float:
         return float(2 * self.hits.sum() / max(self.boxes.sum(), 1))

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from ml_backend.learning.scene.evaluation import GroundTruth, Matches
 from ml_backend.learning.scene.model import DetectionFeatures, Ensemble
+from ml_backend.learning.stored import concatenated
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.tracking.tracker import find_tracks
 from tracks.annotation import IGNORE, Annotation
@@ -117,14 +118,12 @@ def fit(
     ensembles = {}
     for kind in sorted(classes):
         random = np.random.default_rng(kind)
-        noisy = _joined(
-            [_pseudo_labelled(video, kind, random) for video in targets if kind in video.candidates.classes]
-        )
-        if noisy and (noisy.probabilities == 1).sum() >= _PARAMS.min_boxes:
+        parts = [_pseudo_labelled(video, kind, random) for video in targets if kind in video.candidates.classes]
+        if parts and ((noisy := concatenated(parts)).probabilities == 1).sum() >= _PARAMS.min_boxes:
             able = [video for video in validation if kind in video.trusted.classes]
             able = able or [video for video in targets if kind in video.trusted.classes]
-            trusted = _joined([_examples(video, video.trusted, kind, random) for video in able])
-            ensembles[kind] = _ensemble(noisy, trusted or noisy, targets[0].features.descriptors.shape[1], random)
+            trusted = concatenated([_examples(video, video.trusted, kind, random) for video in able] or parts)
+            ensembles[kind] = _ensemble(noisy, trusted, targets[0].features.descriptors.shape[1], random)
     return ensembles
 
 
@@ -142,11 +141,6 @@ def _examples(video: AnalysedVideo, truth: GroundTruth, kind: int, random: np.ra
     shifts = (matches.xyxy[rows] - xyxy) / np.tile(sizes(xyxy), 2)
     hits, tracks = matches.hits[rows] * 1.0, matches.tracks[rows]
     return _Examples(features.matrix(rows), features.logits[rows], hits, tracks, shifts, features.pulls[rows])
-
-
-def _joined(parts: Sequence[_Examples]) -> _Examples | None:
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return _Examples(*map(np.concatenate, columns)) if parts else None
 
 
 def _ensemble(noisy: _Examples, trusted: _Examples, descriptors: int, random: np.random.Generator) -> Ensemble:

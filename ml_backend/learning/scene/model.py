@@ -9,7 +9,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ml_backend.learning.stored import packed, unpacked
+from ml_backend.models.registry import ModelRegistry
+from ml_backend.runtime.settings import Settings
 from ml_backend.vision.analysis import Analysis
+from ml_backend.vision.pipeline import TrackingPipeline
 from ml_backend.vision.tracking.scene import Scene
 from ml_backend.vision.tracking.tracklets import pairs_within
 from ml_backend.vision.views import ANY_VIEW, similar_footage
@@ -166,6 +169,10 @@ class SceneModel:
         xyxy = np.where(features.clipped, found.xyxy, np.clip(xyxy, 0, np.tile(analysis.video.size_wh, 2)))
         xyxy = np.where((sizes(xyxy) > 0).all(axis=1, keepdims=True), xyxy, found.xyxy)
         return replace(analysis, detections=replace(found, xyxy=xyxy, scores=scores, descriptors=None))
+
+
+def scene_pipeline(settings: Settings) -> TrackingPipeline[SceneModel]:
+    return TrackingPipeline(ModelRegistry(settings), SceneModel.load)
 
 
 def _votes(logits: Floats, rivals: tuple[Ints, Ints]) -> Floats:

@@ -12,22 +12,14 @@ from filelock import FileLock, Timeout
 
 from label_configs.classes import classes_to_train, match_classes
 from ml_backend.learning.project import LearningProject
+from ml_backend.learning.training import validation
 from ml_backend.learning.training.dataset import TrainingSet
 from ml_backend.learning.training.status import Outcome, Status, training_folder, write_status
-from ml_backend.learning.training.validation import (
-    MEASURE,
-    PARAMS,
-    Frames,
-    Split,
-    f1_scores,
-    is_better,
-    margins,
-    proved_views,
-)
+from ml_backend.learning.training.validation import PARAMS, Frames, Split
 from ml_backend.learning.versions import verdict
 from ml_backend.models.detections import Detector
 from ml_backend.models.registry import ModelRegistry, load_detector
-from ml_backend.models.store import UNSUITED, Kind, ModelStore, ProjectKey, Scope, Trial, Version
+from ml_backend.models.store import UNSUITED, Kind, ModelStore, ProjectKey, Scope, Trial
 from ml_backend.models.training.tiles import Example, Tiler
 from ml_backend.models.weights import Weights
 from ml_backend.runtime.cache import digest
@@ -137,7 +129,7 @@ class _Training:
         configured = self._scores(self._base, test, "Testing the configured detector")
         before = configured if live is self._base else self._scores(live, test, "Testing the live detector")
         # Classes without a clear gain are dropped, which changes NMS for the rest, so those are tested again.
-        kept, chance = split.classes, margins(test)
+        kept, chance = split.classes, validation.margins(test)
         while True:
             content = head.checkpoint(kept)
             after = self._scores(self._loaded(content), test, "Testing the new detector")
@@ -146,42 +138,38 @@ class _Training:
                 break
             kept = gaining
 
-        better = bool(gaining) and is_better(*(each[split.classes] for each in (before, after, chance)))
+        better = bool(gaining) and validation.is_better(*(each[split.classes] for each in (before, after, chance)))
         old, new = (float(side[split.classes].mean()) for side in (before, after))
-        trial = Trial(MEASURE, f"{len(test)} pictures of {split.description}", old, new, better)
+        trial = Trial(validation.MEASURE, f"{len(test)} pictures of {split.description}", old, new, better)
         notes = [
             f"{self._title(kind)}: {before[kind]:.2f} before, {after[kind]:.2f} after"
             + ("" if kind in gaining else "; no clear gain, so it is left to the configured detector")
             for kind in split.classes
         ]
-        notes += [f"{self._shortage(split, kind)}, too few to train" for kind in self._untrained(split)]
+        notes += [f"{self._shortage(split, kind)}, too few to train" for kind in split.scarce]
         if scope := self._scope(split, gaining) if better else None:
             names = ", ".join(self._base.names[index] for index in scope.classes)
             notes.append(f"in other views than the submitted ones, {names} is left to the configured detector")
-        return self._ended(self._offer(content, trial, source, scope), notes + self._data.notes)
+        return self._offer(content, trial, source, scope, notes + self._data.notes)
 
     def _scope(self, split: Split, kinds: Sequence[int]) -> Scope | None:
         """A new class serves everywhere, as nothing else would find it. Images are tested on whole tasks."""
         known = [kind for kind in kinds if self._names[kind] in self._base.names]
         if not (known and self._roles.is_video):
             return None
-        views = proved_views(*(self._data.views(split.showing(part, known)) for part in (split.train, split.test)))
+        train, test = (self._data.views(split.showing(part, known)) for part in (split.train, split.test))
+        views = validation.proved_views(train, test)
         classes = tuple(self._base.names.index(self._names[kind]) for kind in known)
         return None if views is None else Scope(classes, pack_views(views))
 
     def _check(self, split: Split, live: Detector) -> None:
-        lacking = self._untrained(split)
         if not split.classes:
-            causes = [self._shortage(split, kind) for kind in sorted(lacking, key=lambda kind: -split.counts[kind])[:5]]
-            raise PacerError(
-                f"too little work to train and test: {'; '.join([*causes, *self._data.notes[:1], _ENOUGH])}"
-            )
-        for kind in lacking:
+            commonest = sorted(split.scarce, key=lambda kind: -split.counts[kind])[:5]
+            causes = [*(self._shortage(split, kind) for kind in commonest), *self._data.notes[:1], _ENOUGH]
+            raise PacerError(f"too little work to train and test: {'; '.join(causes)}")
+        for kind in split.scarce:
             if self._names[kind] in set(live.names) - set(self._base.names):
                 raise PacerError(f"a new model would lose a trained label: {self._shortage(split, kind)}; {_ENOUGH}")
-
-    def _untrained(self, split: Split) -> list[int]:
-        return [kind for kind in range(len(self._names)) if kind not in split.classes]
 
     def _shortage(self, split: Split, kind: int) -> str:
         return f"{self._title(kind)} is on {split.counts[kind]} of the submitted pictures"
@@ -210,17 +198,15 @@ class _Training:
         names = {index: self._class_of.get(label or "", detector.names[index]) for index, label in labels.items()}
         classes = {index: self._names.index(name) for index, name in names.items() if name in self._names}
         query = replace(self._query, classes=tuple(labels))
-        return f1_scores(detector, query, classes, examples, partial(self._report, stage))
+        return validation.f1_scores(detector, query, classes, examples, partial(self._report, stage))
 
-    def _offer(self, content: bytes, trial: Trial, source: str, scope: Scope | None) -> Version:
+    def _offer(self, content: bytes, trial: Trial, source: str, scope: Scope | None, notes: list[str]) -> Status:
         # With the conversion in place, the backend need not load torch.
         for folder in self._scratch.glob("models/*/") if trial.better else ():
             if not (self._converted / folder.name).exists():
                 shutil.move(folder, self._converted)
-        return self._store.offer(Kind.DETECTOR, content, trial, source, scope)
-
-    def _ended(self, version: Version, notes: list[str]) -> Status:
-        outcome, words = (Outcome.ADOPTED, "is live") if version.trial.better else (Outcome.REJECTED, "is not adopted")
-        if version.trial.better and (scene := self._store.live().scene):
+        version = self._store.offer(Kind.DETECTOR, content, trial, source, scope)
+        outcome, words = (Outcome.ADOPTED, "is live") if trial.better else (Outcome.REJECTED, "is not adopted")
+        if trial.better and (scene := self._store.live().scene):
             notes = [*notes, f"{scene.name} {UNSUITED}"]
         return Status(self._key, outcome, f"{version.name} {words}: {verdict(version)}", notes=tuple(notes))

@@ -46,7 +46,7 @@ def training_folder(settings: Settings) -> Path:
 
 
 def write_status(settings: Settings, status: Status) -> None:
-    """Hold the shelf's lock for learning a detector. A full disk costs only the report."""
+    """Hold the store's lock for learning a detector. A full disk costs only the report."""
     with suppress(OSError):
         StateStore(settings).put(_KIND, status.project.id, 0, msgspec.json.encode(status))
 

@@ -58,8 +58,8 @@ class Split:
                 if all(self._suffices(train, test, each) for each in (kind, *served)):
                     self.test, served = test, [*served, kind]
                     break
-        self.classes = sorted(served)
-        """Those that have enough pictures on both sides."""
+        self.classes, self.scarce = sorted(served), [kind for kind in range(classes) if kind not in served]
+        """Those that have enough pictures on both sides, and the others."""
         self.train = self._apart_from(self.test)
 
     @property

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
-from label_configs.roles import read_roles
+from ml_backend.learning.project import LearningProject
+from ml_backend.learning.scene.model import scene_pipeline
 from ml_backend.learning.unwanted.examples import Forgotten
-from ml_backend.learning.unwanted.filtering import UNASKED, filter_project, is_paused, latest_work
-from ml_backend.models.store import ModelStore, ProjectKey
+from ml_backend.learning.unwanted.filtering import MAX_TASKS, UNASKED, filter_project, is_paused
 from ml_backend.runtime.executor import Priority
 from ml_backend.runtime.loop import ProjectLoop, Routine
 from ml_backend.runtime.settings import Settings
 from ml_backend.runtime.worker_process import WorkerProcess
-from ml_backend.studio.client import Json, Studio
 from tracks.errors import PacerError, explain
 
 log = logging.getLogger(__name__)
@@ -31,9 +30,9 @@ class FilterUpdater:
         self, settings: Settings, loop: ProjectLoop, changed: Callable[[int], None], forgotten: Forgotten
     ) -> None:
         """`changed` is told a project whose models have changed."""
-        self._settings, self._studio, self._loop, self._changed = settings, Studio(settings), loop, changed
+        self._settings, self._loop, self._changed = settings, loop, changed
         self._fit = partial(_fit, settings, forgotten)
-        self._fitted_on: dict[int, list[Json]] = {}
+        self._fitted_on: dict[int, dict[int, str]] = {}
         self._routine = Routine("filter", self._visit, Priority.BACKGROUND, rest=5)
         loop.sweep(self._routine, _SWEEP_SECONDS, _SWEEP_SECONDS)
 
@@ -46,11 +45,10 @@ class FilterUpdater:
                 self._update(project)
 
     def _update(self, project: int) -> None:
-        found = self._studio.brief(project)
-        store = ModelStore(self._settings, ProjectKey.of(found))
-        if not read_roles(found["label_config"]).is_video or is_paused(store):
+        found = LearningProject.of(self._settings, project)
+        if not found.roles.is_video or is_paused(store := found.store):
             return
-        if (work := latest_work(self._studio, project)) and work != self._fitted_on.get(project):
+        if (work := found.revisions(MAX_TASKS)) and work != self._fitted_on.get(project):
             before = store.live()
             with closing(WorkerProcess()) as worker:
                 done, lines = worker.call(partial(self._fit, project), self._loop.checkpoint)
@@ -66,7 +64,7 @@ def _fit(settings: Settings, forgotten: Forgotten, project: int, _: object) -> t
     """False if it is worth trying again with the same work, and the lines for the server's log."""
     os.nice(19)
     try:
-        outcome = filter_project(settings, project, forgotten, UNASKED)
+        outcome = filter_project(scene_pipeline(settings), project, forgotten, UNASKED)
     except (PacerError, OSError) as error:
         return False, [explain(error)]
     return True, outcome.faults + (outcome.lines if outcome.adopted else [])

@@ -1,22 +1,22 @@
-"""The tracks that people kept and deleted in a project's latest tasks, cached for each revision of a task."""
+"""Training examples for the filter: the tracks that people kept and deleted, cached for each revision of a task."""
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from importers.label_studio.choice import submitted_work
+from importers.label_studio.press import Region, regions
 from label_configs.roles import Roles
 from ml_backend.learning.project import LearningProject
 from ml_backend.learning.scene.model import SceneModel
-from ml_backend.learning.unwanted.features import TrackFeatures, track_features
+from ml_backend.learning.unwanted.filter import TrackFeatures, track_features
 from ml_backend.learning.unwanted.fitting import Examples
-from ml_backend.learning.unwanted.review import Review, review, shown_prelabels
 from ml_backend.models.store import Kind, ModelStore, ProjectKey
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.settings import Settings
@@ -24,11 +24,14 @@ from ml_backend.studio.client import Json
 from ml_backend.studio.reader import skipping_faults
 from ml_backend.studio.task_ref import is_pacers
 from ml_backend.vision.pipeline import TrackingPipeline
-from ml_backend.vision.track_matching import unmatched_tracks
+from ml_backend.vision.track_matching import MATCH_FPS, SampledBoxes, match_boxes, unmatched_tracks
 from ml_backend.vision.views import view_of
-from tracks.annotation import Annotation
+from tracks.annotation import IGNORE, Annotation, is_label
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import areas, intersections
 from tracks.errors import writing_to
-from tracks.track import Track
+from tracks.track import Keyframes, Track
+from tracks.video import Video
 
 FORMAT = 3
 _MAX_TRACKS = 3000
@@ -40,6 +43,98 @@ Forgotten = Callable[[Settings, Json, int], set[str]]
 """Takes a project and a task's id, and gives the ids of the regions that show someone who was forgotten."""
 Progress = Callable[[float, int], None]
 """Takes the tasks done, and their number."""
+
+
+@dataclass(frozen=True)
+class ReviewParams:
+    kept_share: float = 0.3
+    kept_seconds: float = 2.0
+    """A track is wanted if either much of it stays. Raising them counts more trimmed tracks as deleted."""
+    deleted_seconds: float = 0.3
+    """A shorter deleted track is no example."""
+    gave_up_alpha: float = 0.02
+    """A final run of deletions that is less likely than this is taken for unfinished work."""
+
+
+_PARAMS = ReviewParams()
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """Tracks, each cut to the reviewed part of the video."""
+
+    tracks: list[Track]
+    wanted: Bools
+    seconds: Floats
+    """For how long each was kept if it is wanted, else for how long it was deleted."""
+
+
+def review(proposed: Sequence[Track], submitted: Annotation) -> Review:
+    """`proposed` is what the annotator was shown. People merge, split, trim and redraw, so box overlap decides.
+    Submitted tracks that no proposed one explains are wanted too."""
+    video, targets = submitted.video, submitted.targets
+    samples = video.sample(MATCH_FPS)
+    if not len(frames := samples[submitted.boxed_frames(targets)[samples]]):
+        return Review([], np.zeros(0, dtype=bool), np.zeros(0))
+    step = video.frame_count / video.fps / len(samples)
+    ignored = [track for track in submitted.tracks if is_label(track.label, IGNORE)]
+    ours, theirs, ignore_regions = (SampledBoxes.of(tracks, frames) for tracks in (proposed, targets, ignored))
+    matched, overlapping, explained = match_boxes(ours, theirs)
+    shown, kept, unclear = (
+        np.bincount(ours.tracks, mask, len(proposed)) * step
+        for mask in (None, matched, overlapping | _inside(ours, ignore_regions))
+    )
+    wanted = (kept > 0) & (kept >= np.minimum(_PARAMS.kept_share * shown, _PARAMS.kept_seconds))
+    # A second box on a kept target is deleted too, and is just like the first.
+    deleted = ~wanted & (unclear < shown / 2) & (shown >= _PARAMS.deleted_seconds)
+    deleted &= ~_after_giving_up(np.array([track.keyframes.frames[0] for track in proposed]), wanted, deleted)
+    whole, added = (np.bincount(theirs.tracks, mask, len(targets)) * step for mask in (None, ~explained))
+
+    tracks, judged = [*proposed, *targets], np.flatnonzero(np.append(wanted | deleted, added > whole / 2))
+    return Review(
+        [_cut(tracks[row], frames[0], frames[-1], video) for row in judged],
+        np.append(wanted, np.ones(len(targets), dtype=bool))[judged],
+        np.append(np.where(wanted, kept, shown - kept), added)[judged],
+    )
+
+
+def shown_prelabels(predictions: Sequence[Json], work: Json, view: Roles) -> list[Json]:
+    """The results that the annotation `work` started from: those of the labels of which some proposed keyframe is
+    still in it, since late pre-labels are fetched label by label. Of several predictions that fit, the one that Label
+    Studio names, else the shortest: what a filter held back, nobody deleted."""
+    saved, fitting = regions(view.own(work["result"]), view), []
+    for prediction in sorted(predictions, key=lambda one: len(one["result"])):
+        proposed = regions(view.own(prediction["result"]), view).values()
+        labels = {region.label for region in proposed if _shares_keyframe(region, saved.get(region.id))}
+        if shown := [result for region in proposed if region.label in labels for result in region.results]:
+            if prediction["id"] == work.get("parent_prediction"):
+                return shown
+            fitting.append(shown)
+    return next(iter(fitting), [])
+
+
+def _shares_keyframe(proposed: Region, saved: Region | None) -> bool:
+    return bool(saved and proposed.sequence and np.isin(proposed.stamps, saved.stamps).any())
+
+
+def _inside(boxes: SampledBoxes, areas_to_ignore: SampledBoxes) -> Bools:
+    shared = np.zeros(len(boxes.tracks))
+    for rows, columns in boxes.shared_frames(areas_to_ignore.samples):
+        shared[rows] = intersections(boxes.xyxy[rows, None], areas_to_ignore.xyxy[columns]).max(axis=1)
+    return shared > areas(boxes.xyxy) / 2
+
+
+def _after_giving_up(starts: Ints, wanted: Bools, deleted: Bools) -> Bools:
+    """One who stops halfway may delete all tracks that start later, and leave the earlier ones whole."""
+    late = starts > starts[wanted].max(initial=0)
+    deletion_rate = ((deleted & ~late).sum() + 1) / (((deleted | wanted) & ~late).sum() + 2)
+    return late & (deletion_rate ** (deleted & late).sum() < _PARAMS.gave_up_alpha)
+
+
+def _cut(track: Track, first: int, last: int, video: Video) -> Track:
+    frames = track.keyframes.visible_frames(video.frame_count)
+    frames = frames[(frames >= first) & (frames <= last)]
+    return replace(track, keyframes=Keyframes.on_frames(frames, track.keyframes.boxes(frames)))
 
 
 def drop_examples(settings: Settings, project: Json) -> None:

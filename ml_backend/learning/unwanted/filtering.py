@@ -13,8 +13,6 @@ from ml_backend.models.store import Kind, LiveModels, ModelStore, State, Trial
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.files import in_use
 from ml_backend.runtime.settings import Settings
-from ml_backend.studio.client import Json, Studio
-from ml_backend.studio.reader import REVISION_FIELDS
 from ml_backend.vision.pipeline import TrackingPipeline
 from tracks.errors import PacerError
 
@@ -44,11 +42,6 @@ class Outcome:
     adopted: bool = False
 
 
-def latest_work(studio: Studio, project: int) -> list[Json]:
-    """One request, however large the project. It changes whenever there is something new to learn from."""
-    return studio.last_submitted(project, MAX_TASKS, REVISION_FIELDS)
-
-
 def is_paused(store: ModelStore) -> bool:
     """After a rollback the same work would only give the same filter again, so a person must ask for the next."""
     states = [each.state for each in store.versions() if each.kind == Kind.FILTER and each.state != State.REJECTED]
@@ -56,14 +49,13 @@ def is_paused(store: ModelStore) -> bool:
 
 
 def filter_project(
-    settings: Settings,
+    pipeline: TrackingPipeline[SceneModel],
     number: int,
     forgotten: Forgotten,
     params: AdoptionParams = ASKED,
     show: Progress = lambda done, total: None,
-    pipeline: TrackingPipeline[SceneModel] | None = None,
 ) -> Outcome:
-    project, pipeline = _video_project(settings, number), pipeline or _pipeline(settings)
+    project = _video_project(pipeline.models.settings, number)
     with project.store.learning(Kind.FILTER):
         reader, live = ExampleReader(project, pipeline, forgotten), project.store.live()
         old, revisions = _live_filter(live, pipeline.models), project.revisions(MAX_TASKS)
@@ -103,11 +95,9 @@ def filter_project(
         return Outcome(lines, faults)
 
 
-def held_back(
-    settings: Settings, number: int, task_id: int, pipeline: TrackingPipeline[SceneModel] | None = None
-) -> list[str]:
+def held_back(pipeline: TrackingPipeline[SceneModel], number: int, task_id: int) -> list[str]:
     """A line for each track that the live filter keeps out of a task's pre-labels."""
-    project, pipeline = _video_project(settings, number), pipeline or _pipeline(settings)
+    project = _video_project(pipeline.models.settings, number)
     if not (task := project.task(task_id)):
         raise PacerError(f"project {number} has no task {task_id}")
     live, views, lines = project.store.live(), project.views(task), []
@@ -120,10 +110,6 @@ def held_back(
             place = f" in {view.media}" if len(views) > 1 else ""
             lines.append(f"{track.who}{place}, {first:.1f} to {last:.1f} s: {rule}")
     return lines
-
-
-def _pipeline(settings: Settings) -> TrackingPipeline[SceneModel]:
-    return TrackingPipeline(ModelRegistry(settings), SceneModel.load)
 
 
 def _live_filter(live: LiveModels, models: ModelRegistry) -> Filter:

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import hypergeom
 
-from ml_backend.learning.unwanted.features import Feature, TrackFeatures
-from ml_backend.learning.unwanted.filter import CUES, Cue, Filter, Rule
+from ml_backend.learning.unwanted.filter import CUES, Cue, Feature, Filter, Rule, TrackFeatures
 from ml_backend.vision.views import distinct_views
 from tracks.arrays import Bools, Floats, Ints
 
