@@ -1,5 +1,6 @@
-"""This process's cores, and the thread pools that feed networks on them."""
+"""This process's cores, the thread pools that feed networks on them, and the memory that threads hold back."""
 
+import ctypes
 import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
@@ -27,3 +28,10 @@ def thread_pool(purpose: str) -> Executor:
     Each purpose has its own pool: a press's pictures do not queue behind a pre-label's. Never shut one down.
     """
     return ThreadPoolExecutor(WORKERS, thread_name_prefix=purpose)
+
+
+def release_free_memory() -> None:
+    """glibc gives each thread a malloc arena, which keeps the most that the thread ever used. Requests go to threads in
+    turn, so a server would grow until each had met its largest request. Other C libraries have no such call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))

@@ -22,6 +22,7 @@ from ml_backend.prelabel.reports import Reports
 from ml_backend.prelabel.watcher import NewProjects, Watcher
 from ml_backend.runtime.executor import Executor
 from ml_backend.runtime.loop import ProjectLoop
+from ml_backend.runtime.pools import release_free_memory
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.projects import connect
 from ml_backend.studio.client import Json
@@ -30,6 +31,7 @@ from ml_backend.wiring import assist_features, make_prelabeller
 from tracks.errors import PacerError, explain
 
 _NO_VERSION = "pacer"
+_TRIM_SECONDS = 5.0
 
 
 class Backend:
@@ -55,6 +57,7 @@ class Backend:
         if attach_url:
             attach = partial(connect, settings, delivery.studio, url=attach_url)
             NewProjects(delivery.studio, loop, self._reports, attach)
+        loop.every(_TRIM_SECONDS, "memory", release_free_memory)
         loop.thread.start()
 
     def load(self) -> None:
