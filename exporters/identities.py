@@ -16,7 +16,7 @@ from label_configs.layouts.sequences import folder_names
 from tracks.annotation import Annotation, Group
 from tracks.arrays import Ints
 from tracks.boxes import areas, intersections, to_xyxy
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError, error_context
 from tracks.names import target_key, target_name
 from tracks.race import identity_key, is_placeholder
 from tracks.rows import Rows, by_frame, target_ids
@@ -142,7 +142,7 @@ def _targets(rows: Rows) -> list[_Target]:
 
 def _by_person(rows: Rows) -> list[tuple[object, _Target]]:
     """Each target, after what stands for that person in all sequences."""
-    with naming(name := rows.annotation.name):
+    with error_context(name := rows.annotation.name):
         return [(identity_key(one.identity) if one.identity else (name, one.who), one) for one in _targets(rows)]
 
 
@@ -191,7 +191,7 @@ def write_crops(
             for row in usable[sampled[usable]] if sampled[usable].any() else usable[len(usable) // 2 :][:1]:
                 wanted[int(rows.frames[row])].append((key, xyxy[row]))
         camera = cameras[annotation.name]
-        with naming(annotation.name):
+        with error_context(annotation.name):
             for frame, picture in pictures.of(annotation, np.array(sorted(wanted), dtype=np.int64)):
                 for key, box in wanted[frame]:
                     file = f"{homes[key]}/{numbers[key]:04d}_c{camera}s{place}_{frame + 1:06d}.jpg"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from enum import Flag, auto
 
 from tracks.annotation import EXCLUDED, OCCLUDED, Annotation, is_label
-from tracks.errors import naming
+from tracks.errors import error_context
 from tracks.track import Reading, Shape, Track
 
 SequenceWriter = Callable[[Annotation, list[str]], None]
@@ -47,7 +47,7 @@ def write_each(annotations: Iterable[Annotation], held: Loss, write: SequenceWri
     all_notes = []
     for annotation in annotations:
         notes = _losses(annotation, held)
-        with naming(annotation.name):
+        with error_context(annotation.name):
             write(annotation, notes)
         all_notes += [f"{annotation.name}: {note}" for note in notes]
     return all_notes

@@ -18,8 +18,24 @@ PeopleFinder = Callable[[Path, Video, Ints], Callable[[int], Floats]]
 (N, 4) xyxy around all that may be a person."""
 
 _JPEG_QUALITY = 95
-_CELLS = 4
-"""A blurred head keeps this many values across and down, too few to tell a face by."""
+
+
+@dataclass(frozen=True)
+class BlurParams:
+    """Where the head is in a person's box. Raising any but `cells` blurs more of the picture."""
+
+    aspect_ratios: tuple[float, ...] = (0.4, 0.7, 1.1)
+    head_shares: tuple[float, ...] = (0.2, 0.35, 1.0)
+    """Of the box's height, at these widths over heights: standing, sitting, and a portrait or a swimmer."""
+    head_per_width: float = 0.8
+    """The head's height in box widths, where the picture's lower edge cuts the person off."""
+    margin_xy: tuple[float, float] = (0.03, 0.15)
+    """Shares of the box's width on each side, and of the head's height above."""
+    cells: int = 4
+    """Values that a blurred head keeps across and down. More could tell a face."""
+
+
+BLUR = BlurParams()
 
 
 @dataclass(frozen=True)
@@ -59,12 +75,13 @@ def save_jpeg(picture: Picture, file: Path) -> None:
 
 
 def heads(people_xyxy: Floats, picture_height: int) -> Floats:
-    """The top fifth of a standing person, with a margin. Of a wider box it is more, up to all of a portrait or a
-    swimmer; and of one that the picture cuts off, as much as the shoulders' width suggests."""
+    """(N, 4) xyxy around the heads of (N, 4) people."""
     (left, top, right, bottom), (width, height) = people_xyxy.T, sizes(people_xyxy).T
-    depth = height * np.interp(width / np.maximum(height, 1), (0.4, 0.7, 1.1), (0.2, 0.35, 1))
-    depth = np.where(bottom + 0.02 * height + 1 >= picture_height, np.clip(0.8 * width, depth, height), depth)
-    return np.column_stack([left - 0.03 * width, top - 0.15 * depth, right + 0.03 * width, top + depth])
+    depth = height * np.interp(width / np.maximum(height, 1), BLUR.aspect_ratios, BLUR.head_shares)
+    is_cut_off = bottom + 0.02 * height + 1 >= picture_height
+    depth = np.where(is_cut_off, np.clip(BLUR.head_per_width * width, depth, height), depth)
+    beside, above = BLUR.margin_xy[0] * width, BLUR.margin_xy[1] * depth
+    return np.column_stack([left - beside, top - above, right + beside, top + depth])
 
 
 def blurred(picture: Picture, xyxy: Floats) -> Picture:
@@ -76,6 +93,6 @@ def blurred(picture: Picture, xyxy: Floats) -> Picture:
     # The largest goes last, so that no smaller box brings finer detail back into it.
     for left, top, right, bottom in np.clip(outward[areas(xyxy).argsort()], 0, image.size * 2).astype(int).tolist():
         if right > left and bottom > top:
-            cells = sharp.crop((left, top, right, bottom)).resize((_CELLS, _CELLS), Image.Resampling.BOX)
+            cells = sharp.crop((left, top, right, bottom)).resize((BLUR.cells, BLUR.cells), Image.Resampling.BOX)
             image.paste(cells.resize((right - left, bottom - top), Image.Resampling.BILINEAR), (left, top))
     return np.asarray(image)

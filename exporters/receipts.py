@@ -11,8 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from exporters.signatures import Output, check_replaceable, in_the_way
-from exporters.staging import files_in, move_in
+from exporters.staging import Output, check_replaceable, files_in, in_the_way, move_in
 from label_configs.layouts.mot import IDENTITIES, SEQINFO, SEQMAP
 from tracks.errors import PacerError
 

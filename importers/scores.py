@@ -10,7 +10,7 @@ import numpy as np
 
 from importers.sheets import Sheet, read_sheets, role_of, words
 from tracks.arrays import Bools, Floats
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError, error_context
 
 CONDITIONS = ("lighting", "resolution", "angle", "occlusion", "crowding")
 SCORE, MEASURED, NAME = "score", "measured", "name"
@@ -52,7 +52,7 @@ def record(grades: Sequence[int]) -> str:
 
 
 def read_scores(path: Path) -> Scores:
-    with naming(path.name):
+    with error_context(path.name):
         found = [(sheet, _columns(sheet)) for sheet in read_sheets(path, _role)]
         found = [(sheet, columns) for sheet, columns in found if SCORE in columns or columns.keys() >= {*CONDITIONS}]
         if not found:

@@ -8,7 +8,7 @@ import numpy as np
 
 from importers.boxes import check_header, check_no_corners, check_sides
 from importers.files import open_files
-from importers.sources import Hints, Read, blaming, video_in
+from importers.sources import Hints, Read, parsing, video_in
 from importers.tables import Table, read_table
 from label_configs.layouts.single_target import Layout
 from tracks.annotation import Annotation
@@ -39,19 +39,19 @@ def read(layout: Layout, path: Path, hints: Hints) -> Read:
         names = [home.name.removesuffix(".zip") for home in sets]
         sequences = hints.sequences(names, lambda place: video_in(Path(homes[place]), None) if homes else None)
         for targets, (name, video_file) in zip(sets.values(), sequences, strict=True):
-            with blaming(str(next(iter(targets.values())))):
+            with parsing(str(next(iter(targets.values())))):
                 known = hints.video(video_file, 1) if video_file else hints.known_video(name)
             tables, frames = {}, {}
             for file in targets.values():
-                with blaming(str(file)):
+                with parsing(str(file)):
                     tables[file] = table_of(text := files.text(file))
                     frames[file] = _frames(tables[file], text, known.frame_count if known else None)
             lengths = {file: int(own.max(initial=-1)) + 1 for file, own in frames.items()}
-            with blaming(str(file)):
+            with parsing(str(file)):
                 video = known if known and video_file else hints.video(None, max(1, *lengths.values()))
             tracks, notes = [], []
             for number, file in targets.items():
-                with blaming(str(file)):
+                with parsing(str(file)):
                     if keyframes := _keyframes(tables[file], frames[file], layout, video):
                         tracks.append(Track(f"id{number}", keyframes, who=target_name(number)))
                 if (count := lengths[file]) < video.frame_count:

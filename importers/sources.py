@@ -7,7 +7,7 @@ from pathlib import Path
 
 from label_configs.layouts.sequences import folder_names, may_be_upload_of
 from tracks.annotation import Annotation
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError, error_context
 from tracks.limits import check_numbers
 from tracks.video import Video, probe
 
@@ -103,10 +103,10 @@ class Read:
 
 
 @contextmanager
-def blaming(where: str) -> Iterator[None]:
-    """Like `naming`, for parsing: the KeyError or TypeError from JSON of the wrong shape becomes a `PacerError` too."""
+def parsing(where: str) -> Iterator[None]:
+    """Like `error_context`, but a KeyError or the like from JSON of the wrong shape becomes a `PacerError` too."""
     try:
-        with naming(where):
+        with error_context(where):
             yield
     except KeyError as error:
         raise PacerError(f"{where}: {error} is missing") from error

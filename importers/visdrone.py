@@ -15,7 +15,7 @@ from importers.boxes import (
     tracks_of,
 )
 from importers.files import open_files
-from importers.sources import Hints, Read, blaming, video_in
+from importers.sources import Hints, Read, parsing, video_in
 from importers.tables import read_table
 from label_configs.layouts import visdrone as layout
 from label_configs.layouts.mot import ABSENT, BOX, Column
@@ -35,7 +35,7 @@ def read(path: Path, hints: Hints) -> Read:
             [file.stem for file in listed], lambda place: video_in(Path(listed[place].parent), listed[place].stem)
         )
         for file, (name, video_file) in zip(listed, sequences, strict=True):
-            with blaming(str(file)):
+            with parsing(str(file)):
                 boxes = _boxes(files.text(file))
                 table, first = boxes.table, boxes.first_frame
                 video = hints.video(video_file, check_rows(table, first))

@@ -12,7 +12,7 @@ import numpy as np
 
 from importers.boxes import check_frames, check_header, check_sides, check_within, track_runs
 from importers.files import Files, open_files
-from importers.sources import Hints, Read, blaming, video_in
+from importers.sources import Hints, Read, parsing, video_in
 from importers.spans import span_problems
 from importers.tables import Table, read_table
 from label_configs.layouts.formulas import unescape_formula
@@ -137,20 +137,20 @@ def _annotation(
 ) -> Annotation:
     tables, last = {}, 1
     for matrix in Matrix:
-        with blaming(str(parts.get(matrix))):
+        with parsing(str(parts.get(matrix))):
             tables[matrix] = _table(files.text(parts[matrix]) if matrix in parts else "", matrix)
             last = max(last, check_frames(tables[matrix], _last_column(matrix)))
-    with blaming(str(parts.get(NAMES))):
+    with parsing(str(parts.get(NAMES))):
         names = read_names(files.text(parts[NAMES])) if NAMES in parts else {}
-    with blaming(str(next(iter(parts.values())))):
+    with parsing(str(next(iter(parts.values())))):
         video = hints.video(video_file, last)
     for matrix, table in tables.items():
-        with blaming(str(parts.get(matrix))):
+        with parsing(str(parts.get(matrix))):
             check_within(table, video.frame_count, _last_column(matrix))
 
-    with blaming(str(parts.get(Matrix.STATES) or parts.get(Matrix.GROUP_STATES))):
+    with parsing(str(parts.get(Matrix.STATES) or parts.get(Matrix.GROUP_STATES))):
         tracks = _tracks(_all_states(tables[Matrix.STATES], tables[Matrix.GROUP_STATES], notes), names)
-    with blaming(str(parts.get(Matrix.GROUP_STATES))):
+    with parsing(str(parts.get(Matrix.GROUP_STATES))):
         groups = _groups(tables[Matrix.GROUP_STATES])
     behaviours = [
         *_behaviours(tables[Matrix.BEHAVIOUR], Named.BEHAVIOUR, names),

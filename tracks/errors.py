@@ -29,7 +29,7 @@ def explain(error: Exception) -> str:
 
 
 @contextmanager
-def naming(where: str) -> Iterator[None]:
+def error_context(where: str) -> Iterator[None]:
     """Put `where`, such as a file or a task, before the message of a `PacerError`."""
     try:
         yield

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from exporters.pictures import Pictures
 from exporters.report.legend import Band, Colour, Entry, Legend, is_light
-from exporters.signatures import DRAWN
+from exporters.staging import DRAWN
 from tracks.annotation import Annotation
 from tracks.arrays import Floats, Ints
 from tracks.boxes import turned

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from importers.label_studio.keyframes import FRAME, unflipped, usable_rows
-from importers.sources import blaming
+from importers.sources import parsing
 from label_configs.layouts.meta import PressState, recorded_state
 from label_configs.roles import Roles
 from tracks.arrays import Floats, Ints
@@ -126,7 +126,7 @@ class Region:
 
     @cached_property
     def _rows(self) -> tuple[Floats, Ints]:
-        with blaming(f"region {self.id}"):
+        with parsing(f"region {self.id}"):
             table, rows = usable_rows(self.sequence)
             if np.abs(table[:, FRAME]).max(initial=0) > MAX_FRAMES:
                 raise PacerError(f"a keyframe is past the limit of {MAX_FRAMES:,} frames")

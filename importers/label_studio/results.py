@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from importers.label_studio.keyframes import FRAME, TIME, drawn_keyframes, last_keyframe, sequence_table
-from importers.sources import blaming
+from importers.sources import parsing
 from importers.spans import DrawnSpan, with_spans
 from label_configs.layouts.meta import recorded_labels, recorded_number, with_region_meta, with_shape
 from label_configs.roles import Roles, field_of
@@ -60,7 +60,7 @@ def timing(results: Sequence[Json], likely_rate: float | None = None) -> Timing:
     )
     ends = []
     for result, value in zip(regions, values, strict=True):
-        with blaming(f"region {result.get('id')}"):
+        with parsing(f"region {result.get('id')}"):
             ends += last_keyframe(value).tolist()
     last = max([1, *(int(key[FRAME]) for key in ends), *(end for value in values for _, end in _ranges(value))])
 
@@ -100,7 +100,7 @@ def annotation(
 
     tracks, drawn, links, boxes = [], [], [], 0
     for region_id, region in _by_region(results).items():
-        with blaming(f"region {region_id}"):
+        with parsing(f"region {region_id}"):
             if box := next((result for result in region if result.get("type") == "videorectangle"), None):
                 if track := _track(region_id, box, region, clock, keys, lost):
                     track = with_region_meta(track, box.get("meta"), video, editor_shows_who=editor_shows_who)
@@ -147,7 +147,7 @@ def _track_keys(results: Sequence[Json], roles: Roles | None) -> set[str]:
         return set(roles.action_labels) - {label.value for label in roles.labels}
     known: set[str | None] = set()
     for result in results:
-        with blaming(f"region {result.get('id')}"):
+        with parsing(f"region {result.get('id')}"):
             known |= recorded_labels(result.get("meta"))
     assisted = known or any(_control(result) in ("status", "cmd", "who") for result in results)
     return {_TRACK_KEY} if assisted and _TRACK_KEY not in known else set()

@@ -14,7 +14,7 @@ from importers.label_studio.json_min import min_annotations
 from importers.label_studio.keyframes import packed
 from importers.label_studio.results import Json, Timing, annotation, timing
 from importers.label_studio.views import Task, named_tasks
-from importers.sources import Hints, Read, Source, blaming
+from importers.sources import Hints, Read, Source, parsing
 from importers.spans import span_problems
 from label_configs.layouts.meta import highest_id, recorded_video
 from label_configs.layouts.sequences import folder_names
@@ -45,7 +45,7 @@ def read(path: Path, hints: Hints, choice: Choice | None = None, finder: Finder 
 
 def tasks_in(path: Path, notes: list[str]) -> list[Task]:
     """A JSON or JSON-MIN export, importable tasks, or a backend's bare predictions."""
-    with blaming(str(path)):
+    with parsing(str(path)):
         try:
             stored = json.loads(read_bytes(path), object_hook=packed, parse_constant=lambda _: None)
         except json.JSONDecodeError as error:
@@ -78,7 +78,7 @@ def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder
     @contextmanager
     def leaving_out(task: Task) -> Iterator[None]:
         try:
-            with blaming(f"task {task.id} ({task.name})"):
+            with parsing(f"task {task.id} ({task.name})"):
                 yield
         except OutageError:
             raise
@@ -146,7 +146,7 @@ def _in_full_form(items: Sequence[Json], notes: list[str]) -> list[Json]:
             number = item.get("id", place)
             if number not in by_id:
                 tasks.append({"id": number, "data": item, "annotations": by_id.setdefault(number, [])})
-            with blaming(f"task {number}"):
+            with parsing(f"task {number}"):
                 lost: list[str] = []
                 by_id[number] += min_annotations(item, lost)
                 notes += [f"task {number}: {note}" for note in lost]

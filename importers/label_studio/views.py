@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from importers.label_studio.results import REGION_TYPES, Json
-from importers.sources import blaming
+from importers.sources import parsing
 from label_configs.layouts.meta import recorded_name
 from label_configs.layouts.sequences import folder_names, video_name
 from label_configs.roles import MAX_VIEWS, Roles
@@ -48,12 +48,12 @@ def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task
     numbers = [task["id"] if isinstance(task.get("id"), int) else place for place, task in enumerate(stored, 1)]
     named = []
     for number, task in zip(numbers, stored, strict=True):
-        with blaming(f"task {number}"):
+        with parsing(f"task {number}"):
             named.append([] if roles else _tags_in(task))
     tags = tuple(dict.fromkeys(tag for works in named for work in works for tag in work))
     tasks = []
     for number, task, works in zip(numbers, stored, named, strict=True):
-        with blaming(f"task {number}"):
+        with parsing(f"task {number}"):
             whole = Task(number, "", None, task)
             tasks += _named(_views_by_config(whole, roles) if roles else _views_by_results(whole, tags, works))
     names = folder_names((task.name, task.id) for task in tasks)

@@ -10,7 +10,7 @@ import numpy as np
 from importers.boxes import Boxes, check_rows, check_within, share_inside, tracks_of
 from importers.files import Files, open_files
 from importers.mot.columns import CLASSES, UAVDT_SUFFIX, read_columns, with_labels, with_sizes
-from importers.sources import Hints, Read, blaming, video_in
+from importers.sources import Hints, Read, parsing, video_in
 from importers.tables import read_table
 from label_configs.layouts.mot import BOX, IDENTITIES, LABELS, ORIGIN_XYWH, SEQINFO
 from tracks.annotation import Annotation
@@ -60,13 +60,13 @@ def read(path: Path, hints: Hints) -> Read:
         notes: dict[PurePosixPath, list[str]] = {table: [] for table in tables}
         boxes = {}
         for table in tables:
-            with blaming(str(table)):
+            with parsing(str(table)):
                 unnamed = read_columns(read_table(files.text(table), _LEAST_HEADER), table.stem, notes[table])
                 boxes[table] = with_labels(unnamed, partial(_list_beside, files, table), needed=not hints.numbers_only)
         # One tracker wrote a folder's files, though not each has a box on the first frame.
         from_zero = {table.parent for table in tables if boxes[table].from_zero}
         for table, info, (name, video_file) in zip(tables, infos, sequences, strict=True):
-            with blaming(str(table)):
+            with parsing(str(table)):
                 own = replace(boxes.pop(table), from_zero=table.parent in from_zero)
                 annotation = _annotation(own, name, info, hints, video_file, notes[table])
             result.add(annotation, video_file, notes[table])
@@ -110,7 +110,7 @@ def _video_beside(table: PurePosixPath) -> Path | None:
 
 def _seqinfo(files: Files, table: PurePosixPath) -> SeqInfo:
     file = next(filter(files.has, (table.with_suffix("") / SEQINFO, _sequence_folder(table) / SEQINFO)), None)
-    with blaming(str(file)):
+    with parsing(str(file)):
         return read_seqinfo(files.text(file)) if file else SeqInfo()
 
 

@@ -14,7 +14,7 @@ from importers.race.result_columns import ROLES, find_roles, is_known, possible_
 from importers.race.splits import Layout, read_splits
 from importers.race.times import number
 from importers.sheets import Sheet, read_sheets, summary_word
-from importers.sources import blaming
+from importers.sources import parsing
 from tracks.errors import PacerError
 from tracks.race import Runner, identity_key, plain
 
@@ -47,7 +47,7 @@ def read_results(paths: Sequence[Path], options: Options) -> Results:
     notes: list[str] = []
     found, lacking = [], set(named)
     for path in paths:
-        with blaming(path.name):
+        with parsing(path.name):
             sheets = [replace(one, title=one.title or path.stem * (len(paths) > 1)) for one in read_sheets(path, known)]
             lacking -= {plain(name) for sheet in sheets for name in sheet.header}
             if lacking and path == paths[-1]:
@@ -55,7 +55,7 @@ def read_results(paths: Sequence[Path], options: Options) -> Results:
             if not (rows := [row for sheet in sheets for row in _runners(sheet, options, notes)]):
                 raise PacerError("no runners were found; name a column with --column bib=NAME or --column name=NAME")
             found += rows
-    with blaming(", ".join(path.name for path in paths)):
+    with parsing(", ".join(path.name for path in paths)):
         return Results(_with_identities(found), notes)
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from exporters.label_studio.answer import status_result
 from importers.label_studio.press import regions
-from importers.sources import blaming
+from importers.sources import parsing
 from ml_backend.assist.commands import identify, run_command
 from ml_backend.assist.edit_commands import StaleRequestError
 from ml_backend.assist.image_press import answer_image
@@ -41,7 +41,7 @@ class Assistant:
         """The results to apply. The editor hides HTTP errors, so a fault becomes the status line. `news` ends it."""
         began = time.monotonic()
         try:
-            with blaming("the request"):
+            with parsing("the request"):
                 given = regions(results, ref.roles)
                 press = Press(ref, task, given, self._library, self._features, self._histories)
                 lines = self._respond(press)

@@ -9,7 +9,7 @@ from typing import Self
 
 from exporters.label_studio.results import Json, all_spans, media_address, skipped_pictures, task, write_tasks
 from exporters.receipts import check_tasks_file
-from exporters.signatures import Output
+from exporters.staging import Output
 from importers.sources import Hints, Source
 from label_configs.layouts.meta import highest_number, with_import
 from label_configs.roles import read_roles, shipped_config

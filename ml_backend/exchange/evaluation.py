@@ -13,7 +13,7 @@ from ml_backend.exchange.reading import Origin
 from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
 from tracks.annotation import EXCLUDED, Annotation, Behaviour
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError, error_context
 from tracks.metrics import scores
 from tracks.metrics.matching import compare
 from tracks.track import Span
@@ -63,7 +63,7 @@ def evaluate(settings: Settings, truth: Side, result: Side, hints: Hints) -> tup
 
 
 def score(truth: Annotation, result: Annotation) -> Scored:
-    with naming(truth.name):
+    with error_context(truth.name):
         if truth.tracks and result.tracks:
             _check_same_frames(truth.video, result.video)
         comparison = compare(_comparable(truth, truth.video), _comparable(result, truth.video))
@@ -106,7 +106,7 @@ def _runs_past_truth(result: Annotation, source: Source, truth: Side) -> bool:
 
 def _refuse_overlong(settings: Settings, side: Side, hints: Hints, truth: Annotation, result: Annotation) -> None:
     """A reader that is told the length may name the line."""
-    with naming(truth.name):
+    with error_context(truth.name):
         _check_same_frames(truth.video, result.video)
     lengths = {result.name: truth.video}
     side.origin.read(settings, replace(hints, numbers_only=True, known_video=lengths.get), side.choice)

@@ -12,9 +12,8 @@ from exporters import mot
 from exporters.identities import share_ids
 from exporters.pictures import Pictures
 from exporters.receipts import Replacement, read_receipt, timeline
-from exporters.signatures import Output, check_replaceable
 from exporters.spool import Lazy, spooled
-from exporters.staging import scratch_for, write_zip
+from exporters.staging import Output, check_replaceable, scratch_for, write_zip
 from exporters.yolo import NoBoxesError
 from importers.label_studio.tasks import Finder
 from importers.sources import Source
@@ -25,7 +24,7 @@ from ml_backend.exchange.pictures import no_video, pictures_of
 from ml_backend.exchange.reading import PROJECT, CurrentNames, Identified, Origin, paged_sources, tasks_of_project
 from ml_backend.exchange.writers import Export, Job, Writer, annotations_of, writer_for
 from ml_backend.runtime.settings import Settings
-from tracks.errors import OutageError, PacerError, naming
+from tracks.errors import OutageError, PacerError, error_context
 
 
 def export_tasks(settings: Settings, origin: Origin, export: Export, names: CurrentNames) -> Converted:
@@ -106,7 +105,7 @@ def _write(writer: Writer, job: Job, roster: Mapping[str, Sequence[str]], source
         raise no_video(lacking)
     if job.export.is_for_cvat:
         for annotation in annotations:
-            with naming(annotation.name):
+            with error_context(annotation.name):
                 notes += mot.without_id_zero(annotation)[1]
         annotations = Lazy(len(sources), lambda place: mot.without_id_zero(sources[place].annotation)[0])
     if _has_ids(writer, job.export):

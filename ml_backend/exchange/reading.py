@@ -21,7 +21,7 @@ from importers.label_studio.results import Json
 from importers.label_studio.tasks import Finder, no_work, read_any, read_tasks, tasks_in
 from importers.label_studio.views import Task, named_tasks
 from importers.mot import reader as mot
-from importers.sources import Hints, Read, Source, blaming
+from importers.sources import Hints, Read, Source, parsing
 from importers.tables import read_table
 from label_configs.layouts import visdrone as visdrone_layout
 from label_configs.layouts.sequences import folder_names
@@ -229,7 +229,7 @@ def _by_columns(files: Files, file: PurePosixPath, like: str | None) -> str:
     text = text if len(text) <= _SNIFFED_CHARACTERS else text[:_SNIFFED_CHARACTERS].rpartition("\n")[0]
     if re.search(r"\bID_[ig]\b", text):
         return "vitbat"
-    with blaming(str(file)):
+    with parsing(str(file)):
         try:
             values = single_target.table_of(text).values
         except PacerError:

@@ -9,8 +9,7 @@ from pathlib import Path
 from exporters.identities import identities_of
 from exporters.report import overlay
 from exporters.report import page as report
-from exporters.signatures import Output, check_replaceable
-from exporters.staging import staged, write_file
+from exporters.staging import Output, check_replaceable, staged, write_file
 from importers.label_studio.choice import Choice
 from importers.label_studio.tasks import Finder, read_any
 from importers.sources import VIDEO_SUFFIXES, Hints, Read
@@ -20,7 +19,7 @@ from ml_backend.exchange.pictures import pictures_of
 from ml_backend.exchange.reading import CurrentNames, Origin, Tasks
 from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
-from tracks.errors import PacerError, naming
+from tracks.errors import PacerError, error_context
 from tracks.rows import Rows, target_ids
 
 
@@ -57,7 +56,7 @@ def _read_each(tasks: Tasks, hints: Hints, choice: Choice, scored: list[Scored])
             if not read.sources:
                 continue
             (source,) = read.sources
-            with naming(f"task {task.id} ({task.name})"):
+            with error_context(f"task {task.id} ({task.name})"):
                 target_ids(Rows.of(source.annotation), [])
                 found.sources.append(source)
                 identities_of(source.annotation)
@@ -114,7 +113,7 @@ def render(
     drawn, faults = [], list[PacerError]()
     with staged(paths[0].parent) as scratch:
         for source, path in zip(read.sources, paths, strict=True):
-            with collecting(faults), naming(source.annotation.name), ExitStack() as unfinished:
+            with collecting(faults), error_context(source.annotation.name), ExitStack() as unfinished:
                 unfinished.callback((scratch / path.name).unlink, missing_ok=True)
                 if not source.video_file:
                     raise PacerError("its video is not at hand; give it with --video")

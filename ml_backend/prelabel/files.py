@@ -8,7 +8,7 @@ from typing import Any
 
 from exporters.label_studio.results import media_address, task, write_tasks
 from exporters.receipts import check_tasks_file
-from exporters.signatures import Output
+from exporters.staging import Output
 from label_configs.roles import Roles
 from ml_backend.models.registry import roles_for_files
 from ml_backend.models.store import NOTHING_LEARNT, UNSUITED, LiveModels

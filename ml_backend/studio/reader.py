@@ -13,7 +13,7 @@ from importers.label_studio.choice import Choice
 from importers.label_studio.results import image_tracks
 from importers.label_studio.tasks import Finder, read_tasks
 from importers.label_studio.views import Task, named_tasks
-from importers.sources import Hints, blaming
+from importers.sources import Hints, parsing
 from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.cache import digest
 from ml_backend.runtime.files import in_use
@@ -37,7 +37,7 @@ def revision(task: Json) -> str:
 def skipping_faults(where: str, report: Callable[[str], object]) -> Iterator[None]:
     """An unreadable task fails alone: its fault is reported, after `where`. An outage or a full disk stops all."""
     try:
-        with blaming(where):
+        with parsing(where):
             yield
     except (OutageError, DiskFullError):
         raise
