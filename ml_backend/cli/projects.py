@@ -127,7 +127,9 @@ def create(
     backend: BackendUrl = None,
 ) -> None:
     """Make a project with a config, the backend, tasks and pre-labels."""
-    from ml_backend.setup.projects import backend_url, choose_config, create_project
+    from label_configs.editing import choose_config
+    from ml_backend.setup.projects import create_project
+    from ml_backend.studio.backend import backend_url
     from ml_backend.studio.client import Studio
     from ml_backend.wiring import connect_and_prelabel
 
@@ -142,7 +144,8 @@ def create(
 
 def connect(project: Project, backend: BackendUrl = None) -> None:
     """Connect a running `pacer serve` to a project, which it then pre-labels, and add the assistance tags."""
-    from ml_backend.setup.projects import backend_url, connect_with_assistance, server_notes
+    from ml_backend.setup.projects import connect_with_assistance, server_notes
+    from ml_backend.studio.backend import backend_url
     from ml_backend.studio.client import Studio
 
     settings = Settings.from_environment()

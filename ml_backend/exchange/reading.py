@@ -157,12 +157,6 @@ def paged_sources(
         raise no_work(notes, faults)
 
 
-def annotation_of(task: Json, results: Sequence[Json], video: Path, roles: Roles) -> Annotation:
-    """What one annotation or prediction of a task has on the view of `roles`."""
-    tasks = named_tasks([{**task, "annotations": [{"result": results}]}], roles.views[0])
-    return read_tasks(tasks, Hints(videos=(video,)), Choice(), Finder()).sources[0].annotation
-
-
 @dataclass(frozen=True)
 class Origin:
     """Where annotations are, and in which format."""

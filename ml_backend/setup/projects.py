@@ -8,12 +8,10 @@ from urllib.parse import urlsplit
 
 from exporters.label_studio.results import rate_data
 from label_configs.editing import IMAGE_SUFFIXES, lacking, with_assistance
-from label_configs.editing import choose_config as choose_config
 from label_configs.layouts.meta import task_meta
 from label_configs.roles import Roles, read_roles
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.backend import BACKEND_TITLE, backend_status, login_fields, same_address
-from ml_backend.studio.backend import backend_url as backend_url
 from ml_backend.studio.client import BatchParams, Json, Studio
 from ml_backend.studio.local_files import serve_tasks_files
 from ml_backend.studio.session import StudioError
