@@ -73,7 +73,7 @@ def track_files(
     def tasks() -> Iterator[dict[str, Any]]:
         for path, address in addresses:
             try:
-                annotation, held = prelabeller.sift(path, roles, watch(path.name), live)
+                annotation, held = prelabeller.propose(path, roles, watch(path.name), live)
             except PacerError as error:
                 log.warning("%s failed: %s", path.name, error)
                 outcome.failures.append(str(error))

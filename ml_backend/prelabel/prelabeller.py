@@ -79,7 +79,7 @@ class Prelabeller:
         self, path: Path, roles: Roles, rate: float, progress: Progress | None = None, live: LiveModels = NOTHING_LEARNT
     ) -> dict[str, Any]:
         """A Label Studio prediction, for an editor that runs at `rate` frames a second."""
-        annotation, held = self.sift(path, roles, progress, live)
+        annotation, held = self.propose(path, roles, progress, live)
         proposed = results(annotation, roles, rate, sparse_tolerance(annotation)).results
         return {
             "result": _with_notice(proposed, roles, len(held)) if held else proposed,
@@ -91,9 +91,9 @@ class Prelabeller:
         self, path: Path, roles: Roles, progress: Progress | None = None, live: LiveModels = NOTHING_LEARNT
     ) -> Annotation:
         """The proposed tracks, with a keyframe on every frame. An image is a video of one frame."""
-        return self.sift(path, roles, progress, live)[0]
+        return self.propose(path, roles, progress, live)[0]
 
-    def sift(
+    def propose(
         self, path: Path, roles: Roles, progress: Progress | None = None, live: LiveModels = NOTHING_LEARNT
     ) -> tuple[Annotation, Collection[Track]]:
         """The proposed tracks, and those that the filter holds back. A track has the same name either way."""
