@@ -12,8 +12,8 @@ from importers.sources import parsing
 from ml_backend.assist.commands import identify, run_command
 from ml_backend.assist.edit_commands import StaleRequestError
 from ml_backend.assist.image_press import answer_image
-from ml_backend.assist.library import Library
 from ml_backend.assist.press import Histories, OtherFeatures, Press
+from ml_backend.assist.resources import Resources
 from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
 from ml_backend.assist.track_key import track_selected
 from ml_backend.runtime.executor import NotReadyError
@@ -32,9 +32,9 @@ _Analyse = Callable[[Footage, Span], None]
 class Assistant:
     """Thread-safe. All that it needs to track comes with the request."""
 
-    def __init__(self, library: Library, features: OtherFeatures, hurry: _Analyse, prepare: _Analyse) -> None:
+    def __init__(self, resources: Resources, features: OtherFeatures, hurry: _Analyse, prepare: _Analyse) -> None:
         """`hurry` has frames analysed ahead of all other work, and `prepare` their surroundings when there is time."""
-        self._library, self._features, self._hurry, self._prepare = library, features, hurry, prepare
+        self._resources, self._features, self._hurry, self._prepare = resources, features, hurry, prepare
         self._histories = Histories()
 
     def answer(self, ref: TaskRef, task: Json, results: list[Json], news: str = "") -> list[Json]:
@@ -43,7 +43,7 @@ class Assistant:
         try:
             with parsing("the request"):
                 given = regions(results, ref.roles)
-                press = Press(ref, task, given, self._library, self._features, self._histories)
+                press = Press(ref, task, given, self._resources, self._features, self._histories)
                 lines = self._respond(press)
         except PacerError as error:
             _log(ref, began, _sentence(error), 0)
@@ -95,7 +95,7 @@ class Assistant:
         try:
             return work()
         except NotAnalysedError as early:
-            press.needed.append((self._library.footage(press.ref), early.span))
+            press.needed.append((self._resources.footage(press.ref), early.span))
             raise NotReadyError(early.share) from None
         finally:
             while press.needed:

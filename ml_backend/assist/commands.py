@@ -63,11 +63,11 @@ def identify(press: Press, region: Region, text: str | None = None) -> str:
 
     def answer(_: object) -> str:
         if press.roles.is_video:
-            footage = press.library.footage(press.ref)
+            footage = press.resources.footage(press.ref)
             path, video = footage.path, footage.video
             tracks = list(annotation(region.results, path.stem, video, press.ref.rate).annotation.tracks)
         else:
-            path = press.library.tasks.fetch(press.ref)
+            path = press.resources.tasks.fetch(press.ref)
             height, width, _ = read_picture(path).shape
             video, tracks = Video.steady((width, height), 1, 1), image_tracks(region.results, (width, height))
         if not tracks:

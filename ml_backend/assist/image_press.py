@@ -132,11 +132,11 @@ def _point_label(point: Region) -> str:
 
 
 def _still(press: Press) -> tuple[Still, tuple[int, int]]:
-    library = press.library
+    resources = press.resources
 
     def analyse(_: object) -> tuple[Still, tuple[int, int]]:
-        picture = read_picture(library.tasks.fetch(press.ref))
-        still = Still.of(picture, library.models.detector(), library.settings.detector_size)
+        picture = read_picture(resources.tasks.fetch(press.ref))
+        still = Still.of(picture, resources.models.detector(), resources.settings.detector_size)
         return still, (picture.shape[1], picture.shape[0])
 
     return press.background("still", analyse, _WAIT_SECONDS)
@@ -144,7 +144,7 @@ def _still(press: Press) -> tuple[Still, tuple[int, int]]:
 
 def _segmented(press: Press, prompt: Floats) -> Floats:
     def segment(_: object) -> Floats | None:
-        with closing(segmenter.follow([read_picture(press.library.tasks.fetch(press.ref))], prompt)) as boxes:
+        with closing(segmenter.follow([read_picture(press.resources.tasks.fetch(press.ref))], prompt)) as boxes:
             return next(boxes)
 
     if (xyxy := press.background(("mask", *prompt.tolist()), segment, _WAIT_SECONDS)) is None:

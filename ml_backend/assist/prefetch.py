@@ -12,7 +12,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from label_configs.roles import Roles
-from ml_backend.assist.library import Library
+from ml_backend.assist.resources import Resources
 from ml_backend.runtime.executor import Job, Mode, NotReadyError, Preempted, Priority
 from ml_backend.runtime.files import in_use
 from ml_backend.studio.task_ref import TaskRef
@@ -51,10 +51,10 @@ def _guard(footage: Footage) -> tuple[object, ...]:
 class Prefetcher:
     """Thread-safe. Its work runs as the executor's exclusive jobs."""
 
-    def __init__(self, library: Library, has_failed: Callable[[TaskRef], object]) -> None:
+    def __init__(self, resources: Resources, has_failed: Callable[[TaskRef], object]) -> None:
         """`has_failed` tells whether a task's pre-labelling has."""
-        self._library, self._executor, self._has_failed = library, library.executor, has_failed
-        self._ahead = min(PARAMS.frames, library.settings.cache_bytes // PARAMS.cache_bytes_a_frame)
+        self._resources, self._executor, self._has_failed = resources, resources.executor, has_failed
+        self._ahead = min(PARAMS.frames, resources.settings.cache_bytes // PARAMS.cache_bytes_a_frame)
         self._lock = threading.Lock()
         self._prefetched: deque[Hashable] = deque(maxlen=1000)
         self._faults = WeakKeyDictionary[Footage, str]()
@@ -90,7 +90,7 @@ class Prefetcher:
         """Label Studio does not tell when a task with pre-labels is opened, so prefetch the next that need work."""
 
         def upcoming(_: object) -> list[TaskRef]:
-            return self._library.tasks.upcoming(project, roles, after, PARAMS.upcoming_tasks)
+            return self._resources.tasks.upcoming(project, roles, after, PARAMS.upcoming_tasks)
 
         def work(job: Job) -> None:
             asking = partial(self._executor.result, ("upcoming", project, after), upcoming, keep=False)
@@ -98,7 +98,7 @@ class Prefetcher:
                 if self._is_new((ref.key, ref.created)):
                     self._submit(ref.key, Priority.BACKGROUND, partial(self._analyse_start, ref))
 
-        if self._is_assisted(roles) and self._library.tasks.has_api:
+        if self._is_assisted(roles) and self._resources.tasks.has_api:
             self._submit((project, after), Priority.BACKGROUND, work)
 
     def _is_assisted(self, roles: Roles) -> bool:
@@ -140,7 +140,7 @@ class Prefetcher:
         """Work that nobody asked for is not worth a second try, nor a second crash."""
         deaths = self._executor.crashes.deaths
         if not (self._has_failed(ref) or deaths("prelabel", ref.key, ref.created)):
-            footage = self._polled(job, partial(self._library.footage_soon, ref))
+            footage = self._polled(job, partial(self._resources.footage_soon, ref))
             if not deaths(*_guard(footage)):
                 self._analyse(footage, Span(0, self._ahead - 1), job)
 
@@ -149,7 +149,7 @@ class Prefetcher:
             with (
                 in_use(footage.path),
                 self._executor.crashes.watching(*_guard(footage)),
-                closing(footage.analyse(span, self._library.models.detector())) as chunks,
+                closing(footage.analyse(span, self._resources.models.detector())) as chunks,
             ):
                 for done in chunks:
                     if job.priority is Priority.AWAITED:

@@ -18,7 +18,7 @@ from importers.label_studio.press import Region, regions, stored
 from label_configs.layouts.meta import PressState, highest_id, with_state
 from label_configs.roles import Roles
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.library import Library
+from ml_backend.assist.resources import Resources
 from ml_backend.runtime.executor import PATIENCE
 from ml_backend.studio.client import Json
 from ml_backend.studio.session import StudioError
@@ -103,7 +103,7 @@ class Press:
     """As the request gave it, with its annotations, predictions and the user's drafts."""
     regions: Regions
     """All that have the selected one's type and class. Which is selected, the request does not say."""
-    library: Library
+    resources: Resources
     features: OtherFeatures
     histories: Histories
     answer: dict[str, list[Json]] = field(default_factory=dict)
@@ -155,14 +155,14 @@ class Press:
     def background(self, key: Hashable, work: Callable[[Progress], T], wait: float = PATIENCE, keep: bool = True) -> T:
         """The result of work on this task that may outlast the press. Raises `NotReadyError` after `wait` seconds."""
         name = key, self.ref.key, self.ref.created
-        return self.library.executor.result(name, work, wait, keep, guard=("press", self.ref.key, self.ref.created))
+        return self.resources.executor.result(name, work, wait, keep, guard=("press", self.ref.key, self.ref.created))
 
     def next_draft(self, region: Region) -> Regions | None:
         """Wait for a draft that was saved after the request, which is one that has this region with its command.
 
         Only a draft shows the other classes and the spans. None without an API key, or if none comes.
         """
-        tasks, deadline = self.library.tasks, time.monotonic() + _DRAFT_WAIT_SECONDS
+        tasks, deadline = self.resources.tasks, time.monotonic() + _DRAFT_WAIT_SECONDS
         # The same command may have been typed before.
         older = {each.get("updated_at") for each in self.task.get("drafts") or () if region.commands}
         with suppress(StudioError):

@@ -16,8 +16,8 @@ from importers.label_studio.press import Region, stored
 from label_configs.layouts.meta import recorded_video
 from ml_backend.assist import windows
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.library import clock_of
 from ml_backend.assist.press import Press, Regions, versions
+from ml_backend.assist.resources import clock_of
 from ml_backend.assist.retracking import TrackSolver, Window
 from ml_backend.assist.selection import possible_tracks
 from ml_backend.runtime.executor import NotReadyError
@@ -127,7 +127,7 @@ def plan(press: Press, region: Region) -> Plan:
 def run(press: Press, region: Region, plan: Plan) -> str:
     """Track the plan's windows, put the result into the answer, and return the status line."""
     track, solver, memory = plan.track, plan.solver, region.memory
-    most = most_frames(solver, press.library.settings.cache_bytes)
+    most = most_frames(solver, press.resources.settings.cache_bytes)
     now, later, too_long = windows.within_limit(plan.windows, [key.frame for key in track.drawn], most)
     for window in now:
         tracked = solver.retrack(track, window, {click.frame for click in plan.clicks}, plan.anchors)
@@ -155,7 +155,7 @@ def _solver(press: Press, region: Region) -> TrackSolver:
     """It keeps the box's size if the region's shape is Point, or its label is marked as small."""
     chosen = (str(choice).casefold() for each in region.results for choice in each["value"].get("choices") or ())
     is_small = "point" in chosen or any(label.small and label.value == region.label for label in press.roles.labels)
-    footage = press.library.footage_soon(press.ref)
+    footage = press.resources.footage_soon(press.ref)
     return TrackSolver(footage, clock_of(footage, press.ref.rate), is_small)
 
 
@@ -226,7 +226,7 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
     def sides_in_project(_: object) -> list[float]:
         found = []
         try:
-            for task in islice(press.library.tasks.studio.tasks(press.ref.project, ANNOTATED), _MOST_SAMPLED_TASKS):
+            for task in islice(press.resources.tasks.studio.tasks(press.ref.project, ANNOTATED), _MOST_SAMPLED_TASKS):
                 video = recorded_video(task.get("meta"))
                 saved = stored(task, "annotations", press.roles)
                 found += _median_sides(saved, label, video.size_wh if video else size_wh)
@@ -237,7 +237,7 @@ def _is_small_class(press: Press, label: str | None, size_wh: tuple[int, int]) -
     if sides := _median_sides(press.saved, label, size_wh):
         return median(sides) <= PARAMS.click_pixels
     known, key = press.histories.small_classes, (press.ref.project, label)
-    asks = key not in known and press.library.tasks.has_api
+    asks = key not in known and press.resources.tasks.has_api
     if asks and (sides := press.background(("sides", label), sides_in_project)):
         known[key] = median(sides) <= PARAMS.click_pixels
     return known.get(key, False)

@@ -6,8 +6,8 @@ from functools import partial
 
 from label_configs.roles import read_roles
 from ml_backend.assist.assistant import Assistant
-from ml_backend.assist.library import Library
 from ml_backend.assist.prefetch import Prefetcher
+from ml_backend.assist.resources import Resources
 from ml_backend.identity.background import IdentityUpdater
 from ml_backend.identity.identities import Identities
 from ml_backend.identity.lookups import forgotten_regions
@@ -50,10 +50,10 @@ class Backend:
         self._replies = Replies(self._watcher.queue)
         self.trainer = Trainer(settings, loop, self.hint)
         self.filters = FilterUpdater(settings, loop, self.hint, forgotten_regions)
-        library = Library(settings, delivery, delivery.models, self._executor)
-        self._prefetcher = Prefetcher(library, self._reports.cause)
+        resources = Resources(settings, delivery, delivery.models, self._executor)
+        self._prefetcher = Prefetcher(resources, self._reports.cause)
         features = assist_features(self.identities, delivery)
-        self._assistant = Assistant(library, features, self._prefetcher.hurry, self._prefetcher.prepare)
+        self._assistant = Assistant(resources, features, self._prefetcher.hurry, self._prefetcher.prepare)
         if attach_url:
             attach = partial(connect, settings, delivery.studio, url=attach_url)
             NewProjects(delivery.studio, loop, self._reports, attach)

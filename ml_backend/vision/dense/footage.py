@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache
 from itertools import islice
@@ -11,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from ml_backend.models.detections import Detector
-from ml_backend.models.network import WORKERS
 from ml_backend.models.weights import Weights
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.runtime.cache import Cache, digest, file_checksum
+from ml_backend.runtime.pools import thread_pool
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.dense.chunk import Chunk, ChunkMaker, small_size
 from ml_backend.vision.dense.clip import Clip
@@ -72,19 +71,19 @@ class Footage:
         missing = [number for number in self._numbers(span) if self._read(number) is None]
         runs = np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1) if missing else []
         dense = detector if isinstance(detector, YoloDetector) else None
-        with ThreadPoolExecutor(WORKERS) as pool:
-            maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, self._stride, pool)
-            for run in runs:
-                first, last = self._frames(run[0]).first, self._frames(run[-1]).last
-                with closing(decode(self.path, self.video, np.arange(max(first - 1, 0), last + 1))) as frames:
-                    before = next(frames).picture(small_size(self.video.size_wh)) if first else None
-                    for number in run:
-                        done = self._frames(number)
-                        chunk = maker.make(islice(frames, done.last - done.first + 1), before)
-                        before = chunk["pictures"][-1]
-                        with self._cache.writing(self._file(number)) as file:
-                            np.save(file, _record(chunk))
-                        yield done
+        pool = thread_pool("dense")
+        maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, self._stride, pool)
+        for run in runs:
+            first, last = self._frames(run[0]).first, self._frames(run[-1]).last
+            with closing(decode(self.path, self.video, np.arange(max(first - 1, 0), last + 1))) as frames:
+                before = next(frames).picture(small_size(self.video.size_wh)) if first else None
+                for number in run:
+                    done = self._frames(number)
+                    chunk = maker.make(islice(frames, done.last - done.first + 1), before)
+                    before = chunk["pictures"][-1]
+                    with self._cache.writing(self._file(number)) as file:
+                        np.save(file, _record(chunk))
+                    yield done
 
     def clip(self, needed: Span, wished: Span | None = None) -> Clip:
         """The needed frames, and as many of the wished ones around them as are analysed."""

@@ -16,7 +16,7 @@ from tracks.video import probe
 
 
 @dataclass(frozen=True)
-class Library:
+class Resources:
     settings: Settings
     tasks: TaskSource
     models: ModelRegistry
