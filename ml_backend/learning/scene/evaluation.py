@@ -70,12 +70,14 @@ class Matches:
 
 def miss_rate_curve(videos: Sequence[tuple[Analysis, GroundTruth]], classes: Collection[int]) -> MissRateCurve:
     """Miss rate against false positives per image, for the classes that each truth has any box of."""
-    judged = [Matches.of(seen, truth, kind) for seen, truth in videos for kind in truth.classes if kind in classes]
+    judged = [
+        Matches.of(analysis, truth, kind) for analysis, truth in videos for kind in truth.classes if kind in classes
+    ]
     return MissRateCurve.of(
         np.concatenate([np.empty(0), *(each.scores[each.counted] for each in judged)]),
         np.concatenate([np.empty(0, dtype=bool), *(each.hits[each.counted] for each in judged)]),
         sum(each.true_boxes for each in judged),
-        sum(int(truth.frames[seen.frames].sum()) for seen, truth in videos if truth.classes & set(classes)),
+        sum(int(truth.frames[analysis.frames].sum()) for analysis, truth in videos if truth.classes & set(classes)),
     )
 
 

@@ -43,7 +43,7 @@ Frames = list[Bools]
 
 
 class Split:
-    """The test frames mostly stay so as work is added: a model trained on it would be hard to beat."""
+    """Train and test frames. Test frames mostly stay so as work grows, or the live model would have seen them."""
 
     def __init__(self, videos: Sequence[LabelledVideo], classes: int) -> None:
         self._videos = videos

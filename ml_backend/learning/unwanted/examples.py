@@ -106,7 +106,7 @@ def shown_prelabels(predictions: Sequence[Json], work: Json, view: Roles) -> lis
     for prediction in sorted(predictions, key=lambda one: len(one["result"])):
         proposed = regions(view.own(prediction["result"]), view).values()
         labels = {region.label for region in proposed if _shares_keyframe(region, saved.get(region.id))}
-        if shown := [result for region in proposed if region.label in labels for result in region.results]:
+        if shown := [dict(result) for region in proposed if region.label in labels for result in region.results]:
             if prediction["id"] == work.get("parent_prediction"):
                 return shown
             fitting.append(shown)
