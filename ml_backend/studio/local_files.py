@@ -53,7 +53,7 @@ class LocalStorages:
 
     def serve(self, files: Iterable[PurePosixPath]) -> dict[str, list[PurePosixPath]]:
         """Add the storages that these files lack. A folder fails alone: returns the files that do, by cause."""
-        failed = defaultdict(list)
+        failed = defaultdict[str, list[PurePosixPath]](list)
         for some in _by_folder(files):
             try:
                 self._serve_folder(some)
@@ -117,7 +117,7 @@ class StorageKeeper:
 
 def unshown(settings: Settings, studio: Studio, project: Json, tasks: Sequence[Json]) -> dict[str, list[int]]:
     """For each cause, the tasks whose file the editor would not get. The first files of each folder are tried."""
-    root, files, causes = settings.local_files_root, _tasks_by_file(project, tasks), defaultdict(list)
+    root, files, causes = settings.local_files_root, _tasks_by_file(project, tasks), defaultdict[str, list[int]](list)
     mend = f"Label Studio does not serve it; run `pacer connect {project['id']}`"
     for file in (file for some in _by_folder(files) for file in some[:_TRIED_FILES] if not _is_served(studio, file)):
         # Unlike that of Path, this raises nothing for a name that is too long.
