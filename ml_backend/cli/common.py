@@ -1,7 +1,6 @@
 """What the commands share: options, their parsing, progress bars and printing."""
 
 import io
-import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -91,10 +90,15 @@ class _Lines(io.StringIO):
         return len(text)
 
 
-def stepping(show: Callable[..., None], title: str, total: int) -> Callable[[], None]:
-    """What to call after each of `total` steps."""
-    done = itertools.count(1)
-    return lambda: show(title, next(done), total)
+def stepping(show: Callable[..., None], title: str, total: int) -> Callable[..., None]:
+    """What to call after each of `total` steps, or with a number after so many."""
+    done = 0
+
+    def advance(steps: int = 1) -> None:
+        nonlocal done
+        show(title, done := done + steps, total)
+
+    return advance
 
 
 def listed(labels: str) -> list[str]:
