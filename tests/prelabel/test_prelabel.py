@@ -157,7 +157,7 @@ def test_a_teams_own_classes_and_training_size_are_used(weights, street, tmp_pat
     checkpoint["train_args"] = {"imgsz": 320}
     torch.save(checkpoint, tmp_path / "own.pt")
     own = make_prelabeller(replace(Settings.from_environment(weights), detector=str(tmp_path / "own.pt")))
-    assert own.detector().size == 320
+    assert own.models.detector().size == 320
     assert [track.label for track in own.annotate(street, config('<Label value="Thing 5"/>')).tracks] == ["Thing 5"]
 
 
