@@ -141,7 +141,8 @@ class Executor:
         """
         with self._changed:
             new = Job(key=key, work=lambda job: work(partial(self.checkpoint, job)), guard=guard)
-            job = self._results[key] = self._results.pop(key, None) or self.submit(new)
+            job = self._results.pop(key) if key in self._results else self.submit(new)
+            self._results[key] = job
             for old in [each for each in self._results.values() if each.finished.is_set()][:-_MOST_RESULTS]:
                 del self._results[old.key]
         if not job.finished.wait(patience):

@@ -21,7 +21,7 @@ DYING = """
 import os, signal
 from tracks import pictures
 
-numbered = pictures._numbered
+numbered = pictures._indexed_frames
 
 def dying(path, *more):
     for index, frame in numbered(path, *more):
@@ -29,7 +29,7 @@ def dying(path, *more):
             os.kill(os.getpid(), signal.SIGKILL)
         yield index, frame
 
-pictures._numbered = dying
+pictures._indexed_frames = dying
 """
 """Run at Python's start: the process gets SIGKILL in the middle of each video with $FATAL in its name."""
 
