@@ -147,7 +147,8 @@ def test_a_video_that_kills_its_actor_is_given_up_and_nodes_use_shared_videos_an
     for home in (own.folder.parent, head.home):  # This saves converting it under its published name.
         for made in list(home.glob(f"cache/models/{own.digest}-*/")):
             name = made.name.replace(own.digest, Weights("osnet_x0_25", own.folder).digest)
-            shutil.copytree(made, made.with_name(name))
+            if not made.with_name(name).exists():
+                shutil.copytree(made, made.with_name(name))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(pacer, sharing, "prelabel", project, "--ray", address, status=1)
         assert kill_its_workers(head.process, running) == 3
