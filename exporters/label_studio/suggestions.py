@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from exporters.report import charts
+from label_configs.roles import field_of
 
 Json = dict[str, Any]
 
@@ -26,11 +27,11 @@ class Proposal(NamedTuple):
     lines: Sequence[str]
 
 
-def with_proposals(results: Sequence[Json], proposals: Mapping[str, Proposal]) -> list[Json]:
-    """By region id. Other regions, and all else in these, stay as they are."""
+def with_proposals(results: Sequence[Json], proposals: Mapping[str, Proposal], tag: str = _IDENTITY) -> list[Json]:
+    """By region id. `tag` is the TextArea for names. Other regions, and all else in these, stay as they are."""
     made, pending = [], dict(proposals)
     for result in results:
-        if result.get("from_name") == _IDENTITY and result.get("id") in proposals:
+        if result.get("from_name") == tag and result.get("id") in proposals:
             continue
         # A region's box comes first.
         if (proposal := pending.pop(str(result.get("id")), None)) is None:
@@ -40,14 +41,14 @@ def with_proposals(results: Sequence[Json], proposals: Mapping[str, Proposal]) -
         if proposal.identity:
             value = {key: result["value"][key] for key in _PLACE if key in result["value"]}
             frame = {key: each for key, each in result.items() if key not in ("meta", "score")}
-            text = {"from_name": _IDENTITY, "type": "textarea", "value": value | {"text": [proposal.identity]}}
+            text = {"from_name": tag, "type": "textarea", "value": value | {"text": [proposal.identity]}}
             made.append(frame | text)
     return made
 
 
 def without_person(results: Sequence[Json], is_them: Callable[[str], bool]) -> list[Json]:
-    """Without the names and the candidates for whose identity or title `is_them` holds."""
-    names = (result for result in results if result.get("from_name") == _IDENTITY)
+    """Without the names and the candidates for whose identity or title `is_them` holds, on any of the videos."""
+    names = (one for one in results if field_of(str(one.get("from_name")), one.get("to_name")) == _IDENTITY)
     theirs = [result for result in names if any(map(is_them, result["value"].get("text", ())))]
     kept = (result for result in results if result not in theirs)
     return [_with_lines(one, lambda line: is_them(line.removeprefix(MAYBE).rpartition(": ")[0]), []) for one in kept]

@@ -92,7 +92,7 @@ def _text_lines(reader: "TextReader", picture: Picture, xyxy: Floats, area: int)
             continue
         first = reader.read(picture, corners)
         if any(odds > 0.05 and re.search(r"\d", text) for text, odds in first.items()):
-            # The detected outline often records the first or last digit, or takes in the sponsor's line.
+            # The detected outline often clips the first or last digit, or takes in the sponsor's line.
             wider = np.array([-1, 1, 1, -1])[:, None] * along * 0.35 * tall / length
             lower = np.array([1, 1, -1, -1])[:, None] * down * 0.12
             yield TextLine(

@@ -151,7 +151,8 @@ def _clear_store(people: People, identity: str, keys: set[str]) -> None:
     photos = [name for name in state.photos if resolve(name) == identity]
     runner = people.names.runners.get(identity)
     # A name that was corrected is not barred: it may be another person's.
-    names = [identity, *photos, *([runner.name] if runner and resolve(runner.name) == identity else [])]
+    spellings = (runner.name, f"{runner.bib} {runner.name}") if runner else ()
+    names = [identity, *photos, *(name for name in spellings if resolve(name) == identity)]
     state.forgotten += [fingerprint(one) for name in names for one in (name, any_order(name))]
     state.photos = [name for name in state.photos if name not in photos]
     state.answers = {

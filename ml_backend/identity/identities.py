@@ -72,7 +72,7 @@ class Identities:
         """Whether it has a store, a submitted identity, or videos whose names show several cameras."""
         if not project.roles.identity or project.store.exists():
             return bool(project.roles.identity)
-        named = where("annotations_results", "contains", '"identity"', "String")
+        named = where("annotations_results", "contains", f'"{project.roles.identity}"', "String")
         if any(self.studio.tasks(project.id, named, include="id")):
             return True
         if self._one_camera.get(project.store.path) != (count := self.studio.project(project.id)["task_number"]):
@@ -115,7 +115,7 @@ class Identities:
             people = self._if_unchanged(project) or People(Snapshot(project.store), self.recogniser, shared)
             for record in people.snapshot.records.values():
                 if record.prediction and not record.submitted:
-                    self._propose(people, record)
+                    self._propose(people, record, str(project.roles.identity))
             for other in list(self._cached)[:-_REMEMBERED]:
                 self._cached.pop(other, None)
             self._cached[project.store.path] = people, {**revisions, project.store: project.store.revision()}
@@ -141,7 +141,7 @@ class Identities:
                     revisions[other.store] = other.store.revision()
         return snapshots, revisions
 
-    def _propose(self, people: People, record: VideoRecord) -> None:
+    def _propose(self, people: People, record: VideoRecord, tag: str) -> None:
         """Write names and candidates into the task's prediction, unless it has them."""
         proposals = {region: _proposal(people, target) for target in record.targets for region in target.regions}
         if (written := digest(record.prediction, record.version, proposals)) == record.written:
@@ -153,7 +153,7 @@ class Identities:
         people.snapshot.store.save_records([record])
         for stored in self.studio.predictions(record.task):
             if (stored["id"], stored["model_version"]) == (record.prediction, record.version):
-                if (results := with_proposals(stored["result"], proposals)) != stored["result"]:
+                if (results := with_proposals(stored["result"], proposals, tag)) != stored["result"]:
                     self.studio.update_prediction(stored, results)
                 record.written = written
                 people.snapshot.store.save_records([record])

@@ -25,11 +25,13 @@ def camera_table(settings: Settings, project: Json) -> list[CameraRow]:
     return store.state().cameras if store.exists() else []
 
 
-def forgotten_regions(settings: Settings, project: Json, task: int) -> set[str]:
-    """The ids of a task's regions that show someone who was forgotten."""
-    store = PeopleStore.of(settings, project["id"], project["created_at"])
-    record = store.records().get(task) if store.exists() else None
-    return {region for target in (record.targets if record else ()) if target.forgotten for region in target.regions}
+def forgotten_regions(settings: Settings, project: Json, task: int, tracks: Sequence[Track]) -> set[str]:
+    """The ids of a task's regions that show someone who was forgotten, and of those `tracks` that bear such a name."""
+    if not (store := PeopleStore.of(settings, project["id"], project["created_at"])).exists():
+        return set()
+    record, names = store.records().get(task), store.state().forgotten
+    shown = {region for target in (record.targets if record else ()) if target.forgotten for region in target.regions}
+    return shown | {track.id for track in tracks if is_forgotten(track.identity or "", names)}
 
 
 def with_current_names(
@@ -52,9 +54,9 @@ def with_current_names(
 
     def renamed(place: int) -> Source:
         source = sources[place]
-        record = snapshot.records.get(tasks[source.annotation.name])
+        record = snapshot.records.get(task := tasks[source.annotation.name])
         if not record or source.address not in (None, record.address):
-            return source
+            record = VideoRecord(task, "", "")  # The store has only a task's first video. Names hold on all.
         stored = _stored_targets(project.store, record, source.annotation)
         tracks = tuple(_named(snapshot, record, one, stored.get(one.id, ())) for one in source.annotation.tracks)
         return replace(source, annotation=replace(source.annotation, tracks=tracks))

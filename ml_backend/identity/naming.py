@@ -39,7 +39,8 @@ def fingerprint(text: str) -> str:
 
 
 def is_forgotten(text: str, fingerprints: Collection[str]) -> bool:
-    return not is_placeholder(text) and any(fingerprint(one) in fingerprints for one in (text, any_order(text)))
+    spellings = (text, any_order(text)) if plain(text) else (text,)
+    return not is_placeholder(text) and any(fingerprint(one) in fingerprints for one in spellings)
 
 
 def typed(record: VideoRecord, region: str, text: str) -> bool:

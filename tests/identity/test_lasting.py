@@ -7,6 +7,7 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,10 @@ from PIL import Image
 from exporters.label_studio.results import task
 from exporters.label_studio.suggestions import Proposal, with_proposals
 from label_configs.roles import read_roles, shipped_config
+from ml_backend.identity.forgetting import forget
 from ml_backend.identity.identities import Identities
+from ml_backend.identity.lookups import forgotten_regions
+from ml_backend.identity.naming import any_order, fingerprint, is_forgotten
 from ml_backend.identity.review import ask_again
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.models.weights import HUB_EMBEDDER
@@ -32,6 +36,9 @@ from tracks.video import probe
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 FRAMES = 12
 CONFIG = shipped_config("video").replace('<Label value="Person"', '<Label value="Dog"/><Label value="Person"')
+SIDE = """<Video name="{0}" value="${0}" frameRate="6"/><VideoRectangle name="box_{0}" toName="{0}"/>
+<Labels name="labels_{0}" toName="{0}"><Label value="Person"/></Labels>
+<TextArea name="identity_{0}" toName="{0}" perRegion="true"/>"""
 ROSTER = "Bib,Name,5K,10K\n3531,Ada Ash,0:20:00,0:40:00\n2078,Bo Beech,0:20:01,0:40:02\n"
 
 
@@ -227,6 +234,43 @@ def test_a_track_that_is_given_a_forgotten_name_is_forgotten(site):
     site.answer(site.questions(site.made("review", "--all"))["P2 in yard"], "Ash, Ada")
     site.made("review", "--all")
     site.assert_no_trace_of_red("Ada Ash", "Ash, Ada")
+
+
+def test_forgetting_a_name_without_letters_bars_no_track_without_a_name():
+    barred = {fingerprint("?"), fingerprint(any_order("?"))}
+    assert [is_forgotten(text, barred) for text in ("?", "", "??")] == [True, False, False]
+
+
+def test_a_forgotten_name_is_exported_from_no_video_of_a_task(studio, videos, pacer, tmp_path):
+    site, sides = Site(studio, videos, pacer, tmp_path), ("left", "right")
+    data = {side: one["data"]["video"] for side, one in zip(sides, studio.tasks(site.id), strict=True)}
+    site.id = studio.new_project(f"<View>{''.join(map(SIDE.format, sides))}</View>")
+
+    def region(side, colour, name=None):
+        share = np.array([box(colour, 0), box(colour, FRAMES - 1)]) / np.tile([2.24, 0.96], 2)
+        keys = [dict(zip(("x", "y", "width", "height"), one, strict=True)) for one in share.tolist()]
+        sequence = [key | {"frame": frame, "enabled": True} for key, frame in zip(keys, (1, FRAMES), strict=True)]
+        place = {"id": side + colour, "to_name": side}
+        value = {"sequence": sequence, "labels": ["Person"]}
+        named = [place | {"from_name": f"identity_{side}", "type": "textarea", "value": {"text": [name]}}]
+        return [place | {"from_name": f"box_{side}", "type": "videorectangle", "value": value}, *named * bool(name)]
+
+    work = [*region("left", "red", "3531"), *region("right", "red", "3531 Ada Ash"), *region("right", "green", "2078")]
+    proposed = {"model_version": f"{VERSION_PREFIX}1", "result": region("left", "red")}
+    rows = [{"data": data, "annotations": [{"result": work}]}, {"data": data, "predictions": [proposed]}]
+    rows += [{"data": data, "annotations": [{"result": region("right", "red", "Ada Ash")}]}]
+    site.tasks = site.identities.studio.import_tasks(site.id, rows)
+    site.roster()
+    assert [one["from_name"] for one in site.predicted(1)] == ["box_left", "identity_left"]
+
+    forgotten = forget(site.identities, site.identities.project(site.id), "Ada Ash", lambda *_: None)
+    assert forgotten.remaining == [site.tasks[0], site.tasks[2]]
+    assert "3531" not in json.dumps(site.predicted(1))
+    out, rows = site.export("crops", "crops.csv")
+    assert {row["identity"] for row in rows} == {"2078"}
+    assert not any(has_red((out / row["file"]).read_bytes()) for row in rows)
+    project, named = studio.api("GET", f"/api/projects/{site.id}/"), replace(*tracks("red"), identity="Ash, Ada")
+    assert forgotten_regions(site.identities.settings, project, site.tasks[0], [named]) == {"leftred", "r1"}
 
 
 @pytest.mark.parametrize("change", ["spelling", "bib", "other person"])

@@ -39,8 +39,8 @@ _FOLDER = "examples"
 _NO_FEATURES = TrackFeatures(np.zeros(0, str), *[np.zeros((0, 0))] * 3)
 _EMPTY = Examples(_NO_FEATURES, np.zeros(0, bool), np.zeros(0), np.zeros(0, int))
 
-Forgotten = Callable[[Settings, Json, int], set[str]]
-"""Takes a project and a task's id, and gives the ids of the regions that show someone who was forgotten."""
+Forgotten = Callable[[Settings, Json, int, Sequence[Track]], set[str]]
+"""Takes a project, a task's id and its tracks, and gives the ids of the regions that show someone who was forgotten."""
 Progress = Callable[[float, int], None]
 """Takes the tasks done, and their number."""
 
@@ -229,7 +229,7 @@ class ExampleReader:
     def _examples(self, task: Json, view: Roles, path: Path, submitted: Annotation, judged: Review) -> Examples:
         analysis = self._pipeline.analyse(path, view, live=self._live)
         features = track_features(self._as_proposed(judged.tracks, view), analysis, view_of(path, analysis.video))
-        ids = self._forgotten(task["id"])
+        ids = self._forgotten(task["id"], submitted.tracks)
         if forgotten := [track for track in submitted.tracks if track.id in ids]:
             others = unmatched_tracks(judged.tracks, forgotten, submitted.video)
             rows = [row for row, track in enumerate(judged.tracks) if track not in others or track.id in ids]
