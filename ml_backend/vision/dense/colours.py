@@ -1,4 +1,4 @@
-"""A descriptor that costs next to nothing: the colours of a box's top, middle and bottom."""
+"""Colour descriptors that cost next to nothing."""
 
 import cv2
 import numpy as np
@@ -7,19 +7,22 @@ from tracks.arrays import Floats, Picture
 from tracks.boxes import centres, sizes
 
 _BINS = 8
-LOOK_LENGTH = 3 * 3 * _BINS
+HISTOGRAM_LENGTH = 3 * 3 * _BINS
+COLOUR_BINS = 8 * 16 * 16
 
 _GRID = np.stack(np.meshgrid(np.linspace(-0.21, 0.21, 6), np.linspace(-0.38, 0.38, 18)), axis=-1).reshape(-1, 2)
 """Where a box is sampled. Its rim is mostly background."""
 _LEVELS = np.clip((np.arange(256)[:, None] - [0, 96, 96]) / [256, 64, 64], 0, 1) * (_BINS - 1)
 _VOTES = np.maximum(1 - np.abs(_LEVELS[..., None] - np.arange(_BINS)), 0).astype(np.float32)
 """(256, 3, bins) what each value of Y, Cr and Cb adds to its histogram."""
+_CHROMA = np.clip((np.arange(256) - 64) >> 3, 0, 15)
+_JOINT_BIN = np.stack([(np.arange(256) >> 5) * 256, _CHROMA * 16, _CHROMA], axis=-1).astype(np.uint16)[None]
 
 
-def looks_of(picture: Picture, xyxy: Floats) -> np.ndarray:
-    """(N, LOOK_LENGTH) bytes."""
+def colour_histograms(picture: Picture, xyxy: Floats) -> np.ndarray:
+    """(N, HISTOGRAM_LENGTH) bytes: the square roots of the Y, Cr and Cb histograms of each box's top, middle and foot."""
     if not len(xyxy):
-        return np.empty((0, LOOK_LENGTH), np.uint8)
+        return np.empty((0, HISTOGRAM_LENGTH), np.uint8)
     inside = np.clip(xyxy, 0, np.tile(picture.shape[1::-1], 2))
     x, y = np.moveaxis(centres(inside)[:, None] + sizes(inside)[:, None] * _GRID - 0.5, 2, 0).astype(np.float32)
     colours = cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -28,6 +31,11 @@ def looks_of(picture: Picture, xyxy: Floats) -> np.ndarray:
     return (np.sqrt(shares) * 255).round().astype(np.uint8).reshape(len(xyxy), -1)
 
 
-def unlikeness(looks: np.ndarray, known: np.ndarray) -> Floats:
-    """(N,) how far each look is from the nearest known one: 0 if equal, 2 with no colour in common."""
-    return 2 - 2 * (looks.astype(np.float32) @ known.astype(np.float32).T).max(axis=1) / (3 * 255) ** 2
+def colour_distance(histograms: np.ndarray, known: np.ndarray) -> Floats:
+    """(N,) twice the squared Hellinger distance to the nearest known one: 0 if equal, 2 with no colour in common."""
+    return 2 - 2 * (histograms.astype(np.float32) @ known.astype(np.float32).T).max(axis=1) / (3 * 255) ** 2
+
+
+def colour_bins(ycrcb: np.ndarray) -> np.ndarray:
+    """(H, W) each pixel's bin in a joint histogram of `COLOUR_BINS`, which is finer in colour than in brightness."""
+    return cv2.transform(cv2.LUT(ycrcb, _JOINT_BIN), np.ones((1, 3)))

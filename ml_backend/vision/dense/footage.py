@@ -15,17 +15,16 @@ from ml_backend.models.yolo import YoloDetector
 from ml_backend.runtime.cache import Cache, digest, file_checksum
 from ml_backend.runtime.pools import thread_pool
 from ml_backend.runtime.settings import Settings
-from ml_backend.vision.dense.chunk import Chunk, ChunkMaker, small_size
+from ml_backend.vision.dense.chunk import Chunk, ChunkMaker, Layout
 from ml_backend.vision.dense.clip import Clip
 from tracks.errors import PacerError
 from tracks.pictures import decode
 from tracks.track import Span
 from tracks.video import Video
 
-_FORMAT = 2
+_FORMAT = 3
 _CHUNK_FRAMES = 30
-_DETECTIONS_PER_SECOND = 6
-_BYTES_A_FRAME = 600_000
+_BYTES_A_FRAME = 450_000
 """At most."""
 CACHE_TOO_SMALL = "the cache cannot hold the analysis of this track's frames: raise PACER_CACHE_GB"
 
@@ -45,10 +44,9 @@ class Footage:
         self.path, self.video = path, video
         self._cache = Cache(settings)
         self._detector_size = settings.detector_size
-        # Every frame would cost twice as much as every second one and, even at 7 frames a second, gain nothing.
-        self._stride = min(max(round(video.fps / _DETECTIONS_PER_SECOND + 0.2), 2), 10)
+        self._layout = Layout.of(video)
         weights = Weights(settings.detector, settings.weights_folder)
-        self._name = digest(_FORMAT, file_checksum(path), weights.digest, self._detector_size, self._stride)
+        self._name = digest(_FORMAT, file_checksum(path), weights.digest, self._detector_size, self._layout)
 
     @property
     def reach(self) -> int:
@@ -71,16 +69,14 @@ class Footage:
         missing = [number for number in self._numbers(span) if self._read(number) is None]
         runs = np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1) if missing else []
         dense = detector if isinstance(detector, YoloDetector) else None
-        pool = thread_pool("dense")
-        maker = ChunkMaker(self.video, dense, self._detector_size or detector.size, self._stride, pool)
+        maker = ChunkMaker(self.video, self._layout, dense, self._detector_size or detector.size, thread_pool("dense"))
         for run in runs:
             first, last = self._frames(run[0]).first, self._frames(run[-1]).last
             with closing(decode(self.path, self.video, np.arange(max(first - 1, 0), last + 1))) as frames:
-                before = next(frames).picture(small_size(self.video.size_wh)) if first else None
+                before = next(frames).picture(self._layout.overview_wh) if first else None
                 for number in run:
                     done = self._frames(number)
-                    chunk = maker.make(islice(frames, done.last - done.first + 1), before)
-                    before = chunk["pictures"][-1]
+                    chunk, before = maker.make(islice(frames, done.last - done.first + 1), before)
                     with self._cache.writing(self._file(number)) as file:
                         np.save(file, _record(chunk))
                     yield done
@@ -100,7 +96,7 @@ class Footage:
                 if (chunk := self._read(number)) is None:
                     break
                 chunks[number] = chunk
-        return Clip(self.video, min(chunks) * _CHUNK_FRAMES, [chunks[n] for n in sorted(chunks)], self._stride)
+        return Clip(self.video, self._layout, min(chunks) * _CHUNK_FRAMES, [chunks[n] for n in sorted(chunks)])
 
     def _numbers(self, span: Span) -> range:
         first, last = (min(max(frame, 0), self.video.frame_count - 1) // _CHUNK_FRAMES for frame in span)

@@ -8,19 +8,29 @@ import numpy as np
 
 from ml_backend.models.detections import Cells, Detector
 from ml_backend.models.yolo import YoloDetector
-from ml_backend.vision.dense.chunk import scaled_cells, small_size
+from ml_backend.vision.dense.chunk import scaled_cells, overview_size
+from ml_backend.vision.dense.clip import Clip
 from tracks.arrays import Floats, Picture
 from tracks.boxes import areas, around, centres, iou, sizes
 
-_AIM = 0.08
-"""How far from the middle people click, as a share of the box."""
-_LOGIT_WEIGHT = 0.3
-"""Well under 1, because the target may be of no class that the detector knows."""
-_CONTRAST_WEIGHT = 12.0
-_ROUGHNESS = 0.1
-"""How far off the edges of a rough box are, as a share of the box."""
-_KEPT = 48
-_MOST_OFFERS = 8
+
+@dataclass(frozen=True)
+class ClickParams:
+    aim: float = 0.08
+    """How far from the middle people click, as a share of the box."""
+    logit_weight: float = 0.3
+    """Well under 1, because the target may be of no class that the detector knows."""
+    contrast_weight: float = 12.0
+    """Log odds for a box whose colours all differ from those around it. Higher prefers a part of one colour."""
+    roughness: float = 0.15
+    """How far off the edges of a rough box may be, as a share of the box."""
+    kept: int = 48
+    """Cells that are weighed."""
+    offers: int = 8
+    """Boxes that `next` goes through."""
+
+
+PARAMS = ClickParams()
 
 _STEPS = np.linspace(-0.665, 0.665, 20, dtype=np.float32)
 _GRID = np.stack(np.meshgrid(_STEPS, _STEPS)).reshape(2, -1)
@@ -39,7 +49,7 @@ class Guesses:
         weights = np.exp(self.odds - self.odds.max())
         return weights / weights.sum()
 
-    def ranked(self, count: int = _MOST_OFFERS) -> Floats:
+    def ranked(self, count: int = PARAMS.offers) -> Floats:
         """(N, 4) unlike boxes, the best first. Each is the mean of the guesses around the one that overlaps most."""
         overlaps, shares = iou(self.xyxy[:, None], self.xyxy), self.shares + 1e-30
         offers: list[Floats] = []
@@ -63,16 +73,35 @@ def guesses_at(point_xy: Floats, picture: Picture, views: list[tuple[Cells, Floa
         near = np.flatnonzero((off < 0.35**2) & (np.minimum(width, height) >= 1))
         boxes.append(cells.xyxy[near] - moved)
         # A large box is near more clicks by chance, hence the area.
-        odds.append(_LOGIT_WEIGHT * cells.logits[near] - off[near] / (2 * _AIM**2) - np.log(areas(boxes[-1])))
+        odds.append(
+            PARAMS.logit_weight * cells.logits[near] - off[near] / (2 * PARAMS.aim**2) - np.log(areas(boxes[-1]))
+        )
     if sum(map(len, boxes)):
-        kept = np.argsort(-np.concatenate(odds))[:_KEPT]
+        kept = np.argsort(-np.concatenate(odds))[: PARAMS.kept]
         xyxy, prior = np.concatenate(boxes)[kept], np.concatenate(odds)[kept]
-        return Guesses(xyxy, prior + _CONTRAST_WEIGHT * _contrast(picture, xyxy))
+        return Guesses(xyxy, prior + PARAMS.contrast_weight * _contrast(picture, xyxy))
     sides = np.geomspace(0.03, 0.8, 16) * min(picture.shape[:2])
     shapes = (sides[:, None, None] * np.geomspace(0.55, 1 / 0.55, 5)[:, None] ** [1, -1]).reshape(-1, 2)
     xyxy = np.clip(around(point_xy, shapes), 0, np.tile(picture.shape[1::-1], 2))
     xyxy[:, 2:] = np.maximum(xyxy[:, 2:], xyxy[:, :2] + 1)
-    return Guesses(xyxy, 2 * _CONTRAST_WEIGHT * _contrast(picture, xyxy))
+    return Guesses(xyxy, 2 * PARAMS.contrast_weight * _contrast(picture, xyxy))
+
+
+def guesses_in_clip(clip: Clip, frame: int, point_xy: Floats) -> Guesses:
+    """The boxes that a click on this frame may mean."""
+    near = around(point_xy, 24 / clip.scale[:2])
+    found = guesses_at(point_xy * clip.scale[:2], clip.overview(frame), _views(clip, frame, near))
+    return Guesses(found.xyxy / clip.scale, found.odds)
+
+
+def snapped_in_clip(clip: Clip, frame: int, xyxy: Floats) -> Floats:
+    return snapped(xyxy * clip.scale, _views(clip, frame, xyxy)) / clip.scale
+
+
+def _views(clip: Clip, frame: int, xyxy: Floats) -> list[tuple[Cells, Floats]]:
+    """The cells of the two nearest samples, each with what moves a box from this frame to it, in the overview."""
+    nearest = np.argsort(np.abs(clip.samples - frame), kind="stable")[:2].tolist()
+    return [(clip.cells(sample), clip.flow(frame, int(clip.samples[sample]), xyxy) * clip.scale) for sample in nearest]
 
 
 def snapped(xyxy: Floats, views: list[tuple[Cells, Floats]]) -> Floats:
@@ -82,8 +111,8 @@ def snapped(xyxy: Floats, views: list[tuple[Cells, Floats]]) -> Floats:
         return xyxy
     boxes = np.concatenate([cells.xyxy - moved for cells, moved in near])
     off = (((boxes - xyxy) / np.tile(sizes(xyxy), 2)) ** 2).sum(axis=1)
-    odds = _LOGIT_WEIGHT * np.concatenate([cells.logits for cells, _ in near]) - off / (2 * (1.5 * _ROUGHNESS) ** 2)
-    kept = np.argsort(-odds)[:_KEPT]
+    odds = PARAMS.logit_weight * np.concatenate([cells.logits for cells, _ in near]) - off / (2 * PARAMS.roughness**2)
+    kept = np.argsort(-odds)[: PARAMS.kept]
     return np.asarray(Guesses(boxes[kept], odds[kept]).ranked(1)[0])
 
 
@@ -108,7 +137,7 @@ class Still:
     @classmethod
     def of(cls, picture: Picture, detector: Detector, detector_size: int) -> Self:
         height, width = picture.shape[:2]
-        size = small_size((width, height))
+        size = overview_size((width, height))
         small = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
         views: list[tuple[Cells, Floats]] = []
         if isinstance(detector, YoloDetector):

@@ -1,6 +1,8 @@
 """What the solver is told, and what it answers. All in pixels and decoded frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tracks.arrays import Bools, Floats, Ints
 from tracks.track import Keyframes
@@ -17,6 +19,8 @@ class Hints:
     """The target is a point or really small, so only its position is tracked."""
     choice: int = 0
     """0 for the likeliest box at the clicks, 1 for the next, and so on, round and round."""
+    others: Sequence[Keyframes] = ()
+    """Tracks of other targets that a person vouches for. Two targets cannot be the same detections."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +34,16 @@ class Solution:
     """(N,) from 0, as on a drawn keyframe, to 1. Above 0.5 the box is more likely wrong than right."""
     unfinished: bool = False
     """An open end stopped where the analysed frames or one press's reach end, with the target still in view."""
+    lost: frozenset[int] = frozenset()
+    """The directions, -1 for back and 1 for on, in which an open end lost the target before it left the picture."""
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """Boxes on a run of frames, in the small picture."""
+class Step(NamedTuple):
+    """Where a visual tracker puts the target on one frame. Points and sizes are complex numbers."""
 
-    xyxy: Floats
-    error: Floats
-    """(N,) the 1 - IoU to expect, before the nearness of keyframes is counted in."""
+    centre: complex
+    size: complex
+    strength: float
+    """About 1 for a perfect match."""
+    seen: bool
+    """False while the target is hidden or lost, and the box a guess."""

@@ -1,109 +1,292 @@
-"""Solving a track within one clip. Detections carry it where the detector knows the target, and the pictures do where
-it does not."""
+"""Solving a track within one clip, from three kinds of evidence, each believed as far as it proves itself.
+
+Between keyframes the start is a straight line. Detections bend it where they bear the target out. Where they do not, a
+visual tracker's walk takes over as far as it is proved, and as far as it departs from the line by more than its noise.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from ml_backend.vision.dense.clip import Clip
+from ml_backend.vision.dense.colours import colour_distance, colour_histograms
 from ml_backend.vision.following.anchors import Anchors, boxed, without_paths
-from ml_backend.vision.following.correlation import Follower
-from ml_backend.vision.following.doubt import doubt_of
-from ml_backend.vision.following.hints import Fit, Hints
-from ml_backend.vision.following.spotter import Spotter
-from ml_backend.vision.following.walks import follow_between, follow_on
-from tracks.arrays import Floats
-from tracks.boxes import around, centres, sizes, to_xyxy
+from ml_backend.vision.following.association import (
+    Association,
+    Sightings,
+    camera_drift,
+    camera_helps,
+    occlusion,
+    trajectory,
+)
+from ml_backend.vision.following.correlation import CorrelationTracker
+from ml_backend.vision.following.hints import Hints
+from ml_backend.vision.following.outlines import Foreground, OutlineTracker
+from ml_backend.vision.following.walks import Meeting, Walk, Walker, frames_to_match, meet, on_every_frame
+from tracks.arrays import Floats, Ints
+from tracks.boxes import areas, around, centres, iou, sizes, to_xyxy
 from tracks.track import Span
 
-_TEACHERS = 12
-"""Keyframes behind one correlation filter. Its cost grows with their cube."""
-_MATCHES = 80
-"""Picture matches in each direction that a press aims for, which bounds its time. They are spread over its frames."""
-_LONGEST_STRIDE = 4
-_FEWEST_MATCHES_A_SECOND = 7
-_DETECTED, _AGREED, _HIDDEN = 0.75, 0.9, 0.4
-"""See `Piece._fill`."""
+
+@dataclass(frozen=True)
+class FusionParams:
+    filter_teachers: int = 6
+    outline_teachers: int = 3
+    """The nearest keyframes that each visual tracker learns from. Each costs 1 ms, and 5 for masks."""
+    context_seconds: float = 2.0
+    """Keyframes and detections this far beyond the frames to solve still tell the target's speed."""
+    detected: float = 0.6
+    """With this much support from detections, the pictures are not asked. Higher costs time, and gains nothing."""
+    known: float = 0.3
+    """With this much the detector knows the target, which is hidden where it is not detected. So is it to a walk."""
+    outline_fit: float = 0.65
+    """The IoU with the keyframes from which foreground masks are tried."""
+    sure_fit: float = 0.72
+    """The IoU from which masks of a background count without a second opinion."""
+    walk_noise: tuple[float, float, float, float] = (0.07, 0.07, 0.2, 0.2)
+    """Of a correlation filter's x, y, width and height, as shares of the box. It is not followed for less."""
+    outline_noise: float = 0.02
+    trust: tuple[float, float] = (0.45, 0.75)
+    """A walk counts from the first degree of proof, and fully from the second. Lower risks being worse than the line."""
+    unlike: float = 0.25
+    """A keyframe whose colours are this much further from the others' than is usual shows what hides the target."""
+    gone_seconds: float = 0.5
+    """How long a track is carried on after its last detection, out of the picture or to the end of the video."""
+    wrong: float = 0.3
+    """The 1 - IoU from which a box needs redrawing. It maps to a doubt of one half."""
+
+
+PARAMS = FusionParams()
+
+T = TypeVar("T", CorrelationTracker, OutlineTracker)
+
+
+class Fit(NamedTuple):
+    frames: Ints
+    xyxy: Floats
+    error: Floats
+    """(N,) the 1 - IoU to expect, before the nearness of keyframes is counted in."""
 
 
 class Piece:
     """All the keyframes in the clip teach, also those beyond a hidden span. Only the `wanted` frames are solved."""
 
     def __init__(self, clip: Clip, hints: Hints, wanted: Span) -> None:
-        self._clip, self._keep_size = clip, hints.keep_size
+        self._clip, self._resizing = clip, not hints.keep_size
         self.span = Span(max(wanted.first, clip.span.first), min(wanted.last, clip.span.last))
+        self.lost: set[int] = set()
         inside = (hints.keyframes.frames >= clip.span.first) & (hints.keyframes.frames <= clip.span.last)
         keys = hints.keyframes[inside]
-        given = to_xyxy(keys.xywh) * clip.scale
-        xyxy = around(centres(given), np.maximum(np.abs(sizes(given)), 1e-3))
+        given = to_xyxy(keys.xywh)
+        xyxy = around(centres(given), np.maximum(np.abs(sizes(given)), 1e-2))
         anchors = without_paths(clip, Anchors(keys.frames, xyxy, hints.clicks[inside]))
         self._anchors = anchors = anchors if hints.keep_size else boxed(clip, anchors, hints.choice)
-
-        nearest = np.argsort(np.abs(anchors.frames - sum(self.span) / 2))[: 3 * _TEACHERS]
-        self._spotter = Spotter(clip, anchors.frames[nearest], anchors.xyxy[nearest])
-        self._followers: dict[int, Follower] = {}
-        stride = min((self.span.last - self.span.first) / _MATCHES, clip.fps / _FEWEST_MATCHES_A_SECOND)
-        self._stride = min(max(round(stride), 1), _LONGEST_STRIDE)
+        nearest = np.sort(np.argsort(np.abs(anchors.frames - sum(self.span) / 2))[: 6 * PARAMS.filter_teachers])
+        self._association = Association(clip, anchors.frames[nearest], anchors.xyxy[nearest], hints.others)
+        self._teachers = nearest[_in_view(clip, anchors.frames[nearest], anchors.xyxy[nearest])]
+        self._trackers = cache(lambda kind, rows: kind(clip, anchors.frames[list(rows)], anchors.xyxy[list(rows)]))
 
     def solve(self, keyed: Span) -> Floats:
-        """(N, 6) frame, box in the displayed picture, and doubt. The track grows beyond the `keyed` frames."""
+        """(N, 6) frame, box and doubt. The track grows beyond the `keyed` frames."""
         clip, anchors, (first, last) = self._clip, self._anchors, self.span
-        rows = np.flatnonzero((anchors.frames >= keyed.first) & (anchors.frames <= keyed.last)).tolist()
-        fits = []
-        for row in rows[:-1]:
-            start, stop = anchors.frames[row : row + 2].tolist()
-            if start < last and stop > first:
-                fits.append((frames := range(start, stop + 1), self._fill(frames, row)))
-        for frames, row in ((range(keyed.first, first - 1, -1), rows[0]), (range(keyed.last, last + 1), rows[-1])):
-            if len(frames) > 1:
-                fits.append((frames, self._grow(frames, row)))
-
-        parts = []
-        for frames, fit in fits:
-            solved = np.array(frames[: len(fit.xyxy)])
-            away = (np.abs(solved[:, None] - anchors.frames) + 3 * anchors.clicks).min(axis=1)
-            parts.append(np.column_stack([solved, fit.xyxy, doubt_of(fit.error, away, clip.fps)]))
-        table = np.vstack([*parts, np.column_stack([anchors.frames[rows], anchors.xyxy[rows], np.zeros(len(rows))])])
-        if not self._keep_size and not self._spotter.overhangs:
-            xyxy, inside = table[:, 1:5], np.clip(table[:, 1:5], 0, np.tile(clip.size_wh, 2))
-            table[:, 1:5] = np.where((sizes(inside) >= sizes(xyxy) / 4).all(axis=1, keepdims=True), inside, xyxy)
-        table[:, 1:5] /= clip.scale
+        rows = np.flatnonzero((anchors.frames >= keyed.first) & (anchors.frames <= keyed.last))
+        fits = [self._fill(rows)] if len(rows) > 1 and keyed.first < last and keyed.last > first else []
+        if first < keyed.first:
+            fits.append(self._grow(rows[0], first))
+        if last > keyed.last:
+            fits.append(self._grow(rows[-1], last))
+        parts = [np.column_stack([anchors.frames[rows], anchors.xyxy[rows], np.zeros(len(rows))])]
+        for fit in fits:
+            away = (np.abs(fit.frames[:, None] - anchors.frames) + 3 * anchors.clicks).min(axis=1)
+            parts.append(np.column_stack([fit.frames, fit.xyxy, _doubt(fit.error, away, clip.fps)]))
+        table = np.vstack(parts[1:] + parts[:1])
+        table[:, 1:5] = self._as_drawn(table[:, 1:5])
         return np.asarray(table[(table[:, 0] >= first) & (table[:, 0] <= last)])
 
-    def _fill(self, frames: range, row: int) -> Fit:
-        """From the anchor in this row to the next.
+    def _as_drawn(self, xyxy: Floats) -> Floats:
+        """Cut to the picture, with a pixel left inside it, unless the person draws what lies outside."""
+        picture, drawn = np.tile(self._clip.size_wh, 2), self._anchors.xyxy
+        overhangs = np.abs(drawn - drawn.clip(0, picture)).max() > 0.004 * picture.max()
+        return xyxy if overhangs or not self._resizing else xyxy.clip([0, 0, 1, 1], picture - [1, 1, 0, 0])
 
-        Detections win if they show the target on most frames. Else the pictures win if the walks from both ends agree.
-        Where they do not, the target is taken to move steadily if others stand in front of it.
+    def _fill(self, rows: Ints) -> Fit:
+        """The gaps between these anchors that hold wanted frames, and those around them."""
+        clip, frames, context = self._clip, self._anchors.frames[rows], PARAMS.context_seconds * self._clip.fps
+        with_camera = camera_helps(clip, frames, self._anchors.xyxy[rows])
+        low, high = np.searchsorted(frames, [self.span.first - context, self.span.last + context])
+        rows = rows[max(low - 1, 0) : high + 1]
+        frames, xyxy = self._anchors.frames[rows], self._anchors.xyxy[rows]
+        run = np.arange(frames[0], frames[-1] + 1)
+
+        line = clip.interpolated(run, frames, xyxy)
+        drift = camera_drift(clip, run[0], centres(line)) * with_camera
+        line += np.tile(drift - clip.interpolated(run, frames, drift[frames - run[0]]), 2)
+        fit, support = Fit(run, line, np.full(len(run), 0.35)), np.zeros(len(run))
+        if self._resizing and len((seen := self._association.between(frames, xyxy)).frames):
+            boxes, support, error = trajectory(clip, run, frames, xyxy, seen, with_camera)
+            gaps = np.minimum(np.searchsorted(frames, run, "right"), len(frames) - 1) - 1
+            borne_out = -np.expm1(-10 * np.bincount(gaps, support) / np.bincount(gaps))[gaps, None]
+            fit = Fit(run, line + borne_out * (boxes - line), error)
+
+        fit.xyxy[:] = self._as_drawn(fit.xyxy)
+        known = min(support.mean() / PARAMS.known, 1)
+        hidden = occlusion(clip, run, fit.xyxy)
+        for row, start, stop in zip(rows, frames, frames[1:], strict=False):
+            gap = slice(start - run[0], stop - run[0] + 1)
+            if start < self.span.last and stop > self.span.first and stop - start > 1:
+                # Where detections see the target, or what hides it, a walk has nothing to add.
+                if np.maximum(support[gap], hidden[gap]).mean() < PARAMS.detected:
+                    self._correct(Fit(*(column[gap] for column in fit)), row, support[gap], known)
+        return fit
+
+    def _correct(self, fit: Fit, row: int, support: Floats, known: float) -> None:
+        """Move the fit of the gap after this anchor toward the walks through it, in place."""
+        meeting, is_outline = self._meeting(row)
+        erratic = 1.0 if is_outline else meeting.erratic
+        wary = known * (1 - erratic)
+        proved = meeting.proved * (1 - wary) + 0.7 * wary * meeting.doubly_proved
+        # Where a line is hopeless, even a walk that ends astray is the better guess until it may have been lost.
+        proved += (1 - proved) * np.minimum(2.5 * meeting.unlost, 1) * erratic * (1 - known)
+        trust = np.interp(proved, PARAMS.trust, (0, 1))
+
+        start, walked = (np.hstack([centres(boxes), sizes(boxes)]) for boxes in (fit.xyxy, meeting.xyxy))
+        departure = walked - start
+        power = gaussian_filter1d((departure / np.tile(walked[:, 2:], 2)) ** 2, 0.4 * self._clip.fps, axis=0)
+        noise = np.add(
+            PARAMS.outline_noise if is_outline else PARAMS.walk_noise, 0.3 * support[:, None] * (1 - 0.8 * erratic)
+        )
+        state = start + departure * trust[:, None] * power / (power + noise**2)  # A Wiener filter.
+        fit.xyxy[:] = around(state[:, :2], np.maximum(state[:, 2:], 1e-2))
+        fit.error[:] += trust * (_walk_error(meeting.strength) + 0.15 * (1 - meeting.proved) - fit.error)
+
+    def _meeting(self, row: int) -> tuple[Meeting, bool]:
+        """The walks from this anchor to the next and back, and whether they are by foreground masks."""
+        clip, (start, stop), ends = self._clip, self._anchors.frames[row : row + 2], self._anchors.xyxy[row : row + 2]
+        size = min(sizes(ends), key=np.prod)
+        if outliner := self._outliner(row):
+            frames = frames_to_match(clip, start, stop, size, sparse=False)
+            meeting = meet(clip, outliner, frames, ends, True, drifts=False)
+            if meeting.proved.mean() > 0.6 or (_is_sure(outliner) and (meeting.proved + meeting.unlost).mean() > 0.4):
+                return meeting, True
+        frames = frames_to_match(clip, start, stop, size, sparse=True)
+        return meet(clip, self._tracker(CorrelationTracker, row), frames, ends, self._resizing, drifts=True), False
+
+    def _grow(self, row: int, limit: int) -> Fit:
+        """From an anchor toward a frame, by detections as far as they go, and on from there by the pictures."""
+        clip, start = self._clip, int(self._anchors.frames[row])
+        detected = self._detected(row, limit) if self._resizing else None
+        if detected and (detected.frames[-1] == limit or _is_leaving(clip, detected.xyxy[-1])):
+            return detected
+        walk, lost = self._walk(row, limit)
+        rows = on_every_frame(clip, walk.frames, np.column_stack([walk.xyxy, walk.strength]))
+        frames = np.arange(len(rows)) * np.sign(limit - start) + start
+        # Once lost, a walk may match something else well.
+        fit = Fit(frames, rows[:, :4], _walk_error((rows[:, 4] + np.minimum.accumulate(rows[:, 4])) / 2))
+        if detected:
+            count = len(detected.frames)
+            rest = Fit(*(column[count:] for column in fit))
+            together = len(rest.frames) and iou(detected.xyxy[-1], fit.xyxy[count - 1]) > 0.4
+            soon = slice(round(PARAMS.gone_seconds * clip.fps) + 1)
+            if together and occlusion(clip, rest.frames[soon], rest.xyxy[soon]).mean() < 0.5:
+                fade = np.exp(-np.arange(len(rest.frames)) / clip.fps)[:, None]
+                rest.xyxy[:] += fade * (detected.xyxy[-1] - fit.xyxy[count - 1])
+                fit = Fit(*map(np.concatenate, zip(detected, rest, strict=True)))
+            else:
+                fit, lost = detected, True
+        if lost:
+            self.lost.add(1 if limit > start else -1)
+        return fit
+
+    def _detected(self, row: int, limit: int) -> Fit | None:
+        """Up to the target's last detection. None if the detector does not know the target."""
+        clip, start, xyxy = self._clip, int(self._anchors.frames[row]), self._anchors.xyxy[row]
+        seen, step = self._association.onward(start, xyxy, limit), 1 if limit > start else -1
+        gone = round(PARAMS.gone_seconds * clip.fps)
+        # Whoever appears where the target left the picture is another.
+        left = np.flatnonzero(_is_leaving(clip, seen.detections["xyxy"][:-1]) & (np.abs(np.diff(seen.frames)) > gone))
+        seen = Sightings(*(column[: left[0] + 1] if len(left) else column for column in seen))
+        if not len(seen.frames) or (last := int(seen.frames[-1])) == start:
+            return None
+        leaving = _is_leaving(clip, seen.detections["xyxy"][-1])
+        end = limit if abs(limit - last) <= gone else last + step * gone * leaving
+        run = np.arange(min(start, end), max(start, end) + 1)
+        known = np.append(start, seen.frames[seen.frames != start])
+        boxes = np.vstack([xyxy, seen.detections["xyxy"][seen.frames != start]])
+        with_camera = camera_helps(clip, known[::step], boxes[::step])
+        boxes, support, error = trajectory(clip, run, np.array([start]), xyxy[None], seen, with_camera)
+        explained = np.maximum(support, occlusion(clip, run, boxes) / 2).mean()
+        if explained < PARAMS.known or not (leaving or end == limit or abs(last - start) > 1.5 * gone):
+            return None
+        inside = areas(boxes.clip(0, np.tile(clip.size_wh, 2))) > 0.05 * areas(boxes)
+        count = int(np.append(inside[::step] | (np.arange(len(run)) <= abs(last - start)), False).argmin())
+        return Fit(*(column[::step][:count] for column in (run, boxes, error)))
+
+    def _walk(self, row: int, limit: int) -> tuple[Walk, bool]:
+        """An open walk, and whether it lost the target.
+
+        Where the correlation filter and the masks follow the same thing, those count whose boxes look more like the
+        keyframes. Where they part, masks count only if they come from a background.
         """
-        line = self._clip.line(frames, self._anchors.xyxy[row], self._anchors.xyxy[row + 1])
-        if len(frames) < 3:
-            return Fit(line, np.zeros(len(frames)))
-        if self._keep_size:
-            return follow_between(self._follower(row), frames, line, self._stride, self._clip.fps)[0]
-        spotted, detected, explained = self._spotter.fill(frames, line)
-        if (detected + explained) / 2 >= _DETECTED:
-            return spotted
-        followed, agreed = follow_between(self._follower(row), frames, line, self._stride, self._clip.fps)
-        if agreed < _AGREED and explained >= _HIDDEN:
-            return spotted
-        return self._spotter.outlined(frames, followed, [0, -1])
+        clip, start, xyxy = self._clip, int(self._anchors.frames[row]), self._anchors.xyxy[row]
+        sparse, dense = (frames_to_match(clip, start, limit, sizes(xyxy), each) for each in (True, False))
+        tracker = self._tracker(CorrelationTracker, row)
+        walk, lost = Walker(tracker, sparse, xyxy, self._resizing).until_lost(clip)
+        if not (outliner := self._outliner(row)):
+            return walk, lost
+        masks, masks_lost = Walker(outliner, dense, xyxy, True).until_lost(clip)
+        frames = walk.frames[:: len(walk.frames) // 20 + 1]
+        matched, masked = (clip.interpolated(frames, each.frames, each.xyxy) for each in (walk, masks))
+        if np.mean(iou(matched, masked) > 0.2) > 0.7:
+            better = tracker.likeness(frames, masked) > tracker.likeness(frames, matched)
+        else:
+            better = _is_sure(outliner)
+        return (masks, masks_lost) if better else (walk, lost)
 
-    def _grow(self, frames: range, row: int) -> Fit:
-        """By detections as far as they go, and on from there by the pictures."""
-        start = Fit(self._anchors.xyxy[row : row + 1], np.zeros(1))
-        spotted = None if self._keep_size else self._spotter.grow(frames, start.xyxy[0])
-        start = spotted or start
-        rest, zoom = frames[len(start.xyxy) - 1 :], not self._keep_size
-        if spotted and self._spotter.is_gone(rest, spotted.xyxy[-1]):
-            return spotted
-        fit = follow_on(self._follower(row), self._clip, rest, start.xyxy[-1], self._stride, zoom, wary=bool(spotted))
-        fit = fit if self._keep_size else self._spotter.outlined(rest[: len(fit.xyxy)], fit, [0])
-        return Fit(np.vstack([start.xyxy, fit.xyxy[1:]]), np.append(start.error, fit.error[1:]))
+    def _outliner(self, row: int) -> OutlineTracker | None:
+        tracker = self._tracker(OutlineTracker, row) if self._resizing else None
+        return tracker if tracker and tracker.fit > PARAMS.outline_fit else None
 
-    def _follower(self, row: int) -> Follower:
+    def _tracker(self, kind: type[T], row: int) -> T:
         """Taught by the anchors around this one. Neighbouring gaps share one."""
-        anchors, half = self._anchors, _TEACHERS // 2
-        start = max(min(row // half * half - half // 2, len(anchors.frames) - _TEACHERS), 0)
-        if start not in self._followers:
-            rows = slice(start, start + _TEACHERS)
-            self._followers[start] = Follower(self._clip, anchors.frames[rows], anchors.xyxy[rows])
-        return self._followers[start]
+        middle = row // 2 * 2 + 1
+        count = PARAMS.filter_teachers if kind is CorrelationTracker else PARAMS.outline_teachers
+        rows = np.sort(self._teachers[np.argsort(np.abs(self._teachers - middle), kind="stable")[:count]])
+        return self._trackers(kind, tuple(rows.tolist()))
+
+
+def _is_sure(outliner: OutlineTracker) -> bool:
+    return outliner.kind is not Foreground.COLOURED and outliner.fit > PARAMS.sure_fit
+
+
+def _in_view(clip: Clip, frames: Ints, xyxy: Floats) -> Ints:
+    """The keyframes that show the target, at least one. People also draw its true box while it is hidden."""
+    views = zip(frames.tolist(), xyxy * clip.scale, strict=True)
+    colours = np.concatenate([colour_histograms(clip.overview(frame), box[None]) for frame, box in views])
+    if len(frames) < 3:
+        return np.arange(len(frames))
+    apart = np.array([colour_distance(colours[[row]], np.delete(colours, row, 0))[0] for row in range(len(frames))])
+    return np.flatnonzero(apart < 2 * np.median(apart) + PARAMS.unlike)
+
+
+def _is_leaving(clip: Clip, xyxy: Floats) -> np.ndarray:
+    """Whether boxes are cut by a side of the picture. A near target is often cut at the top or bottom."""
+    return np.asarray(clip.on_border(xyxy.clip(0, np.tile(clip.size_wh, 2)))[..., ::2].any(axis=-1))
+
+
+def _walk_error(strength: Floats) -> Floats:
+    return 0.1 + 0.6 * np.maximum(0.6 - strength, 0)
+
+
+def _doubt(error: Floats, frames_from_keyframe: Ints, fps: float) -> Floats:
+    """From 0 to 1, for a run of frames with this expected 1 - IoU.
+
+    It peaks in the middle of a bad stretch, where one more keyframe mends most, and fades out towards the keyframes.
+    """
+    window = np.hanning(2 * min(round(len(error) / 4), 20) + 3)
+    error = np.convolve(np.pad(error, len(window) // 2, mode="edge"), window / window.sum(), "valid")
+    error += 0.08 * np.log1p(frames_from_keyframe / fps)
+    error *= -np.expm1(-frames_from_keyframe / 10)
+    return np.asarray(error**2 / (error**2 + PARAMS.wrong**2))

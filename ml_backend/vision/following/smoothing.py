@@ -1,84 +1,125 @@
-"""Bending a guide towards measured boxes, as far as smooth motion and the measurements' noise allow."""
+"""Fusing keyframes and noisy detections into one trajectory: a robust Kalman smoother, solved as banded least squares.
+
+The state is the whole target, also where it reaches out of the picture. An edge on the picture's border only says that
+the target goes at least that far, so someone who walks out keeps their width, and their box shrinks as it should.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from tracks.arrays import Floats, Ints
-from tracks.boxes import around, centres, sizes
+from tracks.arrays import Bools, Floats, Ints
+from tracks.boxes import around
 
-_OUTLIER = 2.0
-"""A measurement this many deviations off counts half."""
-_BIAS_SECONDS = 1.0
+Four = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Spread:
-    """Standard deviations, each for x, y, width and height, as shares of the box."""
+class SmootherParams:
+    """Standard deviations are for x, y, width and height, as shares of the box's side along that axis."""
 
-    speed: Floats
-    """How far the track strays from the guide in a second."""
-    acceleration: Floats
-    """How much its speed changes in a second."""
+    speed: Four = (1.5, 0.4, 0.3, 0.15)
+    """A second. Lower, and a stretch without detections becomes a straight line."""
+    acceleration: Four = (0.4, 0.1, 0.2, 0.05)
+    """The change of speed in a second. Higher follows turns, and the detector's noise too."""
+    bias: Four = (0.04, 0.02, 0.08, 0.03)
+    """The error that detections close in time share, which averaging does not remove."""
+    bias_seconds: float = 1.0
+    """How long that error lasts, and so how far a keyframe corrects the detections around it."""
+    outlier: float = 2.0
+    """A detection, or a change of speed, that is this many deviations off counts half."""
+    rounds: int = 4
+    """Of reweighting."""
+
+
+PARAMS = SmootherParams()
+
+_UNKNOWNS = 4
+"""For each axis and frame: centre, size, and the detector's bias in each."""
+_SIDES = np.array([-0.5, 0.5])
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Boxes on some rows of a trajectory, at most one on each."""
+
+    rows: Ints
+    xyxy: Floats
     noise: Floats
-    """Of one measurement."""
-    bias: Floats
-    """Of the error that measurements close in time share, which averaging does not remove."""
+    """(M, 4) each edge's standard deviation, as a share of the box."""
+    cut: Bools
+    """(M, 4) the edges that the target may reach beyond."""
 
 
-def to_state(xyxy: Floats) -> Floats:
-    """Centres and the logarithms of the sizes."""
-    return np.concatenate([centres(xyxy), np.log(np.maximum(sizes(xyxy), 0.5))], axis=-1)
-
-
-def to_boxes(state: Floats) -> Floats:
-    return around(state[..., :2], np.exp(state[..., 2:]))
-
-
-def bend(
-    guide: Floats, pinned: list[int], rows: Ints, xyxy: Floats, weights: Floats, spread: Spread, fps: float | Floats
+def smooth(
+    seconds: Floats, size_wh: Floats, drift: Floats, keyframes: Observations, detections: Observations, agility: float
 ) -> Floats:
-    """The (N, 4) guide, unchanged on the pinned rows. `xyxy` are measured on `rows`, with (M, 4) or (M, 1) weights.
-    `fps` is one rate, or (N - 1,) one for each step.
+    """(N, 4) boxes at N rising times, given (N, 2) rough sizes and the (N, 2) drift that the camera adds.
 
-    The unknowns are each frame's offset from the guide and the measurements' bias, side by side, which makes the least
-    squares problem banded. A person's keyframe thus corrects the detector's boxes for about a second around it.
+    `agility` multiplies the speeds and accelerations that are expected.
     """
-    count = len(guide)
-    if count < 3 or not len(rows):
-        return guide
-    state = to_state(guide)
-    unit = np.column_stack([np.exp(state[:, 2:].mean(axis=0, keepdims=True)), [[1, 1]]])
-    measured = ((to_state(xyxy) - state[rows]) / unit).T
+    scale = size_wh.mean(axis=0)
+    unit, steps = (size_wh / scale).T[..., None], np.diff(seconds)[:, None]  # (axis, N, 1) and (N - 1, 1).
+    speed, acceleration, bias = (
+        np.reshape(each, (2, 2)).T[:, None] for each in (PARAMS.speed, PARAMS.acceleration, PARAMS.bias)
+    )
+    prior = np.zeros((2 * _UNKNOWNS + 1, 2, len(seconds), _UNKNOWNS))  # Diagonal, axis, frame, unknown.
+    prior[0] = 1e-6
+    _penalise(prior[..., :2], (-1, 1), 1 / ((agility * speed) ** 2 * steps * unit[:, 1:] * unit[:, :-1]))
+    memory = np.exp(-steps / PARAMS.bias_seconds)
+    _penalise(prior[..., 2:], (-memory, 1), 1 / ((bias * unit[:, 1:]) ** 2 * (1 - memory**2)))
+    prior[0, :, :1, 2:] += 1 / (bias * unit[:, :1]) ** 2
+    turn, spans = (1 / steps[:-1], -1 / steps[:-1] - 1 / steps[1:], 1 / steps[1:]), (steps[:-1] + steps[1:]) / 2
+    stiffness = 1 / ((agility * acceleration * unit[:, 1:-1]) ** 2 * spans)
 
-    prior = np.zeros((5, 4, count, 2))  # Diagonal, coordinate, frame, and offset or bias.
-    offset, bias = prior[..., 0], prior[..., 1]
-    rate = np.broadcast_to(fps, count - 1)
-    step = 1 / rate
-    for stencil, deviation, seconds in (
-        ((-rate, rate), spread.speed, rate),
-        ((rate[:-1], -rate[:-1] - rate[1:], rate[1:]), spread.acceleration, (step[:-1] + step[1:]) / 2),
-    ):
-        for first, second in zip(*np.triu_indices(len(stencil)), strict=True):
-            weight = stencil[first] * stencil[second] / (deviation[:, None] ** 2 * seconds)
-            offset[2 * (second - first), :, first : first + count - len(stencil) + 1] += weight
-    offset[0] += 1e-3
-    offset[0][:, pinned] += 1e8
-    memory = np.exp(-step / _BIAS_SECONDS)
-    precision = 1 / (spread.bias[:, None] ** 2 * (1 - memory**2))
-    bias[0][:, 0] = 1 / spread.bias**2
-    bias[0][:, :-1] += precision * memory**2
-    bias[0][:, 1:] += precision
-    bias[2, :, :-1] = -precision * memory
+    edges = [_Edges(keyframes, drift, scale, unit, biased=False), _Edges(detections, drift, scale, unit, biased=True)]
+    suppleness = np.ones_like(stiffness)
+    for _ in range(PARAMS.rounds):
+        band, pull = prior.copy(), np.zeros(prior.shape[1:])
+        _penalise(band[..., :2], turn, stiffness / suppleness)
+        for each in edges:
+            each.add_to(band, pull)
+        solved = solveh_banded(band.reshape(len(band), -1), pull.ravel(), True, lower=True, check_finite=False)
+        state = solved.reshape(pull.shape)
+        for each in edges:
+            each.reweigh(state)
+        turned = np.diff(np.diff(state[..., :2], axis=1) / steps, axis=1)
+        suppleness = 1 + turned**2 * stiffness / spans / PARAMS.outlier**2
+    return around(state[..., 0].T * scale + drift, np.maximum(state[..., 1].T * scale, 1))
 
-    trust = full = weights.T / spread.noise[:, None] ** 2
-    for _ in range(4):
-        band, pull = prior.copy(), np.zeros((4, count, 2))
-        band[0][:, rows] += trust[..., None]
-        band[1][:, rows, 0] += trust
-        pull[:, rows] = (trust * measured)[..., None]
-        solved = solveh_banded(band.reshape(5, -1), pull.ravel(), lower=True, check_finite=False).reshape(4, count, 2)
-        misses = ((measured - solved[:, rows].sum(axis=2)) / (_OUTLIER * spread.noise[:, None])) ** 2
-        trust = full / (1 + misses + misses[[2, 3, 0, 1]])  # A wrong width puts the centre in doubt, and back.
-    return to_boxes(state + solved[..., 0].T * unit)
+
+class _Edges:
+    """Observations as (axis, M, side) edges, with the weights of iteratively reweighted least squares."""
+
+    def __init__(self, seen: Observations, drift: Floats, scale: Floats, unit: Floats, biased: bool) -> None:
+        def by_axis(columns: np.ndarray) -> np.ndarray:
+            return columns.reshape(-1, 2, 2).transpose(2, 0, 1)
+
+        self._rows, self._cut, self._biased = seen.rows, by_axis(seen.cut), biased
+        self._places = by_axis((seen.xyxy - np.tile(drift[seen.rows], 2)) / np.tile(scale, 2))
+        self._precision = 1 / (by_axis(seen.noise) * unit[:, seen.rows]) ** 2
+        self._weights = np.where(self._cut, np.minimum(self._precision, 2), self._precision)
+        self._factors = np.array([[1, 1], _SIDES] * (1 + biased))
+
+    def add_to(self, band: Floats, pull: Floats) -> None:
+        for column, factor in enumerate(self._factors):
+            pull[:, self._rows, column] += (self._weights * self._places) @ factor
+            for apart, other in enumerate(self._factors[column:]):
+                band[apart][:, self._rows, column] += self._weights @ (factor * other)
+
+    def reweigh(self, state: Floats) -> None:
+        outward = (state[:, self._rows, : len(self._factors)] @ self._factors - self._places) * [-1, 1]
+        beyond, weights = self._cut & (outward > 0), self._precision
+        if self._biased:  # One wrong edge puts the others of its box in doubt.
+            misses = np.where(beyond, 0, outward**2 * weights) / PARAMS.outlier**2
+            weights = weights / (1 + misses + misses.mean(axis=(0, 2), keepdims=True))
+        self._weights = np.where(beyond, 0.01, np.where(self._cut, np.minimum(weights, 400), weights))
+
+
+def _penalise(band: Floats, stencil: tuple[Floats | float, ...], weight: Floats) -> None:
+    """Add the squares of a finite difference over frames to the banded normal matrix."""
+    count = band.shape[2] - len(stencil) + 1
+    for first, factor in enumerate(stencil):
+        for apart, other in enumerate(stencil[first:]):
+            band[_UNKNOWNS * apart, :, first : first + count] += weight * factor * other
