@@ -7,39 +7,51 @@ from benchmarks.assistance_annotator import sequences
 from ml_backend.models.registry import ModelRegistry
 from ml_backend.runtime.settings import Settings
 from ml_backend.vision.dense.footage import Footage
-from ml_backend.vision.following.chain import best_chain
-from ml_backend.vision.following.smoothing import Spread, bend
+from ml_backend.vision.following.smoothing import Observations, smooth
 from ml_backend.vision.following.solver import snap, solve
+from ml_backend.vision.following.viterbi import viterbi_path
 from tests.assist.scenes import analysed, hints
 from tracks.boxes import around, centres, iou, sizes
 
 
-def states(x):
-    return np.column_stack([x, np.zeros(len(x)), np.full((len(x), 2), np.log(100))])
+def path_through(times, x):
+    boxes = around(np.column_stack([x, np.zeros(len(x))]), np.full(2, 100.0))
+    return viterbi_path(times, boxes, np.zeros(boxes.shape, bool), np.full(len(x), 2.0), closed=False)
 
 
-def test_a_chain_goes_straight_through_a_crossing():
+def test_the_path_goes_straight_through_a_crossing():
     times = np.arange(1, 20) / 10
     x = np.column_stack([100 * times, 200 - 100 * times]).ravel()
-    rows = best_chain(np.r_[0, times.repeat(2)], states(np.r_[0, x]), np.r_[0, np.full(38, 2.0)], closed=False)
-    assert x[rows - 1] == pytest.approx(100 * times)
+    assert x[path_through(np.r_[0, times.repeat(2)], np.r_[0, x]) - 1] == pytest.approx(100 * times)
 
 
-def test_an_open_chain_ends_rather_than_jump_to_another_target():
+def test_an_open_path_ends_rather_than_jump_to_another_target():
     times = np.arange(40) / 10
-    rows = best_chain(times, states(np.where(times < 1, 0, 400)), np.full(40, 2.0), closed=False)
-    assert rows.tolist() == list(range(1, 10))
+    assert path_through(times, np.where(times < 1, 0, 400)).tolist() == list(range(1, 10))
 
 
-def test_bending_follows_measurements_but_not_an_outlier_nor_off_the_pins():
-    guide, rows = np.tile([0.0, 0, 40, 100], (61, 1)), np.arange(3, 60, 3)
-    truth = guide + 30 * np.sin(np.linspace(0, np.pi, 61))[:, None] * [1, 0, 1, 0]
-    measured = truth[rows]
-    measured[9] += [80, 0, 80, 0]
-    spread = Spread(*np.repeat([[1.0], [1.0], [0.05], [0.02]], 4, axis=1))
-    bent = bend(guide, [0, -1], rows, measured, np.ones((len(rows), 1)), spread, 30)
-    assert bent == pytest.approx(truth, abs=2)
-    assert bent[[0, -1]] == pytest.approx(guide[[0, -1]], abs=0.01)
+def smoothed(boxes, rows):
+    """Two seconds of a box 40 by 100, with keyframes at the ends. The picture's left border is at 0."""
+
+    def seen(at, noise):
+        return Observations(at, boxes[at], np.full((len(at), 4), noise), (boxes[at] == 0) & [True, False, False, False])
+
+    size = np.tile([40.0, 100], (61, 1))
+    return smooth(np.arange(61) / 30, size, 0 * size, seen(np.array([0, 60]), 1e-3), seen(rows, 0.05), agility=2)
+
+
+def test_the_smoother_follows_detections_but_not_an_outlier_nor_off_the_keyframes():
+    truth = [10, 10, 50, 110] + 30 * np.sin(np.linspace(0, np.pi, 61))[:, None] * [1, 0, 1, 0]
+    measured = truth.copy()
+    measured[30] += [80, 0, 80, 0]
+    fitted = smoothed(measured, np.arange(3, 60, 3))
+    assert fitted == pytest.approx(truth, abs=2.5)
+    assert fitted[[0, -1]] == pytest.approx(truth[[0, -1]], abs=0.05)
+
+
+def test_a_target_that_walks_out_of_the_picture_keeps_its_width_until_it_does():
+    truth = ([42, 10, 82, 110] - np.linspace(0, 80, 61)[:, None] * [1, 0, 1, 0]).clip(0)
+    assert smoothed(truth, np.array([10])).clip(0) == pytest.approx(truth, abs=2)
 
 
 @pytest.fixture(scope="module")

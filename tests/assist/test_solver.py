@@ -1,18 +1,18 @@
-"""The solver on drawn scenes, where only flow and picture matching can do the work."""
+"""The solver on drawn scenes, where only the visual trackers can do the work."""
 
 import numpy as np
 import pytest
 
 from ml_backend.vision.dense.footage import NotAnalysedError
-from ml_backend.vision.following import solver
 from ml_backend.vision.following.clicks import Still
-from ml_backend.vision.following.solver import snap, solve
+from ml_backend.vision.following.solver import SolverParams, snap, solve
 from tests.assist.scenes import SPARSE_DETECTOR, analysed, film, hints, opened, weaving
 from tracks.boxes import around, centres, iou, sizes
 from tracks.track import Span
 
 TRUTH = weaving(150)
 FRAMES = np.arange(150)
+SHORT_REACH = SolverParams(reach=30, least_reach=30, longest_run=100)
 TINY = np.full(2, 8.0)
 
 
@@ -62,21 +62,17 @@ def test_an_open_track_grows_both_ways_until_the_target_is_gone(tmp_path):
     footage = analysed(opened(film(tmp_path / "clip.mp4", TRUTH, shown=(FRAMES >= 30) & (FRAMES < 100))))
     solution = solve(footage, drawn([60]))
     assert solution.frames[[0, -1]] == pytest.approx([30, 99], abs=3)
-    assert np.median(overlaps(solution)) > 0.8 and not solution.unfinished
+    assert np.median(overlaps(solution)) > 0.8 and not solution.unfinished and solution.lost == {-1, 1}
 
 
-def test_growth_says_when_its_reach_ends(footage, monkeypatch):
+def test_growth_says_when_its_reach_ends(footage):
     assert not solve(footage, drawn([60])).unfinished
-    monkeypatch.setattr(solver, "_REACH", 30)
-    monkeypatch.setattr(solver, "_LEAST_REACH", 30)
-    assert solve(footage, drawn([60])).unfinished
-    assert not solve(footage, drawn([60]), Span(50, 70)).unfinished
+    assert solve(footage, drawn([60]), params=SHORT_REACH).unfinished
+    assert not solve(footage, drawn([60]), Span(50, 70), SHORT_REACH).unfinished
 
 
-def test_the_middle_of_a_very_long_gap_is_straight_and_doubted(footage, monkeypatch):
-    for name, frames in (("_REACH", 30), ("_LEAST_REACH", 30), ("_LONGEST_RUN", 100)):
-        monkeypatch.setattr(solver, name, frames)
-    solution = solve(footage, drawn([0, 149], disabled=[149]))
+def test_the_middle_of_a_very_long_gap_is_straight_and_doubted(footage):
+    solution = solve(footage, drawn([0, 149], disabled=[149]), params=SHORT_REACH)
     assert solution.frames.tolist() == FRAMES.tolist()
     assert overlaps(solution)[np.r_[:30, 120:150]].min() > 0.7
     assert solution.doubt[40:110].min() > 0.5
@@ -123,7 +119,7 @@ def test_odd_boxes_give_finite_answers(footage, xyxy, options):
 
 
 def test_without_dense_boxes_colour_finds_a_click_and_snap_changes_nothing(footage):
-    still = Still.of(footage.clip(Span(7, 7)).picture(7), SPARSE_DETECTOR, 0)
+    still = Still.of(footage.clip(Span(7, 7)).overview(7), SPARSE_DETECTOR, 0)
     assert iou(still.click(centres(TRUTH[7]))[0], TRUTH[7]) > 0.7
     assert still.snap(TRUTH[7] + 3) == pytest.approx(TRUTH[7] + 3)
     assert snap(footage, 7, TRUTH[7] + 3) == pytest.approx(TRUTH[7] + 3)

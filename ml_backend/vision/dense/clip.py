@@ -172,7 +172,7 @@ def _decoded(jpeg: bytes) -> Picture:
 
 @lru_cache(maxsize=16)
 def _ranked(jpegs: tuple[bytes, ...]) -> list[Picture]:
-    """The `Background` ranks of these pictures. A sorting network on whole pictures is ten times quicker than `sort`."""
+    """The `Background` ranks of these pictures. A sorting network is much quicker than `sort` across them."""
     pictures = list(map(_decoded, jpegs))
     for turn in range(len(pictures)):
         for low in range(turn % 2, len(pictures) - 1, 2):

@@ -20,7 +20,7 @@ _JOINT_BIN = np.stack([(np.arange(256) >> 5) * 256, _CHROMA * 16, _CHROMA], axis
 
 
 def colour_histograms(picture: Picture, xyxy: Floats) -> np.ndarray:
-    """(N, HISTOGRAM_LENGTH) bytes: the square roots of the Y, Cr and Cb histograms of each box's top, middle and foot."""
+    """(N, HISTOGRAM_LENGTH) bytes: the square roots of the Y, Cr and Cb histograms of each third of a box."""
     if not len(xyxy):
         return np.empty((0, HISTOGRAM_LENGTH), np.uint8)
     inside = np.clip(xyxy, 0, np.tile(picture.shape[1::-1], 2))

@@ -31,7 +31,7 @@ class AssociationParams:
     """Of the logarithms of width and height beside a keyframe. `growth` is added in a second."""
     growth: float = 0.2
     edge_noise: tuple[float, float] = (0.07, 0.025)
-    """Of a sure detection's side and top edges, as shares of the box. Arms and legs swing, and people draw past that."""
+    """Of a sure detection's side and top edges, as shares of the box. Limbs swing, and people draw past that."""
     pixel_noise: float = 0.7
     """Added to that, in pixels of the overview."""
     style_prior: tuple[float, float, float, float] = (2, 1, 0.5, 0.5)
@@ -150,6 +150,9 @@ def trajectory(clip: Clip, run: Ints, frames: Ints, xyxy: Floats, seen: Sighting
         size[:, axis] = np.maximum(size[:, axis], uncut)
     size = np.exp(uniform_filter1d(np.log(size), round(clip.fps) | 1, axis=0))
     drift = camera_drift(clip, run[0], centres(rough)) * with_camera
+    if len(frames) == 1:  # Nothing holds the far end, and the smoother would slow it down.
+        ends = [known.min() - run[0], known.max() - run[0]]
+        drift += np.diff((centres(rough) - drift)[ends], axis=0) * seconds[:, None] / np.ptp(seconds[ends])
 
     noise = np.hypot(PARAMS.edge_noise, PARAMS.pixel_noise / clip.scale[0] / size[rows])
     noise = np.tile(noise * ((1 + 3 * found["hidden"]) / found["score"])[:, None], 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ml_backend.models.detections import Cells, Detector
 from ml_backend.models.yolo import YoloDetector
-from ml_backend.vision.dense.chunk import scaled_cells, overview_size
+from ml_backend.vision.dense.chunk import overview_size, scaled_cells
 from ml_backend.vision.dense.clip import Clip
 from tracks.arrays import Floats, Picture
 from tracks.boxes import areas, around, centres, iou, sizes

@@ -41,7 +41,7 @@ class FusionParams:
     detected: float = 0.6
     """With this much support from detections, the pictures are not asked. Higher costs time, and gains nothing."""
     known: float = 0.3
-    """With this much the detector knows the target, which is hidden where it is not detected. So is it to a walk."""
+    """With this much the detector knows the target: where it is not detected it is hidden, from a walk too."""
     outline_fit: float = 0.65
     """The IoU with the keyframes from which foreground masks are tried."""
     sure_fit: float = 0.72
@@ -136,10 +136,10 @@ class Piece:
         hidden = occlusion(clip, run, fit.xyxy)
         for row, start, stop in zip(rows, frames, frames[1:], strict=False):
             gap = slice(start - run[0], stop - run[0] + 1)
-            if start < self.span.last and stop > self.span.first and stop - start > 1:
-                # Where detections see the target, or what hides it, a walk has nothing to add.
-                if np.maximum(support[gap], hidden[gap]).mean() < PARAMS.detected:
-                    self._correct(Fit(*(column[gap] for column in fit)), row, support[gap], known)
+            wanted = start < self.span.last and stop > self.span.first and stop - start > 1
+            # Where detections see the target, or what hides it, a walk has nothing to add.
+            if wanted and np.maximum(support[gap], hidden[gap]).mean() < PARAMS.detected:
+                self._correct(Fit(*(column[gap] for column in fit)), row, support[gap], known)
         return fit
 
     def _correct(self, fit: Fit, row: int, support: Floats, known: float) -> None:
