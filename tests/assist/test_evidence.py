@@ -111,6 +111,6 @@ def test_a_patch_is_the_same_across_tiles_and_in_the_overview(tmp_path):
     picture = cv2.GaussianBlur(texture((1280, 720), 0, 255, 0), (0, 0), 3)
     clip = filmed(tmp_path, lambda _: picture, 3).clip(Span(0, 2))
     for left, top, side, pixels in ((230, 490, 60, 60), (1220, 660, 60, 60), (200, 100, 400, 100)):
-        expected = cv2.resize(picture[top : top + side, left : left + side], (pixels, pixels))
+        expected = cv2.resize(picture[top : top + side, left : left + side], (pixels,) * 2, None, 0, 0, cv2.INTER_AREA)
         patch = clip.patch(1, (left, top, left + side, top + side), (pixels, pixels))
         assert cv2.absdiff(patch, expected).mean() < 6

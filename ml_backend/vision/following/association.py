@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from ml_backend.vision.dense.chunk import CONFIDENT, DETECTION
@@ -208,14 +209,15 @@ def camera_helps(clip: Clip, frames: Ints, xyxy: Floats) -> bool:
 def _in_style(clip: Clip, frames: Ints, xyxy: Floats, seen: Sightings) -> Floats:
     """The sightings' boxes, moved and resized as the keyframes differ from the detections beside them."""
     found = seen.detections["xyxy"].astype(float)
-    if not len(found):
+    if len(found) < 2:
         return found
     trust = seen.detections["score"] * (1 - seen.detections["hidden"])
-    beside = clip.interpolated(frames, seen.frames, np.column_stack([found, trust]))
-    weights = beside[:, 4] * (np.abs(frames[:, None] - seen.frames).min(axis=1) <= clip.sample_stride)
-    weights *= (iou(beside[:, :4], xyxy) > 0.4) & ~clip.on_border(xyxy).any(axis=1)
-    moves = (centres(xyxy) - centres(beside[:, :4])) / sizes(xyxy)
-    offsets = np.hstack([moves, np.log(sizes(xyxy) / np.maximum(sizes(beside[:, :4]), 1))])
+    order, apart = np.argsort(seen.frames), np.abs(frames[:, None] - seen.frames)
+    beside = make_interp_spline(clip.seconds(seen.frames[order]), found[order], k=1)(clip.seconds(frames))
+    weights = trust[apart.argmin(axis=1)] * (apart.min(axis=1) <= clip.sample_stride)
+    weights *= (iou(beside, xyxy) > 0.4) & ~clip.on_border(xyxy).any(axis=1)
+    moves = (centres(xyxy) - centres(beside)) / sizes(xyxy)
+    offsets = np.hstack([moves, np.log(sizes(xyxy) / np.maximum(sizes(beside), 1))])
     style = weights @ offsets / (weights.sum() + np.array(PARAMS.style_prior))
     styled = around(centres(found) + style[:2] * sizes(found), sizes(found) * np.exp(style[2:]))
     return np.where(clip.on_border(found), found, styled)

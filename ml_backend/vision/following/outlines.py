@@ -166,17 +166,21 @@ class OutlineTracker:
 
 
 class _Style:
-    """How the person's boxes differ from the masks': by the blur that a low threshold takes in, and by a margin."""
+    """How the person's boxes differ from the masks': by the blur that a threshold takes in, a margin and a shift."""
 
     def __init__(self, masks_xyxy: Floats, xyxy: Floats) -> None:
         wider = np.median(sizes(xyxy) - sizes(masks_xyxy)) * len(xyxy) / (len(xyxy) + 0.5)
-        self._blur, self._margin = float(np.clip(wider, -0.06 * sizes(xyxy).max(), 0)), 1.0
+        self._blur, self._margin, self._shift = float(np.clip(wider, -0.06 * sizes(xyxy).max(), 0)), 1.0, np.zeros(2)
         overlaps = iou(boxes := self.applied(masks_xyxy), xyxy)
         ratios = np.log(sizes(xyxy) / sizes(boxes)).mean(axis=1)[overlaps > 0.6]
         self.fit, self._margin = float(overlaps.mean()), math.exp(ratios.sum() / (len(ratios) + 0.5))
+        # A shift is the person's style only as far as all keyframes share it. Else it is a tail that the mask lacks.
+        shifts = (centres(xyxy) - centres(boxes)) / sizes(xyxy)
+        self._shift = np.clip(0, shifts.min(axis=0), shifts.max(axis=0)) * (len(ratios) > 1)
 
     def applied(self, xyxy: Floats) -> Floats:
-        return around(centres(xyxy), np.maximum(sizes(xyxy) + self._blur, 1) * self._margin)
+        size = np.maximum(sizes(xyxy) + self._blur, 1) * self._margin
+        return around(centres(xyxy) + self._shift * size, size)
 
 
 def _components(foreground: Bools) -> tuple[int, np.ndarray]:

@@ -50,7 +50,7 @@ class FusionParams:
     """Of a correlation filter's x, y, width and height, as shares of the box. It is not followed for less."""
     outline_noise: float = 0.02
     trust: tuple[float, float] = (0.45, 0.75)
-    """A walk counts from the first degree of proof, and fully from the second. Lower risks being worse than the line."""
+    """A walk counts from the first degree of proof, and fully from the second. Lower can lose to the line."""
     unlike: float = 0.25
     """A keyframe whose colours are this much further from the others' than is usual shows what hides the target."""
     gone_seconds: float = 0.5
@@ -227,8 +227,8 @@ class Piece:
     def _walk(self, row: int, limit: int) -> tuple[Walk, bool]:
         """An open walk, and whether it lost the target.
 
-        Where the correlation filter and the masks follow the same thing, those count whose boxes look more like the
-        keyframes. Where they part, masks count only if they come from a background.
+        Where the correlation filter and the masks follow the same thing, the one that lasts longer counts, or else the
+        one whose boxes look more like the keyframes. Where they part, only a background's masks do.
         """
         clip, start, xyxy = self._clip, int(self._anchors.frames[row]), self._anchors.xyxy[row]
         sparse, dense = (frames_to_match(clip, start, limit, sizes(xyxy), each) for each in (True, False))
@@ -237,10 +237,13 @@ class Piece:
         if not (outliner := self._outliner(row)):
             return walk, lost
         masks, masks_lost = Walker(outliner, dense, xyxy, True).until_lost(clip)
-        frames = walk.frames[:: len(walk.frames) // 20 + 1]
+        frames = min(walk.frames, masks.frames, key=np.ptp)
+        frames = frames[:: len(frames) // 20 + 1]
         matched, masked = (clip.interpolated(frames, each.frames, each.xyxy) for each in (walk, masks))
         if np.mean(iou(matched, masked) > 0.2) > 0.7:
-            better = tracker.likeness(frames, masked) > tracker.likeness(frames, matched)
+            outlasts = (np.ptp(masks.frames) - np.ptp(walk.frames)) / clip.fps
+            alike = tracker.likeness(frames, masked) > tracker.likeness(frames, matched)
+            better = outlasts > 0 if abs(outlasts) > PARAMS.gone_seconds else alike
         else:
             better = _is_sure(outliner)
         return (masks, masks_lost) if better else (walk, lost)
