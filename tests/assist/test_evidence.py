@@ -108,7 +108,7 @@ def test_the_camera_is_still_while_only_targets_move():
 
 
 def test_a_patch_is_the_same_across_tiles_and_in_the_overview(tmp_path):
-    picture = cv2.GaussianBlur(texture((1280, 720), 0, 255, 0), (0, 0), 3)
+    picture = cv2.resize(texture((256, 144), 0, 255, 0), (1280, 720), interpolation=cv2.INTER_CUBIC)
     clip = filmed(tmp_path, lambda _: picture, 3).clip(Span(0, 2))
     for left, top, side, pixels in ((230, 490, 60, 60), (1220, 660, 60, 60), (200, 100, 400, 100)):
         expected = cv2.resize(picture[top : top + side, left : left + side], (pixels,) * 2, None, 0, 0, cv2.INTER_AREA)

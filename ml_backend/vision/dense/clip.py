@@ -118,7 +118,8 @@ class Clip:
         if frame == to:
             return np.zeros(4)
         points = (centres(xyxy) + sizes(xyxy) * (np.indices((3, 3)).reshape(2, -1).T - 1) / 3) * self.scale[:2]
-        starts, ends = point_flow(*(cv2.cvtColor(self.overview(at), cv2.COLOR_RGB2GRAY) for at in (frame, to)), points)
+        before, after = (cv2.cvtColor(self.overview(at), cv2.COLOR_RGB2GRAY) for at in (frame, to))
+        starts, ends = point_flow(before, after, points)
         return np.tile(np.median(ends - starts, axis=0), 2) / self.scale if len(starts) else np.zeros(4)
 
     def cells(self, sample: int) -> Cells:

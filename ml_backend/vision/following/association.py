@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from ml_backend.vision.dense.chunk import CONFIDENT, DETECTION
 from ml_backend.vision.dense.clip import Clip
 from ml_backend.vision.dense.colours import colour_distance, colour_histograms
+from ml_backend.vision.following.hints import Rows
 from ml_backend.vision.following.smoothing import Observations, smooth
 from ml_backend.vision.following.viterbi import viterbi_path
 from tracks.arrays import Floats, Ints
@@ -49,10 +50,10 @@ class AssociationParams:
 PARAMS = AssociationParams()
 
 
-class Sightings(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sightings(Rows):
     """The detections that are taken for the target, at most one on a frame."""
 
-    frames: Ints
     detections: np.ndarray
 
 
@@ -145,8 +146,8 @@ def trajectory(clip: Clip, run: Ints, frames: Ints, xyxy: Floats, seen: Sighting
     known, boxes = np.concatenate([frames, seen.frames]), np.vstack([xyxy, styled])
     rough = clip.interpolated(run, known, boxes)
     size = np.maximum(sizes(rough), 1)
-    for axis, whole in enumerate(~clip.on_border(boxes).reshape(-1, 2, 2).any(axis=1).T):
-        sides = sizes(boxes)[:, [axis]]
+    for axis in (0, 1):
+        sides, whole = sizes(boxes)[:, [axis]], ~clip.on_border(boxes)[:, axis::2].any(axis=1)
         uncut = clip.interpolated(run, known[whole], sides[whole])[:, 0] if whole.any() else sides.max()
         size[:, axis] = np.maximum(size[:, axis], uncut)
     size = np.exp(uniform_filter1d(np.log(size), round(clip.fps) | 1, axis=0))
@@ -159,7 +160,8 @@ def trajectory(clip: Clip, run: Ints, frames: Ints, xyxy: Floats, seen: Sighting
     noise = np.tile(noise * ((1 + 3 * found["hidden"]) / found["score"])[:, None], 2)
     keyframes = Observations(frames - run[0], xyxy, np.full(xyxy.shape, 1e-3), clip.on_border(xyxy))
     detections = Observations(rows, styled, noise, clip.on_border(styled))
-    trust, best = np.minimum(found["score"] / 0.6, 1) ** 2, (-1.0, rough, np.zeros(0))
+    trust = np.minimum(found["score"] / 0.6, 1) ** 2
+    best: tuple[float, Floats, Floats] = (-1.0, rough, trust)
     for agility in PARAMS.agilities:
         fitted = smooth(seconds, size, drift, keyframes, detections, agility)
         overlaps = iou(fitted[rows].clip(0, np.tile(clip.size_wh, 2)), styled)
@@ -175,9 +177,9 @@ def trajectory(clip: Clip, run: Ints, frames: Ints, xyxy: Floats, seen: Sighting
     support[rows] = trust * (overlaps > 0.5) * clip.sample_stride
     support = np.minimum(gaussian_filter1d(support, PARAMS.support_seconds * clip.fps), 1)
     sure = np.sort(seconds[np.concatenate([keyframes.rows, rows[(overlaps > 0.6) & (found["hidden"] < 0.5)]])])
-    beside = np.pad(sure, 1, constant_values=(-np.inf, np.inf))[np.searchsorted(sure, seconds)[:, None] + [0, 1]]
+    after = np.searchsorted(sure, seconds).clip(max=len(sure) - 1)
     misfit = clip.interpolated(run, known, np.concatenate([np.full(len(frames), 0.2), 1 - overlaps])[:, None])[:, 0]
-    unseen = np.abs(beside - seconds[:, None]).min(axis=1)
+    unseen = np.minimum(np.abs(sure[after] - seconds), np.abs(sure[np.maximum(after - 1, 0)] - seconds))
     return Trajectory(fitted, support, 0.035 + 0.3 * misfit + 0.15 * np.sqrt(unseen))
 
 

@@ -146,7 +146,7 @@ class CorrelationTracker:
     def __init__(self, clip: Clip, frames: Ints, xyxy: Floats) -> None:
         self._clip, self._frames = clip, frames
         self._views = _views(clip, frames, xyxy)
-        self._equations = sum(view.equations(0j) for view in self._views) / np.float32(len(frames))
+        self._equations = np.mean([view.equations(0j) for view in self._views], axis=0)
         self._histograms = np.mean([view.histograms(0j) for view in self._views], axis=0)
 
     def misplacements(self) -> Floats:

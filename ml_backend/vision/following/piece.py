@@ -5,8 +5,7 @@ visual tracker's walk takes over as far as it is proved, and as far as it depart
 """
 
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -16,14 +15,13 @@ from ml_backend.vision.dense.colours import colour_distance, colour_histograms
 from ml_backend.vision.following.anchors import Anchors, boxed, without_paths
 from ml_backend.vision.following.association import (
     Association,
-    Sightings,
     camera_drift,
     camera_helps,
     occlusion,
     trajectory,
 )
 from ml_backend.vision.following.correlation import CorrelationTracker
-from ml_backend.vision.following.hints import Hints
+from ml_backend.vision.following.hints import Hints, Rows
 from ml_backend.vision.following.outlines import Foreground, OutlineTracker
 from ml_backend.vision.following.walks import Meeting, Walk, Walker, frames_to_match, meet, on_every_frame
 from tracks.arrays import Floats, Ints
@@ -64,8 +62,8 @@ PARAMS = FusionParams()
 T = TypeVar("T", CorrelationTracker, OutlineTracker)
 
 
-class Fit(NamedTuple):
-    frames: Ints
+@dataclass(frozen=True, eq=False)
+class Fit(Rows):
     xyxy: Floats
     error: Floats
     """(N,) the 1 - IoU to expect, before the nearness of keyframes is counted in."""
@@ -87,7 +85,7 @@ class Piece:
         nearest = np.sort(np.argsort(np.abs(anchors.frames - sum(self.span) / 2))[: 6 * PARAMS.filter_teachers])
         self._association = Association(clip, anchors.frames[nearest], anchors.xyxy[nearest], hints.others)
         self._teachers = nearest[_in_view(clip, anchors.frames[nearest], anchors.xyxy[nearest])]
-        self._trackers = cache(lambda kind, rows: kind(clip, anchors.frames[list(rows)], anchors.xyxy[list(rows)]))
+        self._trackers: dict[tuple[object, ...], Any] = {}
 
     def solve(self, keyed: Span) -> Floats:
         """(N, 6) frame, box and doubt. The track grows beyond the `keyed` frames."""
@@ -124,8 +122,9 @@ class Piece:
         line = clip.interpolated(run, frames, xyxy)
         drift = camera_drift(clip, run[0], centres(line)) * with_camera
         line += np.tile(drift - clip.interpolated(run, frames, drift[frames - run[0]]), 2)
-        fit, support = Fit(run, line, np.full(len(run), 0.35)), np.zeros(len(run))
-        if self._resizing and len((seen := self._association.between(frames, xyxy)).frames):
+        fit = Fit(run, line, np.full(len(run), 0.35))
+        support: Floats = np.zeros(len(run))
+        if self._resizing and (seen := self._association.between(frames, xyxy)):
             boxes, support, error = trajectory(clip, run, frames, xyxy, seen, with_camera)
             gaps = np.minimum(np.searchsorted(frames, run, "right"), len(frames) - 1) - 1
             borne_out = -np.expm1(-10 * np.bincount(gaps, support) / np.bincount(gaps))[gaps, None]
@@ -139,7 +138,7 @@ class Piece:
             wanted = start < self.span.last and stop > self.span.first and stop - start > 1
             # Where detections see the target, or what hides it, a walk has nothing to add.
             if wanted and np.maximum(support[gap], hidden[gap]).mean() < PARAMS.detected:
-                self._correct(Fit(*(column[gap] for column in fit)), row, support[gap], known)
+                self._correct(fit[gap], row, support[gap], known)
         return fit
 
     def _correct(self, fit: Fit, row: int, support: Floats, known: float) -> None:
@@ -186,14 +185,14 @@ class Piece:
         # Once lost, a walk may match something else well.
         fit = Fit(frames, rows[:, :4], _walk_error((rows[:, 4] + np.minimum.accumulate(rows[:, 4])) / 2))
         if detected:
-            count = len(detected.frames)
-            rest = Fit(*(column[count:] for column in fit))
-            together = len(rest.frames) and iou(detected.xyxy[-1], fit.xyxy[count - 1]) > 0.4
+            count = len(detected)
+            rest = fit[count:]
+            together = len(rest) and iou(detected.xyxy[-1], fit.xyxy[count - 1]) > 0.4
             soon = slice(round(PARAMS.gone_seconds * clip.fps) + 1)
             if together and occlusion(clip, rest.frames[soon], rest.xyxy[soon]).mean() < 0.5:
-                fade = np.exp(-np.arange(len(rest.frames)) / clip.fps)[:, None]
+                fade = np.exp(-np.arange(len(rest)) / clip.fps)[:, None]
                 rest.xyxy[:] += fade * (detected.xyxy[-1] - fit.xyxy[count - 1])
-                fit = Fit(*map(np.concatenate, zip(detected, rest, strict=True)))
+                fit = detected + rest
             else:
                 fit, lost = detected, True
         if lost:
@@ -207,8 +206,8 @@ class Piece:
         gone = round(PARAMS.gone_seconds * clip.fps)
         # Whoever appears where the target left the picture is another.
         left = np.flatnonzero(_is_leaving(clip, seen.detections["xyxy"][:-1]) & (np.abs(np.diff(seen.frames)) > gone))
-        seen = Sightings(*(column[: left[0] + 1] if len(left) else column for column in seen))
-        if not len(seen.frames) or (last := int(seen.frames[-1])) == start:
+        seen = seen[: left[0] + 1] if len(left) else seen
+        if not seen or (last := int(seen.frames[-1])) == start:
             return None
         leaving = _is_leaving(clip, seen.detections["xyxy"][-1])
         end = limit if abs(limit - last) <= gone else last + step * gone * leaving
@@ -222,7 +221,7 @@ class Piece:
             return None
         inside = areas(boxes.clip(0, np.tile(clip.size_wh, 2))) > 0.05 * areas(boxes)
         count = int(np.append(inside[::step] | (np.arange(len(run)) <= abs(last - start)), False).argmin())
-        return Fit(*(column[::step][:count] for column in (run, boxes, error)))
+        return Fit(run, boxes, error)[::step][:count]
 
     def _walk(self, row: int, limit: int) -> tuple[Walk, bool]:
         """An open walk, and whether it lost the target.
@@ -257,7 +256,9 @@ class Piece:
         middle = row // 2 * 2 + 1
         count = PARAMS.filter_teachers if kind is CorrelationTracker else PARAMS.outline_teachers
         rows = np.sort(self._teachers[np.argsort(np.abs(self._teachers - middle), kind="stable")[:count]])
-        return self._trackers(kind, tuple(rows.tolist()))
+        if (key := (kind, *rows.tolist())) not in self._trackers:
+            self._trackers[key] = kind(self._clip, self._anchors.frames[rows], self._anchors.xyxy[rows])
+        return self._trackers[key]
 
 
 def _is_sure(outliner: OutlineTracker) -> bool:

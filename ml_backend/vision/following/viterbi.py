@@ -38,8 +38,8 @@ def viterbi_path(seconds: Floats, xyxy: Floats, cut: Bools, gains: Floats, close
     """
     count, size = len(seconds), np.maximum(sizes(xyxy), 1)
     points, heights, lengths = centres(xyxy) @ [1, 1j / PARAMS.vertical], np.log(size[:, 1]), size.max(axis=1)
-    noise = PARAMS.noise**2 * (1 + 2 * cut.any(axis=1))
-    height_noise = PARAMS.height_noise**2 + 0.1 * cut[:, 1::2].any(axis=1)
+    noise = PARAMS.noise**2 * np.where(cut.any(axis=1), 3, 1)
+    height_noise = PARAMS.height_noise**2 + np.where(cut[:, 1::2].any(axis=1), 0.1, 0)
     totals, before = np.zeros(count), np.zeros(count, dtype=int)
     velocities, velocity_variances = np.zeros(count, dtype=complex), np.full(count, PARAMS.speed**2)
     agility = PARAMS.acceleration**2

@@ -5,7 +5,7 @@ the other (the forward-backward test); arriving at the far keyframe is the stron
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple, Protocol
 
@@ -15,8 +15,8 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from ml_backend.vision.dense.clip import Clip
 from ml_backend.vision.following.association import occlusion
 from ml_backend.vision.following.correlation import window_pixel
-from ml_backend.vision.following.hints import Step
-from tracks.arrays import Bools, Floats, Ints
+from ml_backend.vision.following.hints import Rows, Step
+from tracks.arrays import Floats, Ints
 from tracks.boxes import areas, around, centres, iou, sizes
 
 
@@ -34,6 +34,8 @@ class WalkParams:
     """A target that strays by this share of its box from its own course within a second defeats any straight line."""
     patience_seconds: float = 2.0
     """How long an open end looks for a target that it does not see."""
+    blink_seconds: float = 0.25
+    """A target that is unseen for no longer where the picture or the frames end is not lost."""
 
 
 PARAMS = WalkParams()
@@ -43,13 +45,12 @@ class Tracker(Protocol):
     def walk(self, frames: list[int], centre: complex, size: complex, resizing: bool) -> Iterator[Step]: ...
 
 
-class Walk(NamedTuple):
-    """Parallel arrays, in the order walked. The first row is the keyframe."""
+@dataclass(frozen=True, eq=False)
+class Walk(Rows):
+    """In the order walked. The first row is the keyframe."""
 
-    frames: Ints
     xyxy: Floats
     strength: Floats
-    seen: Bools
 
 
 class Meeting(NamedTuple):
@@ -75,24 +76,22 @@ class Walker:
 
     def up_to(self, count: int) -> Walk:
         self._taken.extend(islice(self._steps, max(count - len(self._taken), 0)))
-        centre, size, strength, seen = np.array(self._taken).T
+        centre, size, strength, _ = np.array(self._taken).T
         xyxy = around(np.column_stack([centre.real, centre.imag]), np.column_stack([size.real, size.imag]))
-        return Walk(self._frames[: len(xyxy)], xyxy, strength.real, seen.real > 0)
+        return Walk(self._frames[: len(xyxy)], xyxy, strength.real)
 
     def until_lost(self, clip: Clip) -> tuple[Walk, bool]:
         """Up to the last frame on which the target is seen, and whether it was lost rather than left the picture."""
-        seconds, last, lost = clip.seconds(self._frames), 0, False
+        seconds, last, unseen = clip.seconds(self._frames), 0, 0.0
         for row, step in enumerate(self._steps, 1):
             if not (0 <= step.centre.real <= clip.size_wh[0] and 0 <= step.centre.imag <= clip.size_wh[1]):
                 break
             self._taken.append(step)
             last = row if step.seen else last
             if (unseen := abs(seconds[row] - seconds[last])) > PARAMS.patience_seconds:
-                lost = True
                 break
-        else:
-            last, lost = (last, True) if len(self._taken) > 1 and unseen > 0.25 else (len(self._taken) - 1, False)
-        walk = Walk(*(column[: last + 1] for column in self.up_to(0)))  # type: ignore[arg-type]
+        lost = bool(unseen > PARAMS.blink_seconds)
+        walk = self.up_to(0)[: last + 1 if lost else None]
         return walk, lost and not ((walk.xyxy[-1, :2] <= 0) | (walk.xyxy[-1, 2:] >= clip.size_wh)).any()
 
 
@@ -141,12 +140,12 @@ def on_every_frame(clip: Clip, frames: Ints, rows: Floats) -> Floats:
 
 def _completed(walk: Walk, other: Walk, count: int) -> Walk:
     """A walk that has met the other goes on beside it."""
-    met = count - len(walk.frames)
-    xyxy, rest = other.xyxy[met::-1], slice(met - 1, None, -1) if met else slice(0)
-    boxes = around(centres(xyxy) + centres(walk.xyxy[-1]) - centres(xyxy[0]), sizes(xyxy))
-    boxes = around(centres(boxes), sizes(boxes) * sizes(walk.xyxy[-1]) / sizes(xyxy[0]))[1:]
-    tails = other.frames[rest], boxes, other.strength[rest], other.seen[rest]
-    return Walk(*map(np.concatenate, zip(walk, tails, strict=True)))
+    beside = other[count - len(walk) :: -1]
+    centre = centres(beside.xyxy) + centres(walk.xyxy[-1]) - centres(beside.xyxy[0])
+    return (
+        walk
+        + replace(beside, xyxy=around(centre, sizes(beside.xyxy) * sizes(walk.xyxy[-1]) / sizes(beside.xyxy[0])))[1:]
+    )
 
 
 def _judged(clip: Clip, walk: Walk, agreement: Floats, end_xyxy: Floats, drifts: bool) -> Floats:
