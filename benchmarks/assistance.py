@@ -1,9 +1,10 @@
 """Effort and latency of assisted editing, by the editor's own requests to a `pacer serve` of its own.
 
-    python -m benchmarks.assistance keyframes|doubt|clicks|latency... DATA
+    python -m benchmarks.assistance boxes|one_box|clicks|doubt|latency|start... DATA
 
 DATA/sot holds a folder per sequence with video.mp4 and groundtruth.txt, and DATA/mot one with video.mp4 and gt/gt.txt.
-Pacer runs with the settings in the environment. Only `latency` needs a quiet machine; it takes about a minute.
+Pacer runs with the settings in the environment. `latency` and `start` need a quiet machine, and take about a minute
+each. Effort on whole videos is measured by benchmarks.finish.
 """
 
 import argparse
@@ -12,7 +13,10 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
@@ -35,16 +39,18 @@ from exporters.label_studio.results import results
 from label_configs.roles import read_roles, shipped_config
 from ml_backend.runtime.settings import Settings
 from ml_backend.setup.processes import free_port, service
+from ml_backend.vision.dense.footage import Footage
 from tracks.annotation import Annotation
 from tracks.boxes import centres, sizes, to_xywh
 from tracks.pictures import decode
 from tracks.thinning import Tolerance
-from tracks.track import Keyframes, Track
+from tracks.track import Keyframes, Span, Track
 
 AIM, PATH_NOISE = 0.05, 0.15
 """Standard deviations, as shares of the box."""
 PATH_LAG, CLICK_EVERY, CLICKS_A_SEQUENCE = 3, 15, 10
-TIMED_FRAMES, OTHER_TRACKS = 300, 50
+TIMED_FRAMES, OTHER_TRACKS, STARTING_AT_ONCE = 300, 50, 10
+ON_TARGET_IOU = 0.5
 
 
 @contextmanager
@@ -78,27 +84,42 @@ def empty_home(home):
     return home
 
 
-def count_boxes(data, ways):
+def count_boxes(data, kinds, ways):
     with backend(data) as url:
-        for kind in ("sot", "mot"):
+        for kind in kinds:
             print(f"\n{kind:16}{'linear':>14}" + "".join(f"{way.__name__:>14}" for way in ways))
             rows = []
             for sequence in sequences(data, kind):
                 linear = sum(linear_boxes_needed(target.xyxy) for target in sequence.targets)
                 needed = [sum(Annotator(url, sequence, t).boxes_needed(way) for t in sequence.targets) for way in ways]
                 rows.append([linear, *needed])
-                print(f"{sequence.name:16}" + "".join(f"{boxes:14}" for boxes in rows[-1]), flush=True)
+                print(f"{sequence.name:16}" + "".join(f"{each:14}" for each in rows[-1]), flush=True)
             totals = np.sum(rows, axis=0)
-            print(f"{'summed':16}" + "".join(f"{boxes:14}" for boxes in totals))
-            print(f"{'x fewer':16}" + "".join(f"{totals[0] / boxes:14.2f}" for boxes in totals))
+            print(f"{'summed':16}" + "".join(f"{each:14}" for each in totals))
+            print(f"{'x fewer':16}" + "".join(f"{totals[0] / each:14.2f}" for each in totals))
 
 
-def keyframes(data):
-    count_boxes(data, [worst])
+def boxes(data):
+    count_boxes(data, ["sot"], [worst])
 
 
 def doubt(data):
-    count_boxes(data, [worst, most_doubted, halving])
+    count_boxes(data, ["sot", "mot"], [worst, most_doubted, halving])
+
+
+def one_box(data):
+    """On the first frame. Track is pressed for as long as the status line asks for it."""
+    shares = {}
+    with backend(data) as url:
+        for sequence in sequences(data, "sot"):
+            annotator = Annotator(url, sequence, sequence.targets[0])
+            annotator.draw([0], annotator.truth[:1], closed=False)
+            overlaps = annotator.press()
+            while "press again" in annotator.desk.status:
+                overlaps = annotator.press()
+            shares[sequence.name] = np.mean(overlaps >= ON_TARGET_IOU)
+    each = ", ".join(f"{name} {share:.2f}" for name, share in shares.items())
+    print(f"One box, share of frames at IoU {ON_TARGET_IOU}: {np.mean(list(shares.values())):.3f} ({each})", flush=True)
 
 
 def one_click(url, sequence, target, random):
@@ -200,6 +221,30 @@ def report(title, seconds):
     print(f"{title}: median {median:.0f} ms, 95th percentile {slow:.0f} ms", flush=True)
 
 
+def first_track_seconds(url, sequence):
+    target = sequence.targets[0]
+    annotator, began = Annotator(url, sequence, Target(target.first, target.xyxy[:TIMED_FRAMES])), time.perf_counter()
+    annotator.draw([0, len(annotator.truth) - 1], annotator.truth[[0, -1]])
+    annotator.press()
+    return time.perf_counter() - began
+
+
+def start(data):
+    """Several people press at once, each on a sot video that is not analysed. Also what that leaves in the cache."""
+    chosen = sorted(sequences(data, "sot"), key=lambda sequence: -sequence.video.frame_count)[:STARTING_AT_ONCE]
+    with tempfile.TemporaryDirectory() as work:
+        home = empty_home(Path(work))
+        with backend(data, PACER_HOME=str(home)) as url, ThreadPoolExecutor(len(chosen)) as pool:
+            seconds = list(pool.map(partial(first_track_seconds, url), chosen))
+            print(f"{len(chosen)} at once, until Track works for all: {max(seconds):.1f} s", flush=True)
+            settle(home)
+        settings = replace(Settings.from_environment(), home=home)
+        videos = (Footage(settings, data / sequence.path, sequence.video) for sequence in chosen)
+        frames = sum(each.share(Span(0, each.video.frame_count - 1)) * each.video.frame_count for each in videos)
+        size = sum(path.stat().st_size for path in home.glob("cache/files-*/*.npy"))
+        print(f"Cache: {size / frames / 1e6:.2f} MB a frame", flush=True)
+
+
 def latency(data):
     """On the longest track of the mot sequence with the largest pictures, and on the sot target that moves most."""
 
@@ -220,10 +265,9 @@ def latency(data):
 
         with backend(media, PACER_HOME=str(home)) as url:
             for name, sequence in timed:
-                annotator, start = Annotator(url, sequence, sequence.targets[0]), time.perf_counter()
-                annotator.draw([0, len(annotator.truth) - 1], annotator.truth[[0, -1]])
-                annotator.press()
-                print(f"{name}, not analysed, until Track works: {time.perf_counter() - start:.1f} s", flush=True)
+                print(
+                    f"{name}, not analysed, until Track works: {first_track_seconds(url, sequence):.1f} s", flush=True
+                )
                 settle(home)
             for name, sequence in timed:
                 report(f"{name}, Track key", press_times(url, sequence, other_tracks(sequence, crowd)))
@@ -244,7 +288,7 @@ def settle(home):
 
 
 def main():
-    parts = {part.__name__: part for part in (keyframes, doubt, clicks, latency)}
+    parts = {part.__name__: part for part in (boxes, one_box, clicks, doubt, latency, start)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("data", type=Path)

@@ -95,12 +95,8 @@ class Annotator:
 
     def overlaps(self):
         """The IoU with the truth on each row, of the box that the editor shows; 0 where it shows none."""
-        keys, frames = self.desk.sequence("target"), self.first + np.arange(len(self.truth))
-        at, enabled = np.array([each["frame"] for each in keys]), np.array([each["enabled"] for each in keys])
-        xywh = [np.interp(frames, at, [each[side] for each in keys]) for side in ("x", "y", "width", "height")]
-        before = np.searchsorted(at, frames, side="right") - 1
-        shown = (before >= 0) & (enabled[before] | (at[before] == frames))
-        return iou(to_xyxy(np.column_stack(xywh) * (self.sequence.video.size_wh * 2) / 100), self.truth) * shown
+        frames = self.first + np.arange(len(self.truth))
+        return iou(shown_boxes(self.desk.sequence("target"), frames, self.sequence.video.size_wh), self.truth)
 
     def aim(self, random, noise):
         """A point near the true centre on every row. `noise` is the deviation, as a share of the box."""
@@ -118,8 +114,27 @@ class Annotator:
         return len(drawn)
 
 
+def shown_boxes(sequence, frames, size_wh):
+    """(N, 4) xyxy in pixels, as the editor draws a region's keyframes on these frames. All 0 where it draws none."""
+    if not sequence:
+        return np.zeros((len(frames), 4))
+    at, enabled = (np.array([each[name] for each in sequence]) for name in ("frame", "enabled"))
+    xywh = [np.interp(frames, at, [each[side] for each in sequence]) for side in ("x", "y", "width", "height")]
+    before = np.searchsorted(at, frames, side="right") - 1
+    shown = (before >= 0) & (enabled[before] | (at[before] == frames))
+    return to_xyxy(np.column_stack(xywh) * (size_wh * 2) / 100) * shown[:, None]
+
+
+def worst_row(overlaps):
+    """The last or else the first if its box is missing. Otherwise the middle of the longest run of the lowest IoU."""
+    if not (overlaps[-1] and overlaps[0]):
+        return 0 if overlaps[-1] else len(overlaps) - 1
+    edges = np.flatnonzero(np.diff(overlaps == overlaps.min(), prepend=False, append=False)).reshape(-1, 2)
+    return int(edges[np.diff(edges).argmax()].sum() // 2)
+
+
 def worst(annotator, drawn, overlaps):
-    return overlaps.argmin()
+    return worst_row(overlaps)
 
 
 def halving(annotator, drawn, overlaps):
@@ -139,4 +154,4 @@ def linear_boxes_needed(truth):
         line = np.column_stack([np.interp(np.arange(len(truth)), drawn, edge) for edge in truth[drawn].T])
         if np.mean((overlaps := iou(line, truth)) >= GOOD_IOU) >= GOOD_SHARE:
             return len(drawn)
-        drawn = sorted([*drawn, int(overlaps.argmin())])
+        drawn = sorted([*drawn, worst_row(overlaps)])

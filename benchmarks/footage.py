@@ -1,5 +1,6 @@
 """Footage derived from labelled sequences, with its truth, to show what the defaults were not tuned on."""
 
+import shutil
 from itertools import cycle, islice
 
 import av
@@ -15,13 +16,12 @@ VARIANTS = ("mirrored", "reversed", "shaken", "portrait", "half-rate", "double-s
 HARD = {"dark": (320, 0.3, 0, 320), "noisy": (256, 0.2, 2, 256), "far": (256, 0.35, 0, 640)}
 """The longer side in pixels, the share of the light that is left, the noise in grey levels, and the longer side of the
 plain frame that the picture is set in."""
-_LONGEST_SIDE = 960
 
 
-def derive(sequence, variant, folder):
+def derive(sequence, variant, folder, longest_side=960):
     """Write the variant of a sequence as `folder`/NAME and return that."""
     video = probe(sequence / "video.mp4")
-    scale = min(_LONGEST_SIDE / max(video.size_wh), 1)
+    scale = min(longest_side / max(video.size_wh), 1)
     size = np.round(np.array(video.size_wh) * scale / 2).astype(int) * 2
     pictures = [frame.picture(tuple(size.tolist())) for frame in decode(sequence / "video.mp4", video)]
     order = np.arange(len(pictures))[:: {"reversed": -1, "half-rate": 2}.get(variant, 1)]
@@ -42,6 +42,8 @@ def derive(sequence, variant, folder):
         middle = centres(xyxy) @ move[:, :2].T + move[:, 2]
         here[:, 0], here[:, 2:6] = frame, to_xywh(around(middle, sizes(xyxy))) + np.array([1, 1, 0, 0])
         rows.append(here[(middle[:, 0] >= 0) & (middle[:, 0] < size[0])] if variant == "portrait" else here)
+    for labels in sequence.glob("gt/labels.txt"):
+        shutil.copyfile(labels, made / "gt/labels.txt")
     return _with_truth(made, np.concatenate(rows), len(order))
 
 

@@ -71,6 +71,14 @@ class Desk:
         sequence[:] = sorted([*others, moved], key=lambda each: each["frame"])
         return moved
 
+    def extend(self, region, drawn):
+        """Put a keyframe anywhere, and turn interpolation on before it. A later keyframe keeps its own on too."""
+        sequence = self.sequence(region)
+        before = [each for each in sequence if each["frame"] < drawn["frame"]]
+        after = [each for each in sequence if each["frame"] > drawn["frame"]]
+        before[-1:] = [each | {"enabled": True} for each in before[-1:]]
+        sequence[:] = [*before, drawn | {"enabled": drawn["enabled"] or bool(after)}, *after]
+
     def press_once(self, region, command=None):
         label = self.of(region)["value"].get("labels")
         alike = {
