@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -37,7 +38,9 @@ class AssociationParams:
     pixel_noise: float = 0.7
     """Added to that, in pixels of the overview."""
     style_prior: tuple[float, float, float, float] = (2, 1, 0.5, 0.5)
-    """Keyframes' worth of belief that the person draws x, y, width and height as the detector does."""
+    """Keyframes' worth of belief that the person draws x, y, width and height as on the other tracks."""
+    team_prior: int = 8
+    """Boxes' worth of belief that those are drawn as the detector does."""
     agilities: tuple[float, ...] = (1, 4, 16)
     """The smoother is made this much suppler for as long as it misses the detections."""
     shake_seconds: float = 0.08
@@ -97,6 +100,65 @@ class Association:
         """From a keyframe toward a frame before or after it, in that order, for as long as the target is found."""
         return self._path(np.array([frame, limit]), xyxy[None])
 
+    def trajectory(self, run: Ints, frames: Ints, xyxy: Floats, seen: Sightings, with_camera: bool) -> Trajectory:
+        """Over a run of frames that holds these keyframes and sightings. The boxes may reach out of the picture."""
+        clip = self._clip
+        found, rows, seconds = seen.detections, seen.frames - run[0], clip.seconds(run)
+        styled = _in_style(clip, frames, xyxy, seen, self._team_style)
+        known, boxes = np.concatenate([frames, seen.frames]), np.vstack([xyxy, styled])
+        rough = clip.interpolated(run, known, boxes)
+        size = np.maximum(sizes(rough), 1)
+        for axis in (0, 1):
+            sides, whole = sizes(boxes)[:, [axis]], ~clip.on_border(boxes)[:, axis::2].any(axis=1)
+            uncut = clip.interpolated(run, known[whole], sides[whole])[:, 0] if whole.any() else sides.max()
+            size[:, axis] = np.maximum(size[:, axis], uncut)
+        size = np.exp(uniform_filter1d(np.log(size), round(clip.fps) | 1, axis=0))
+        drift = camera_drift(clip, run[0], centres(rough)) * with_camera
+        if len(frames) == 1:  # Nothing holds the far end, and the smoother would slow it down.
+            ends = [known.min() - run[0], known.max() - run[0]]
+            drift += np.diff((centres(rough) - drift)[ends], axis=0) * seconds[:, None] / np.ptp(seconds[ends])
+
+        noise = np.hypot(PARAMS.edge_noise, PARAMS.pixel_noise / clip.scale[0] / size[rows])
+        noise = np.tile(noise * ((1 + 3 * found["hidden"]) / found["score"])[:, None], 2)
+        keyframes = Observations(frames - run[0], xyxy, np.full(xyxy.shape, 1e-3), clip.on_border(xyxy))
+        detections = Observations(rows, styled, noise, clip.on_border(styled))
+        trust = np.minimum(found["score"] / 0.6, 1) ** 2
+        best: tuple[float, Floats, Floats] = (-1.0, rough, trust)
+        for agility in PARAMS.agilities:
+            fitted = smooth(seconds, size, drift, keyframes, detections, agility)
+            overlaps = iou(fitted[rows].clip(0, np.tile(clip.size_wh, 2)), styled)
+            clear = trust * (found["hidden"] < 0.2)
+            if (met := (clear @ (overlaps > 0.75) + 1) / (clear.sum() + 1)) < best[0] + 0.15:
+                break
+            best = met, fitted, overlaps
+            if met > 0.7:
+                break
+        _, fitted, overlaps = best
+
+        support = np.zeros(len(run))
+        support[rows] = trust * (overlaps > 0.5) * clip.sample_stride
+        support = np.minimum(gaussian_filter1d(support, PARAMS.support_seconds * clip.fps), 1)
+        sure = np.sort(seconds[np.concatenate([keyframes.rows, rows[(overlaps > 0.6) & (found["hidden"] < 0.5)]])])
+        after = np.searchsorted(sure, seconds).clip(max=len(sure) - 1)
+        misfit = clip.interpolated(run, known, np.concatenate([np.full(len(frames), 0.2), 1 - overlaps])[:, None])[:, 0]
+        unseen = np.minimum(np.abs(sure[after] - seconds), np.abs(sure[np.maximum(after - 1, 0)] - seconds))
+        return Trajectory(fitted, support, 0.035 + 0.3 * misfit + 0.15 * np.sqrt(unseen))
+
+    @cached_property
+    def _team_style(self) -> Floats:
+        """(4,) how the other tracks differ from the detections that they lie on."""
+        clip, offsets = self._clip, [np.zeros((PARAMS.team_prior, 4))]
+        step = len(clip.samples) // 20 + 1
+        samples, found = clip.samples[::step], clip.detections[::step]
+        for other in self._others:
+            if len(shown := np.flatnonzero(other.visible(samples))):
+                xyxy = to_xyxy(other.boxes(samples[shown]))
+                overlaps = iou(found["xyxy"][shown], xyxy[:, None]) * (found["score"][shown] > CONFIDENT)
+                best = found[shown, overlaps.argmax(axis=1)]
+                clear = (overlaps.max(axis=1) > 0.5) & (best["hidden"] < 0.2) & ~clip.on_border(xyxy).any(axis=1)
+                offsets.append(_offsets(best["xyxy"][clear], xyxy[clear]))
+        return np.asarray(np.vstack(offsets).mean(axis=0))
+
     def _path(self, ends: Ints, xyxy: Floats) -> Sightings:
         clip, closed, step = self._clip, len(xyxy) == 2, 1 if ends[1] > ends[0] else -1
         samples = np.flatnonzero((clip.samples >= ends.min()) & (clip.samples <= ends.max()))[::step]
@@ -139,50 +201,6 @@ class Association:
         return np.asarray(gains - PARAMS.claimed_loss * np.clip(4 * claimed - 2, 0, 1))
 
 
-def trajectory(clip: Clip, run: Ints, frames: Ints, xyxy: Floats, seen: Sightings, with_camera: bool) -> Trajectory:
-    """Over a run of frames that holds these keyframes and sightings. The boxes may reach out of the picture."""
-    found, rows, seconds = seen.detections, seen.frames - run[0], clip.seconds(run)
-    styled = _in_style(clip, frames, xyxy, seen)
-    known, boxes = np.concatenate([frames, seen.frames]), np.vstack([xyxy, styled])
-    rough = clip.interpolated(run, known, boxes)
-    size = np.maximum(sizes(rough), 1)
-    for axis in (0, 1):
-        sides, whole = sizes(boxes)[:, [axis]], ~clip.on_border(boxes)[:, axis::2].any(axis=1)
-        uncut = clip.interpolated(run, known[whole], sides[whole])[:, 0] if whole.any() else sides.max()
-        size[:, axis] = np.maximum(size[:, axis], uncut)
-    size = np.exp(uniform_filter1d(np.log(size), round(clip.fps) | 1, axis=0))
-    drift = camera_drift(clip, run[0], centres(rough)) * with_camera
-    if len(frames) == 1:  # Nothing holds the far end, and the smoother would slow it down.
-        ends = [known.min() - run[0], known.max() - run[0]]
-        drift += np.diff((centres(rough) - drift)[ends], axis=0) * seconds[:, None] / np.ptp(seconds[ends])
-
-    noise = np.hypot(PARAMS.edge_noise, PARAMS.pixel_noise / clip.scale[0] / size[rows])
-    noise = np.tile(noise * ((1 + 3 * found["hidden"]) / found["score"])[:, None], 2)
-    keyframes = Observations(frames - run[0], xyxy, np.full(xyxy.shape, 1e-3), clip.on_border(xyxy))
-    detections = Observations(rows, styled, noise, clip.on_border(styled))
-    trust = np.minimum(found["score"] / 0.6, 1) ** 2
-    best: tuple[float, Floats, Floats] = (-1.0, rough, trust)
-    for agility in PARAMS.agilities:
-        fitted = smooth(seconds, size, drift, keyframes, detections, agility)
-        overlaps = iou(fitted[rows].clip(0, np.tile(clip.size_wh, 2)), styled)
-        clear = trust * (found["hidden"] < 0.2)
-        if (met := (clear @ (overlaps > 0.75) + 1) / (clear.sum() + 1)) < best[0] + 0.15:
-            break
-        best = met, fitted, overlaps
-        if met > 0.7:
-            break
-    _, fitted, overlaps = best
-
-    support = np.zeros(len(run))
-    support[rows] = trust * (overlaps > 0.5) * clip.sample_stride
-    support = np.minimum(gaussian_filter1d(support, PARAMS.support_seconds * clip.fps), 1)
-    sure = np.sort(seconds[np.concatenate([keyframes.rows, rows[(overlaps > 0.6) & (found["hidden"] < 0.5)]])])
-    after = np.searchsorted(sure, seconds).clip(max=len(sure) - 1)
-    misfit = clip.interpolated(run, known, np.concatenate([np.full(len(frames), 0.2), 1 - overlaps])[:, None])[:, 0]
-    unseen = np.minimum(np.abs(sure[after] - seconds), np.abs(sure[np.maximum(after - 1, 0)] - seconds))
-    return Trajectory(fitted, support, 0.035 + 0.3 * misfit + 0.15 * np.sqrt(unseen))
-
-
 def camera_drift(clip: Clip, first: int, path_xy: Floats) -> Floats:
     """`Clip.drift` without the shake. A steady pan is kept to its very ends."""
     drift = clip.drift(first, path_xy)
@@ -208,7 +226,7 @@ def camera_helps(clip: Clip, frames: Ints, xyxy: Floats) -> bool:
     return unsteadiness(centres(xyxy) - drift) < unsteadiness(centres(xyxy)) + 1
 
 
-def _in_style(clip: Clip, frames: Ints, xyxy: Floats, seen: Sightings) -> Floats:
+def _in_style(clip: Clip, frames: Ints, xyxy: Floats, seen: Sightings, usual: Floats) -> Floats:
     """The sightings' boxes, moved and resized as the keyframes differ from the detections beside them."""
     found = seen.detections["xyxy"].astype(float)
     if len(found) < 2:
@@ -218,8 +236,12 @@ def _in_style(clip: Clip, frames: Ints, xyxy: Floats, seen: Sightings) -> Floats
     beside = make_interp_spline(clip.seconds(seen.frames[order]), found[order], k=1)(clip.seconds(frames))
     weights = trust[apart.argmin(axis=1)] * (apart.min(axis=1) <= clip.sample_stride)
     weights *= (iou(beside, xyxy) > 0.4) & ~clip.on_border(xyxy).any(axis=1)
-    moves = (centres(xyxy) - centres(beside)) / sizes(xyxy)
-    offsets = np.hstack([moves, np.log(sizes(xyxy) / np.maximum(sizes(beside), 1))])
-    style = weights @ offsets / (weights.sum() + np.array(PARAMS.style_prior))
+    style = usual + weights @ (_offsets(beside, xyxy) - usual) / (weights.sum() + np.array(PARAMS.style_prior))
     styled = around(centres(found) + style[:2] * sizes(found), sizes(found) * np.exp(style[2:]))
     return np.where(clip.on_border(found), found, styled)
+
+
+def _offsets(detected_xyxy: Floats, drawn_xyxy: Floats) -> Floats:
+    """(N, 4) the shift in box sides, and the logarithms of the change in width and height."""
+    moves = (centres(drawn_xyxy) - centres(detected_xyxy)) / sizes(drawn_xyxy)
+    return np.hstack([moves, np.log(sizes(drawn_xyxy) / np.maximum(sizes(detected_xyxy), 1))])

@@ -18,7 +18,6 @@ from ml_backend.vision.following.association import (
     camera_drift,
     camera_helps,
     occlusion,
-    trajectory,
 )
 from ml_backend.vision.following.correlation import CorrelationTracker
 from ml_backend.vision.following.hints import Hints, Rows
@@ -46,6 +45,8 @@ class FusionParams:
     """The IoU from which masks of a background count without a second opinion."""
     walk_noise: tuple[float, float, float, float] = (0.07, 0.07, 0.2, 0.2)
     """Of a correlation filter's x, y, width and height, as shares of the box. It is not followed for less."""
+    jitter_seconds: float = 0.1
+    """A walk on a steady target is smoothed over this long."""
     outline_noise: float = 0.02
     trust: tuple[float, float] = (0.45, 0.75)
     """A walk counts from the first degree of proof, and fully from the second. Lower can lose to the line."""
@@ -84,7 +85,7 @@ class Piece:
         self._anchors = anchors = anchors if hints.keep_size else boxed(clip, anchors, hints.choice)
         nearest = np.sort(np.argsort(np.abs(anchors.frames - sum(self.span) / 2))[: 6 * PARAMS.filter_teachers])
         self._association = Association(clip, anchors.frames[nearest], anchors.xyxy[nearest], hints.others)
-        self._teachers = nearest[_in_view(clip, anchors.frames[nearest], anchors.xyxy[nearest])]
+        self._teachers: Ints = nearest[_in_view(clip, anchors.frames[nearest], anchors.xyxy[nearest])]
         self._trackers: dict[tuple[object, ...], Any] = {}
 
     def solve(self, keyed: Span) -> Floats:
@@ -125,7 +126,7 @@ class Piece:
         fit = Fit(run, line, np.full(len(run), 0.35))
         support: Floats = np.zeros(len(run))
         if self._resizing and (seen := self._association.between(frames, xyxy)):
-            boxes, support, error = trajectory(clip, run, frames, xyxy, seen, with_camera)
+            boxes, support, error = self._association.trajectory(run, frames, xyxy, seen, with_camera)
             gaps = np.minimum(np.searchsorted(frames, run, "right"), len(frames) - 1) - 1
             borne_out = -np.expm1(-10 * np.bincount(gaps, support) / np.bincount(gaps))[gaps, None]
             fit = Fit(run, line + borne_out * (boxes - line), error)
@@ -152,7 +153,8 @@ class Piece:
         trust = np.interp(proved, PARAMS.trust, (0, 1))
 
         start, walked = (np.hstack([centres(boxes), sizes(boxes)]) for boxes in (fit.xyxy, meeting.xyxy))
-        departure = walked - start
+        jitter = max(PARAMS.jitter_seconds * self._clip.fps * (1 - erratic), 0.01)
+        departure = gaussian_filter1d(walked - start, jitter, axis=0, mode="nearest")
         power = gaussian_filter1d((departure / np.tile(walked[:, 2:], 2)) ** 2, 0.4 * self._clip.fps, axis=0)
         noise = np.add(
             PARAMS.outline_noise if is_outline else PARAMS.walk_noise, 0.3 * support[:, None] * (1 - 0.8 * erratic)
@@ -215,7 +217,7 @@ class Piece:
         known = np.append(start, seen.frames[seen.frames != start])
         boxes = np.vstack([xyxy, seen.detections["xyxy"][seen.frames != start]])
         with_camera = camera_helps(clip, known[::step], boxes[::step])
-        boxes, support, error = trajectory(clip, run, np.array([start]), xyxy[None], seen, with_camera)
+        boxes, support, error = self._association.trajectory(run, np.array([start]), xyxy[None], seen, with_camera)
         explained = np.maximum(support, occlusion(clip, run, boxes) / 2).mean()
         if explained < PARAMS.known or not (leaving or end == limit or abs(last - start) > 1.5 * gone):
             return None
@@ -256,9 +258,11 @@ class Piece:
         middle = row // 2 * 2 + 1
         count = PARAMS.filter_teachers if kind is CorrelationTracker else PARAMS.outline_teachers
         rows = np.sort(self._teachers[np.argsort(np.abs(self._teachers - middle), kind="stable")[:count]])
-        if (key := (kind, *rows.tolist())) not in self._trackers:
+        key: tuple[object, ...] = (kind, *rows.tolist())
+        if key not in self._trackers:
             self._trackers[key] = kind(self._clip, self._anchors.frames[rows], self._anchors.xyxy[rows])
-        return self._trackers[key]
+        tracker: T = self._trackers[key]
+        return tracker
 
 
 def _is_sure(outliner: OutlineTracker) -> bool:
