@@ -33,11 +33,11 @@ class AssociationParams:
     size_spread: tuple[float, float] = (0.35, 0.15)
     """Of the logarithms of width and height beside a keyframe. `growth` is added in a second."""
     growth: float = 0.2
-    edge_noise: tuple[float, float] = (0.07, 0.025)
+    edge_noise: tuple[float, float] = (0.1, 0.035)
     """Of a sure detection's side and top edges, as shares of the box. Limbs swing, and people draw past that."""
     pixel_noise: float = 0.7
     """Added to that, in pixels of the overview."""
-    style_prior: tuple[float, float, float, float] = (2, 1, 0.5, 0.5)
+    style_prior: tuple[float, float, float, float] = (8, 4, 1.5, 1.5)
     """Keyframes' worth of belief that the person draws x, y, width and height as on the other tracks."""
     team_prior: int = 8
     """Boxes' worth of belief that those are drawn as the detector does."""

@@ -15,7 +15,7 @@ class ViterbiParams:
     noise: float = 0.06
     """Of a detection's centre."""
     speed: float = 0.8
-    acceleration: float = 0.25
+    acceleration: float = 0.4
     vertical: float = 0.5
     """How freely targets move up and down, against sideways."""
     height_noise: float = 0.07
