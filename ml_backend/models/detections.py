@@ -63,7 +63,7 @@ class Detector(Protocol):
         """The objects in pictures of one size, most confident first. Several threads may call at once."""
 
 
-def suppress(candidates: Detections, overlap: float) -> Detections:
+def weighted_nms(candidates: Detections, overlap: float) -> Detections:
     """Class-agnostic NMS with box voting: a cluster's box is its mean, weighted by squared score, which jitters less
     than its best box. So is its descriptor, followed by four measures of how well the cluster agrees."""
     rows = cv2.dnn.NMSBoxes(to_xywh(candidates.xyxy).tolist(), candidates.scores.tolist(), 0, overlap)

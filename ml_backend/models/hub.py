@@ -6,7 +6,7 @@ import numpy as np
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from transformers.utils import logging
 
-from ml_backend.models.detections import Detections, Query, suppress
+from ml_backend.models.detections import Detections, Query, weighted_nms
 from ml_backend.models.device import MixedPrecision, device
 from tracks.arrays import Picture
 
@@ -48,5 +48,7 @@ class HubDetector:
         for result in self._processor.post_process_object_detection(outputs, query.confidence, shapes):
             xyxy, scores = (result[key].float().cpu().numpy() for key in ("boxes", "scores"))
             classes = result["labels"].cpu().numpy()
-            found.append(suppress(Detections(xyxy, scores, classes)[np.isin(classes, query.classes)], query.overlap))
+            found.append(
+                weighted_nms(Detections(xyxy, scores, classes)[np.isin(classes, query.classes)], query.overlap)
+            )
         return found

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ml_backend.models.detections import Cells, Detections, Query, suppress
+from ml_backend.models.detections import Cells, Detections, Query, weighted_nms
 from ml_backend.models.network import Network
 from tracks.arrays import Floats, Ints, Picture
 
@@ -33,7 +33,7 @@ class YoloDetector:
             cells = Detections.joined([_candidates(*level, fit.outer[0], query) for level in levels])
             xyxy = fit.to_picture(cells.xyxy)
             real = (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) >= 1
-            found.append(suppress(replace(cells, xyxy=xyxy)[real], query.overlap))
+            found.append(weighted_nms(replace(cells, xyxy=xyxy)[real], query.overlap))
         return found
 
     def cells(self, picture: Picture, size: int) -> Cells:

@@ -13,7 +13,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from ml_backend.models.detections import Cells, Detections, suppress
+from ml_backend.models.detections import Cells, Detections, weighted_nms
 from ml_backend.models.yolo import YoloDetector
 from ml_backend.vision.dense.colours import HISTOGRAM_LENGTH, colour_histograms
 from tracks.arrays import Floats, Picture
@@ -137,7 +137,7 @@ class ChunkMaker:
         """(5, C) every cell's box and logit, and the `DETECTION` records, padded with scores of 0."""
         cells = scaled_cells(detector, picture, self.detector_size, self.layout.overview_wh)
         likely = cells[cells.logits > PARAMS.weakest_logit]
-        best = suppress(Detections(likely.xyxy, 1 / (1 + np.exp(-likely.logits)), np.zeros(len(likely), int)), 0.7)
+        best = weighted_nms(Detections(likely.xyxy, 1 / (1 + np.exp(-likely.logits)), np.zeros(len(likely), int)), 0.7)
         best = best[np.arange(min(len(best), PARAMS.most_detections))]
         in_front = (best.xyxy[:, 3] > best.xyxy[:, 3:]) & (best.scores > CONFIDENT)
         covered = (intersections(best.xyxy[:, None], best.xyxy) * in_front).max(axis=1, initial=0)
