@@ -33,24 +33,14 @@ from tracks.race import CameraRow, Recording, arrange
 from tracks.video import Video
 
 _COLUMNS = (NAME, "videos", *CONDITIONS, SCORE, MEASURED, "note")
-
-
-@dataclass(frozen=True)
-class ScoringParams:
-    """Raising the counts or the longest side, in pixels, costs time."""
-
-    max_videos: int = 12
-    """That are opened, of a camera whose videos are known by their names."""
-    frame_pairs: int = 6
-    """Of each video."""
-    gap_seconds: float = 0.5
-    """Between the frames of a pair."""
-    longest_side: int = 1920
-    confidence: float = 0.3
-    """From which a detection counts as a target."""
-
-
-_PARAMS = ScoringParams()
+_MAX_VIDEOS = 12
+"""That are opened, of a camera whose videos are known by their names."""
+_FRAME_PAIRS, _GAP_SECONDS = 6, 0.5
+"""Of each video, and between the frames of a pair."""
+_LONGEST_SIDE = 1920
+"""Pixels. Raising it or the counts costs time."""
+_CONFIDENCE = 0.3
+"""From which a detection counts as a target."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +123,7 @@ def score(
         places[index]
         for name, places in groups().items()
         if _key(name) not in kept or (name == footage.videos[places[0]].title and not options.by_video)
-        for index in quantile_sample(np.array(places), min(len(places), _PARAMS.max_videos))
+        for index in quantile_sample(np.array(places), min(len(places), _MAX_VIDEOS))
     ]
     for place in watch(opened):
         file = footage.videos[place]
@@ -181,10 +171,10 @@ def _measurer(settings: Settings, footage: Footage) -> Callable[[Path, Video], F
     models = ModelRegistry(settings)
     matched(models.match(footage.roles, footage.live))
     detector = models.detector(footage.roles, footage.live)
-    query = replace(models.query(footage.roles, footage.live), confidence=_PARAMS.confidence)
+    query = replace(models.query(footage.roles, footage.live), confidence=_CONFIDENCE)
 
     def measure(path: Path, video: Video) -> Floats:
-        pairs = glimpses(path, video, _PARAMS.frame_pairs, _PARAMS.gap_seconds, _PARAMS.longest_side)
+        pairs = glimpses(path, video, _FRAME_PAIRS, _GAP_SECONDS, _LONGEST_SIDE)
         boxed = ((pair, [found.xyxy for found in detector.detect(pair, query)], gap) for *pair, gap in pairs)
         return grades([FramePairStats.of(*each) for each in boxed])
 

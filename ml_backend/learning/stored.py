@@ -1,20 +1,12 @@
-"""Named arrays: joining tables of them, and storing a small model as a versioned .npz file."""
+"""Storing a small model as a versioned .npz file."""
 
 import io
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tracks.errors import PacerError
-
-Table = TypeVar("Table")
-
-
-def concatenated(parts: Sequence[Table]) -> Table:
-    """The rows of dataclasses whose fields are parallel arrays."""
-    return type(parts[0])(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def packed(version: int, arrays: dict[str, Any]) -> bytes:

@@ -1,13 +1,12 @@
 """The detector's contract: a query in, boxes out, and the non-maximum suppression that all detectors share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Protocol
 
 import cv2
 import numpy as np
 
-from tracks.arrays import Bools, Floats, Ints, Picture
+from tracks.arrays import Floats, Ints, Picture, Table
 from tracks.boxes import iou, to_xywh
 
 _MOST_DETECTIONS = 300
@@ -29,27 +28,13 @@ class Query:
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class Detections(Table):
     xyxy: Floats
     """(N, 4), in pixels of the picture passed."""
     scores: Floats
     classes: Ints
     descriptors: Floats | None = None
     """(N, D) the raw outputs behind each box, as features for rescoring. D depends on the detector."""
-
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
-        return {name: column for name, column in vars(self).items() if column is not None}
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns})
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(**{name: column[rows] for name, column in self.columns.items()})
 
 
 class Detector(Protocol):
@@ -84,16 +69,10 @@ def weighted_nms(candidates: Detections, overlap: float) -> Detections:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Cells(Table):
     """The dense output of a one-stage detector: a class-agnostic box at every cell, before any threshold."""
 
     xyxy: Floats
     """(N, 4), pixels."""
     logits: Floats
     """(N,) of the likeliest class."""
-
-    def __len__(self) -> int:
-        return len(self.logits)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.xyxy[rows], self.logits[rows])

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -30,18 +30,12 @@ _HUB_CROP_WH = (70, 126)
 """Whole patches of DINOv2. Its usual 224 x 224 costs six times as much."""
 _HUB_FPS = 3.0
 """The stand-in detector takes about a second a frame on a CPU."""
-
-
-@dataclass(frozen=True)
-class DetectionParams:
-    """What holds where the label config sets no threshold."""
-
-    video_confidence: float = 0.1
-    """Boxes this weak start no track, but carry one through an occlusion, as in ByteTrack. Raising it splits tracks."""
-    image_confidence: float = 0.5
-    """Raising it trades false boxes for missed ones."""
-    nms_iou: float = 0.7
-    """Raising it keeps more of a crowd, and more duplicates."""
+_VIDEO_CONFIDENCE = 0.1
+"""Boxes this weak start no track, but carry one through an occlusion, as in ByteTrack. Raising it splits tracks."""
+_IMAGE_CONFIDENCE = 0.5
+"""Raising it trades false boxes for missed ones."""
+_NMS_IOU = 0.7
+"""Raising it keeps more of a crowd, and more duplicates. The label config can set all three."""
 
 
 class _Loaded(Generic[T]):
@@ -71,9 +65,8 @@ class ModelRegistry:
     A project's detector is the one trained for it (`live`), else its config's `model_path`, else the operator's.
     """
 
-    def __init__(self, settings: Settings, params: DetectionParams = DetectionParams()) -> None:
-        self.settings, self._params = settings, params
-        self._converted = settings.converted_folder
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self._converted = settings, settings.converted_folder
         self._detectors, self._embedders = _Loaded[Detector](), _Loaded[Embedder]()
 
     def load(self) -> None:
@@ -109,9 +102,9 @@ class ModelRegistry:
         """The classes, input size and thresholds that the config asks of its detector."""
         options, size = roles.model, self.settings.detector_size or self.detector(roles, live).size
         given = (options.conf,) if roles.is_video else (options.conf, options.score_threshold)
-        usual = self._params.video_confidence if roles.is_video else self._params.image_confidence
+        usual = _VIDEO_CONFIDENCE if roles.is_video else _IMAGE_CONFIDENCE
         confidence = max((value for value in given if value is not None), default=usual)
-        overlap = self._params.nms_iou if options.iou is None else options.iou
+        overlap = _NMS_IOU if options.iou is None else options.iou
         return Query(tuple(self.match(roles, live).labels), size, confidence, overlap)
 
     def check_labels(self, roles: Roles, live: LiveModels = NOTHING_LEARNT) -> tuple[str, ...]:

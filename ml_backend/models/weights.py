@@ -62,9 +62,8 @@ class Weights:
     @property
     def digest(self) -> str:
         """Changes when the weights do. Needs no download: a hub name stands for its weights."""
-        if not self._path.is_file() and not (self._installed.is_file() and not self._is_published):
-            return checksum(self.name.encode())
-        return file_checksum(self._path if self._path.is_file() else self._installed)
+        is_own = self._path.is_file() or (self._installed.is_file() and not self._is_published)
+        return file_checksum(self.file()) if is_own else checksum(self.name.encode())
 
     def file(self) -> Path:
         """The YOLO or OSNet checkpoint, downloaded if need be."""

@@ -12,7 +12,6 @@ from ml_backend.learning.scene.evaluation import MEASURE, PARAMS, GroundTruth, I
 from ml_backend.learning.scene.fitting import AnalysedVideo, fit
 from ml_backend.learning.scene.footage import AdaptationSet, InputVideo
 from ml_backend.learning.scene.model import SceneModel
-from ml_backend.learning.stored import concatenated
 from ml_backend.models.registry import matched
 from ml_backend.models.store import Kind, Trial, Version
 from ml_backend.runtime.cache import digest
@@ -133,7 +132,7 @@ class _Adaptation:
             self._data.notes.append(f"It is not proved for the views of {', '.join(left)}, and leaves them alone.")
         changed = [video for video in labelled if self._serving(model, video) or self._serving(self._old, video)]
         before, after = (
-            concatenated([self._counts(self._serving(one, video), [video]) for video in changed])
+            IdCounts.joined([self._counts(self._serving(one, video), [video]) for video in changed])
             for one in (self._old, model)
         )
         against = "labelled frames" if self._params.trusted else "submitted work"
@@ -145,7 +144,7 @@ class _Adaptation:
 
     def _counts(self, model: SceneModel | None, videos: Videos, classes: Collection[int] = ()) -> IdCounts:
         pairs = [(self._tracks(model, video), self._analysed(video, False)) for video in videos]
-        return concatenated(
+        return IdCounts.joined(
             [IdCounts.of(tracks, one.test, one.analysis.frames, classes or self._labels) for tracks, one in pairs]
         )
 

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from ml_backend.vision.analysis import Analysis
 from tracks.annotation import Annotation, is_target
-from tracks.arrays import Bools, Floats, Ints
+from tracks.arrays import Bools, Floats, Ints, Table
 from tracks.boxes import to_xyxy
 from tracks.metrics.matching import compare, dont_care, linear_assignment
 from tracks.metrics.miss_rate import MissRateCurve, greedy_matches
@@ -101,7 +101,7 @@ PARAMS = TrialParams()
 
 
 @dataclass(frozen=True, eq=False)
-class IdCounts:
+class IdCounts(Table):
     """IDF1's counts for each second. The frames of one second are too alike to count as independent samples."""
 
     hits: Floats

@@ -9,11 +9,10 @@ from scipy.special import expit
 
 from ml_backend.learning.scene.evaluation import GroundTruth, Matches
 from ml_backend.learning.scene.model import DetectionFeatures, Ensemble
-from ml_backend.learning.stored import concatenated
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.tracking.tracker import find_tracks
 from tracks.annotation import IGNORE, Annotation
-from tracks.arrays import Bools, Floats
+from tracks.arrays import Bools, Floats, Table
 from tracks.boxes import sizes
 
 
@@ -98,7 +97,7 @@ class AnalysedVideo:
 
 
 @dataclass(frozen=True, eq=False)
-class _Examples:
+class _Examples(Table):
     features: Floats
     logits: Floats
     probabilities: Floats
@@ -119,10 +118,10 @@ def fit(
     for kind in sorted(classes):
         random = np.random.default_rng(kind)
         parts = [_pseudo_labelled(video, kind, random) for video in targets if kind in video.candidates.classes]
-        if parts and ((noisy := concatenated(parts)).probabilities == 1).sum() >= _PARAMS.min_boxes:
+        if parts and ((noisy := _Examples.joined(parts)).probabilities == 1).sum() >= _PARAMS.min_boxes:
             able = [video for video in validation if kind in video.trusted.classes]
             able = able or [video for video in targets if kind in video.trusted.classes]
-            trusted = concatenated([_examples(video, video.trusted, kind, random) for video in able] or parts)
+            trusted = _Examples.joined([_examples(video, video.trusted, kind, random) for video in able] or parts)
             ensembles[kind] = _ensemble(noisy, trusted, targets[0].features.descriptors.shape[1], random)
     return ensembles
 

@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from ml_backend.learning.stored import concatenated, packed, unpacked
+from ml_backend.learning.stored import packed, unpacked
 from ml_backend.vision.analysis import Analysis
 from ml_backend.vision.track_matching import SampledBoxes
 from ml_backend.vision.views import ANY_VIEW, same_background, same_camera, same_view, view_of
-from tracks.arrays import Bools, Floats, Ints
+from tracks.arrays import Bools, Floats, Ints, Table
 from tracks.boxes import centres, iou, sizes, to_xyxy
 from tracks.track import Track
 
@@ -59,8 +59,8 @@ class Feature(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class TrackFeatures:
-    """Parallel arrays with a row per track. What could not be measured is NaN."""
+class TrackFeatures(Table):
+    """A row per track. What could not be measured is NaN."""
 
     labels: np.ndarray
     """(N,) text, empty for a track without a label."""
@@ -75,16 +75,10 @@ class TrackFeatures:
     def joined(cls, parts: Sequence[Self]) -> Self:
         """A video in which nothing was embedded does not know the embeddings' length."""
         length = max(part.embeddings.shape[1] for part in parts)
-        return concatenated([part if part.embeddings.shape[1] == length else part._blank(length) for part in parts])
+        return super().joined([part if part.embeddings.shape[1] == length else part._blank(length) for part in parts])
 
     def _blank(self, length: int) -> Self:
         return replace(self, embeddings=np.full((len(self), length), np.nan, np.float32))
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.labels[rows], self.values[rows], self.embeddings[rows], self.views[rows])
 
 
 def track_features(tracks: Sequence[Track], analysis: Analysis, view: Floats = ANY_VIEW) -> TrackFeatures:

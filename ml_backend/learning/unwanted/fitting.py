@@ -6,7 +6,7 @@ one that is significant becomes a rule, and the search goes on among the tracks 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 
 from ml_backend.learning.unwanted.filter import CUES, Cue, Feature, Filter, Rule, TrackFeatures
 from ml_backend.vision.views import distinct_views
-from tracks.arrays import Bools, Floats, Ints
+from tracks.arrays import Bools, Floats, Ints, Table
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ PARAMS = FilterParams()
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class Examples(Table):
     """Reviewed tracks, a row for each."""
 
     features: TrackFeatures
@@ -61,17 +61,6 @@ class Examples:
     seconds: Floats
     """Each track's weight. It stands for boxes, which come at another rate in each video."""
     tasks: Ints
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ("wanted", "seconds", "tasks"))
-        return cls(TrackFeatures.joined([part.features for part in parts]), *arrays)
-
-    def __len__(self) -> int:
-        return len(self.wanted)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(self.features[rows], self.wanted[rows], self.seconds[rows], self.tasks[rows])
 
     def removed(self, held: Bools) -> float:
         """The share of the unwanted boxes."""
