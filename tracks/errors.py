@@ -39,6 +39,22 @@ def error_context(where: str) -> Iterator[None]:
         raise PacerError(f"{where}: {error}") from error
 
 
+@contextmanager
+def collecting(faults: list[PacerError]) -> Iterator[None]:
+    """A sequence with a fault fails alone. An outage stops all."""
+    try:
+        yield
+    except OutageError:
+        raise
+    except PacerError as error:
+        faults.append(error)
+
+
+def left_out(error: PacerError) -> str:
+    """The note on a sequence that has a fault."""
+    return f"{error}; it is left out"
+
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

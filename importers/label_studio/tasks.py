@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from label_configs.layouts.meta import highest_id, recorded_video
 from label_configs.layouts.sequences import folder_names
 from label_configs.roles import EDITOR_DEFAULT_RATE, results_on
 from tracks.clock import Clock
-from tracks.errors import OutageError, PacerError
+from tracks.errors import OutageError, PacerError, collecting, left_out
 from tracks.limits import check_numbers
 from tracks.track import Span
 from tracks.video import Video, probe
@@ -73,30 +72,20 @@ def no_work(notes: Sequence[str], faults: Sequence[PacerError]) -> PacerError:
 
 def read_any(tasks: Sequence[Task], hints: Hints, choice: Choice, finder: Finder, faults: list[PacerError]) -> Read:
     """A task that cannot be read is left out with a note, and its fault is added to `faults`."""
-    result = Read()
-
-    @contextmanager
-    def leaving_out(task: Task) -> Iterator[None]:
-        try:
-            with parsing(f"task {task.id} ({task.name})"):
-                yield
-        except OutageError:
-            raise
-        except PacerError as error:
-            faults.append(error)
-            result.notes.append(f"{error}; it is left out")
-
-    chosen = []
+    result, chosen, earlier = Read(), [], len(faults)
     for task in tasks:
-        with leaving_out(task):
+        with collecting(faults), parsing(f"task {task.id} ({task.name})"):
             notes: list[str] = []
             if (results := chosen_results(task.stored, choice, notes)) is not None:
+                if task.fault:
+                    raise task.fault
                 chosen.append((task, results_on(task.tag, task.tags, results)))
             result.notes.extend(f"{task.name}: {note}" for note in notes)
     files = hints.video_files([task.name for task, _ in chosen]) if chosen else []
     for (task, results), file in zip(chosen, files, strict=True):
-        with leaving_out(task):
+        with collecting(faults), parsing(f"task {task.id} ({task.name})"):
             result.sources.append(_source(task, results, file, hints, finder, result.notes))
+    result.notes.extend(map(left_out, faults[earlier:]))
     return result
 
 

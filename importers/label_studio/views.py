@@ -34,6 +34,8 @@ class Task:
     tag: str = ""
     tags: tuple[str, ...] = ()
     """Its Video tag, and all of the task's. They may be left empty for a task of one video."""
+    fault: PacerError | None = None
+    """Why its videos are not known. It is raised when the task is read, so that it stops no other."""
 
     @property
     def meta(self) -> Any:
@@ -45,17 +47,16 @@ class Task:
 
 def named_tasks(stored: Sequence[Json], roles: Roles | None = None) -> list[Task]:
     """One for each video of each task, with the name of its sequence, which no other has."""
-    numbers = [task["id"] if isinstance(task.get("id"), int) else place for place, task in enumerate(stored, 1)]
-    named = []
-    for number, task in zip(numbers, stored, strict=True):
-        with parsing(f"task {number}"):
-            named.append([] if roles else _tags_in(task))
+    named = [[] if roles else _tags_in(task) for task in stored]
     tags = tuple(dict.fromkeys(tag for works in named for work in works for tag in work))
     tasks = []
-    for number, task, works in zip(numbers, stored, named, strict=True):
-        with parsing(f"task {number}"):
-            whole = Task(number, "", None, task)
-            tasks += _named(_views_by_config(whole, roles) if roles else _views_by_results(whole, tags, works))
+    for place, (task, works) in enumerate(zip(stored, named, strict=True), 1):
+        whole = Task(task["id"] if isinstance(task.get("id"), int) else place, "", None, task)
+        try:
+            with parsing("its video cannot be told"):
+                tasks += _named(_views_by_config(whole, roles) if roles else _views_by_results(whole, tags, works))
+        except PacerError as error:
+            tasks.append(replace(whole, name=f"task-{whole.id}", fault=error))
     names = folder_names((task.name, task.id) for task in tasks)
     return [replace(task, name=name) for task, name in zip(tasks, names, strict=True)]
 
@@ -102,9 +103,14 @@ def _is_text(value: Any) -> bool:
 
 def _tags_in(task: Json) -> list[list[str]]:
     """For each of a task's annotations and predictions, the Video tags that its regions name."""
-    works = (work for kind in ("annotations", "completions", "predictions") for work in task.get(kind) or ())
-    listed = (work.get("result") or () for work in works if isinstance(work, dict))
+    works = (work for kind in ("annotations", "completions", "predictions") for work in objects_in(task.get(kind)))
+    listed = (objects_in(work.get("result")) for work in works)
     return [list(dict.fromkeys(str(one["to_name"]) for one in results if _is_on_video(one))) for results in listed]
+
+
+def objects_in(listed: Any) -> list[dict[str, Any]]:
+    """For a pass over all tasks, which no malformed one may stop. That one is refused when it is read."""
+    return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
 
 
 def video_keys(data: Json, tags: Iterable[str] = ()) -> list[str]:

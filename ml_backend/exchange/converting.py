@@ -16,7 +16,6 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.exchange.reading import READERS, pick
 from ml_backend.runtime.settings import Settings
 from tracks.annotation import Annotation
-from tracks.errors import OutageError, PacerError
 
 
 @dataclass(frozen=True)
@@ -42,22 +41,6 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-@contextmanager
-def collecting(faults: list[PacerError]) -> Iterator[None]:
-    """A sequence with a fault fails alone. An outage stops all."""
-    try:
-        yield
-    except OutageError:
-        raise
-    except PacerError as error:
-        faults.append(error)
-
-
-def left_out(error: PacerError) -> str:
-    """The note on a sequence that has a fault."""
-    return f"{error}; it is left out"
 
 
 def import_to_file(settings: Settings, format_name: str, path: Path, hints: Hints, output: Path) -> Converted:

@@ -19,12 +19,12 @@ from importers.label_studio.tasks import Finder
 from importers.sources import Source
 from label_configs.layouts.mot import SEQMAP
 from label_configs.roles import Roles
-from ml_backend.exchange.converting import Converted, collecting, collector_paused, left_out
+from ml_backend.exchange.converting import Converted, collector_paused
 from ml_backend.exchange.pictures import no_video, pictures_of
 from ml_backend.exchange.reading import PROJECT, CurrentNames, Identified, Origin, paged_sources, tasks_of_project
 from ml_backend.exchange.writers import Export, Job, Writer, annotations_of, writer_for
 from ml_backend.runtime.settings import Settings
-from tracks.errors import OutageError, PacerError, error_context
+from tracks.errors import OutageError, PacerError, collecting, error_context, left_out
 
 
 def export_tasks(settings: Settings, origin: Origin, export: Export, names: CurrentNames) -> Converted:

@@ -25,18 +25,13 @@ from label_configs.editing import missing_span_labels, with_span_labels
 from label_configs.layouts.meta import is_as_imported, task_meta, with_import
 from label_configs.layouts.sequences import may_be_upload_of, video_name
 from label_configs.roles import Roles, read_roles
-from ml_backend.exchange.converting import (
-    Converted,
-    collecting,
-    highest_given,
-    left_out,
-)
+from ml_backend.exchange.converting import Converted, highest_given
 from ml_backend.exchange.reading import READERS, pick
 from ml_backend.runtime.settings import Settings
 from ml_backend.studio.reader import ProjectReader
 from ml_backend.studio.uploads import media_data
 from tracks.annotation import IGNORE, POINT, Annotation, is_label
-from tracks.errors import PacerError
+from tracks.errors import PacerError, collecting, left_out
 from tracks.transcode import playable
 from tracks.video import probe
 

@@ -19,7 +19,7 @@ from importers.label_studio.choice import Choice
 from importers.label_studio.keyframes import packed
 from importers.label_studio.results import Json
 from importers.label_studio.tasks import Finder, no_work, read_any, read_tasks, tasks_in
-from importers.label_studio.views import Task, named_tasks
+from importers.label_studio.views import Task, named_tasks, objects_in
 from importers.mot import reader as mot
 from importers.sources import Hints, Read, Source, parsing
 from importers.tables import read_table
@@ -123,8 +123,8 @@ def tasks_of_file(settings: Settings, path: Path) -> Tasks:
 def _packed(task: Json) -> Json:
     """With its keyframes in arrays, which take a fraction of the memory of JSON."""
     for work in (*task["annotations"], *task["predictions"], *task["drafts"]):
-        for result in work["result"] if isinstance(work.get("result"), list) else ():
-            if isinstance(result, dict) and isinstance(result.get("value"), dict):
+        for result in objects_in(work.get("result")):
+            if isinstance(result.get("value"), dict):
                 packed(result["value"])
     return task
 

@@ -13,13 +13,13 @@ from exporters.staging import Output, check_replaceable, staged, write_file
 from importers.label_studio.choice import Choice
 from importers.label_studio.tasks import Finder, read_any
 from importers.sources import VIDEO_SUFFIXES, Hints, Read
-from ml_backend.exchange.converting import Converted, collecting, left_out
+from ml_backend.exchange.converting import Converted
 from ml_backend.exchange.evaluation import Scored, figures, score
 from ml_backend.exchange.pictures import pictures_of
 from ml_backend.exchange.reading import CurrentNames, Origin, Tasks
 from ml_backend.runtime.installing import provide_trackeval
 from ml_backend.runtime.settings import Settings
-from tracks.errors import PacerError, error_context
+from tracks.errors import PacerError, collecting, error_context, left_out
 from tracks.rows import Rows, target_ids
 
 

@@ -152,6 +152,23 @@ def test_videos_that_the_file_cannot_tell_apart_are_not_guessed(pacer):
         sequences(task(on("a", still("one")), on("b", still("two")), data={"x": "1.mp4", "y": "2.mp4"}), size_wh=None)
 
 
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ({"data": {"video": "http://[host/bad.mp4"}}, "Invalid IPv6 URL"),
+        ({"data": ["bad.mp4"]}, "malformed"),
+        ({"meta": {"pacer": {"version": 2}}}, "Pacer's format 2"),
+        ({"annotations": [{"result": [None]}]}, "malformed"),
+        ({"annotations": 3}, "malformed"),
+    ],
+)
+def test_a_task_whose_video_or_tags_cannot_be_told_stops_no_other(pacer, damage, cause):
+    good = {"id": 2, "data": {"video": "good.mp4"}, "annotations": [{"result": still("a")}]}
+    found, notes = sequences(good | {"id": 1, "data": {"video": "bad.mp4"}} | damage, good)
+    assert list(found) == ["good"]
+    assert notes.startswith("task 1") and cause in notes and notes.endswith("it is left out")
+
+
 def test_a_renamed_tag_is_still_one_video(pacer):
     found, _ = sequences(task(still("a")), task(on("film", still("b")), video="other.mp4"))
     assert [len(each.tracks) for each in found.values()] == [1, 1]
