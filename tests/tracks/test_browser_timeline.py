@@ -24,22 +24,28 @@ WATCH = """async ([content, steps, [width, height]]) => {
     const seek = second => { video.currentTime = second; return event('seeked'); };
     video.src = URL.createObjectURL(new Blob([Uint8Array.from(atob(content), each => each.charCodeAt(0))]));
     const stated = await event('loadedmetadata').then(() => video.duration);
+    const canvas = new OffscreenCanvas(width, height).getContext('2d', {willReadFrequently: true});
+    canvas.imageSmoothingEnabled = false;
+    const read = () => btoa(String.fromCharCode(...canvas.getImageData(0, 0, width, height).data));
+    // A picture may come some time after its event. Each is awaited, or all later ones would lag.
+    const drawn = async isDue => {
+        for (let tries = 0; ; tries++) {
+            canvas.drawImage(video, 0, 0, width, height);
+            if (isDue(read()) || tries === 2000) return read();
+            await new Promise(done => setTimeout(done, 5));
+        }
+    };
+    await seek(0);
+    const blank = read(), first = await drawn(picture => picture !== blank);
     // The duration grows as pictures beyond it are read.
     for (let known = 0; known < video.duration; await seek(known = video.duration));
-    const canvas = new OffscreenCanvas(width, height).getContext('2d', {willReadFrequently: true});
+    await drawn(picture => picture !== first);
+    await seek(0);
+    let last = await drawn(picture => picture === first);
     const pictures = [];
-    const drawn = () => {
-        canvas.drawImage(video, 0, 0, width, height);
-        return btoa(String.fromCharCode(...canvas.getImageData(0, 0, width, height).data));
-    };
-    canvas.imageSmoothingEnabled = false;
-    let last = drawn();
     for (const [second, changes] of steps) {
         await seek(second);
-        // The picture may come a moment after the event.
-        for (let tries = 0; changes && drawn() === last && tries < 200; tries++)
-            await new Promise(done => setTimeout(done, 5));
-        pictures.push(last = drawn());
+        pictures.push(last = await drawn(picture => !changes || picture !== last));
     }
     return {stated, duration: video.duration, size: [video.videoWidth, video.videoHeight], pictures};
 }"""
@@ -121,7 +127,7 @@ def page(browser):
 def watched(page, path, video):
     """What Chromium reports, and the pictures that it draws on the editor's frames."""
     shown = Clock(video, video.fps).shown
-    times, changes = seek_times(np.arange(len(shown)), video.fps), np.diff(shown, prepend=-1) > 0
+    times, changes = seek_times(np.arange(len(shown)), video.fps), np.diff(shown, prepend=0) > 0
     steps = list(zip(times.tolist(), changes.tolist(), strict=True))
     seen = page.evaluate(WATCH, [base64.b64encode(path.read_bytes()).decode(), steps, SMALL_WH])
     pictures = np.array([np.frombuffer(base64.b64decode(each), np.uint8) for each in seen["pictures"]])
