@@ -83,10 +83,13 @@ def time_of_day(text: str) -> float | None:
 def moment(text: str) -> float:
     """Seconds of the epoch. Without a time zone it is this machine's."""
     readings = set()
-    if found := _MOMENT.fullmatch(" ".join(text.upper().split())):
+    # Czech has spaces after the points of a date, and Finnish points in the time.
+    usual = re.sub(r"^(\d\d?)\. (\d\d?)\. ", r"\1.\2.", " ".join(text.upper().split()))
+    usual = re.sub(r" \d\d?(\.\d\d){1,2}$", lambda time: time[0].replace(".", ":"), usual)
+    if found := _MOMENT.fullmatch(usual):
         date, hour, zone = found["date"], int(found["hour"]), "Z" if found["utc"] else ""
         if re.search("[A-Z]", date):
-            date = " ".join(re.findall(r"\d+|[A-Z]{3,}", date))
+            date = " ".join(re.findall(r"\d+|[A-Z]{3,}", re.sub(r"\bSEPT\b", "SEP", date)))
         if found["half"] and hour <= 12:
             hour = hour % 12 + 12 * (found["half"] == "P")
         if found["sign"]:

@@ -106,6 +106,8 @@ def test_dates(text):
     [
         "10/13/2019 12:05:00 PM",
         "13.10.19 12:05",
+        "13. 10. 2019 12:05",
+        "13.10.2019 12.05.00",
         "10/13/19 12:05 p.m.",
         "13-10-2019 12:05",
         "13-Oct-19 12:05",
@@ -118,6 +120,7 @@ def test_dates_without_a_zone_are_local(text):
 
 def test_twelve_hour_clocks_and_short_zones():
     assert moment("10/13/2019 12:00 AM UTC") == NOON - 12 * 3600
+    assert moment("Sept. 13, 2019 12:00 UTC") == NOON - 30 * 86400
     assert moment("10/13/2019 2:00 PM GMT+2") == moment("2019-10-13 17:30:00 +0530") == NOON
 
 
