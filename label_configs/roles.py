@@ -85,6 +85,10 @@ class Roles:
         """This one and the others, each by itself."""
         return (replace(self, others=()), *self.others) if self.others else (self,)
 
+    def filled_views(self, data: Mapping[str, Any]) -> list["Roles"]:
+        """Those that a task's data has an address for, which need not be all; else the first."""
+        return [view for view in self.views if data.get(view.data_key)] or [self.views[0]]
+
     @property
     def id_prefix(self) -> str:
         """For the ids of regions that are numbered view by view: all views share one list of regions."""

@@ -36,9 +36,9 @@ class Finder:
     """Of every task, because the pictures are needed."""
 
 
-def read(path: Path, hints: Hints, choice: Choice | None = None, finder: Finder | None = None) -> Read:
+def read(path: Path, hints: Hints, choice: Choice | None = None) -> Read:
     notes: list[str] = []
-    result = read_tasks(tasks_in(path, notes), hints, choice or Choice(), finder or Finder())
+    result = read_tasks(tasks_in(path, notes), hints, choice or Choice(), Finder())
     return Read(result.sources, notes + result.notes)
 
 

@@ -93,9 +93,7 @@ class ProjectReader:
         return named_tasks(self.listed(), self.roles)
 
     def views(self, task: Json) -> list[Roles]:
-        """Those of the first view's kind that the task fills; the first one if it fills none."""
-        views = [view for view in self.roles.views if view.is_video == self.roles.is_video]
-        return [view for view in views if task["data"].get(view.data_key)] or views[:1]
+        return self.roles.filled_views(task["data"])
 
     def fetch(self, task: Json, view: Roles) -> Path:
         """The view's file on this machine. Hold `in_use` on it to keep a download in the cache."""

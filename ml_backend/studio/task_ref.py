@@ -38,9 +38,8 @@ class TaskRef:
 
     @property
     def views(self) -> list[Self]:
-        """A reference to each of the task's videos or images by itself. A task need not fill every tag."""
-        views = [replace(self, roles=view) for view in self.roles.views]
-        return [view for view in views if self.data.get(view.roles.data_key)] or views[:1]
+        """A reference to each of the task's videos or images by itself."""
+        return [replace(self, roles=view) for view in self.roles.filled_views(self.data)]
 
     def pressed(self, results: Sequence[Json]) -> Self:
         """For the view that a press is on."""
