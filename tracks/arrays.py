@@ -28,5 +28,5 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
-    def __getitem__(self, rows: Bools | Ints) -> Self:
+    def __getitem__(self, rows: Bools | Ints | slice) -> Self:
         return type(self)(**{name: column[rows] for name, column in self.columns.items()})

@@ -16,7 +16,7 @@ from ml_backend.server.serving import listening
 from tests.assist.pressing import Desk, key
 from tests.server.fakes import FakePrelabeller
 from tracks.annotation import Annotation
-from tracks.track import Keyframes, Reading, Steps, Track
+from tracks.track import Keyframes, Reading, StepFunction, Track
 from tracks.video import Video
 
 
@@ -138,8 +138,8 @@ def test_spans_are_not_taken_from_a_draft_that_lags(desk):
 def test_imported_visibility_and_flag_stay_with_their_boxes(desk):
     first, second = saved(desk).tracks
     readings = {
-        Reading.VISIBILITY: Steps(np.array([10, 25, 40]), np.array([0.9, 0.5, 0.2])),
-        Reading.FLAG: Steps(np.array([10]), np.array([0.0])),
+        Reading.VISIBILITY: StepFunction(np.array([10, 25, 40]), np.array([0.9, 0.5, 0.2])),
+        Reading.FLAG: StepFunction(np.array([10]), np.array([0.0])),
     }
     imported = replace(saved(desk), tracks=(replace(first, readings=readings), second))
     desk.results = results(imported, read_roles(desk.config), 30).results

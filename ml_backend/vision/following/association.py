@@ -13,10 +13,9 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from ml_backend.vision.dense.chunk import CONFIDENT, DETECTION
 from ml_backend.vision.dense.clip import Clip
 from ml_backend.vision.dense.colours import colour_distance, colour_histograms
-from ml_backend.vision.following.hints import Rows
 from ml_backend.vision.following.smoothing import Observations, smooth
 from ml_backend.vision.following.viterbi import viterbi_path
-from tracks.arrays import Floats, Ints
+from tracks.arrays import Floats, Ints, Table
 from tracks.boxes import areas, around, centres, intersections, iou, sizes, to_xyxy
 from tracks.track import Keyframes
 
@@ -54,9 +53,10 @@ PARAMS = AssociationParams()
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings(Rows):
+class Sightings(Table):
     """The detections that are taken for the target, at most one on a frame."""
 
+    frames: Ints
     detections: np.ndarray
 
 
@@ -147,7 +147,8 @@ class Association:
     @cached_property
     def _team_style(self) -> Floats:
         """(4,) how the other tracks differ from the detections that they lie on."""
-        clip, offsets = self._clip, [np.zeros((PARAMS.team_prior, 4))]
+        clip = self._clip
+        offsets: list[Floats] = [np.zeros((PARAMS.team_prior, 4))]
         step = len(clip.samples) // 20 + 1
         samples, found = clip.samples[::step], clip.detections[::step]
         for other in self._others:

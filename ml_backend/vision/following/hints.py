@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
-
-import numpy as np
+from typing import NamedTuple
 
 from tracks.arrays import Bools, Floats, Ints
 from tracks.track import Keyframes
@@ -38,22 +36,6 @@ class Solution:
     """An open end stopped where the analysed frames or one press's reach end, with the target still in view."""
     lost: frozenset[int] = frozenset()
     """The directions, -1 for back and 1 for on, in which an open end lost the target before it left the picture."""
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Parallel arrays with a row for each of some frames. A slice of them is a view."""
-
-    frames: Ints
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def __getitem__(self, rows: slice) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
-
-    def __add__(self, later: Self) -> Self:
-        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
 
 
 class Step(NamedTuple):

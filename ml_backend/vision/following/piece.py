@@ -20,10 +20,10 @@ from ml_backend.vision.following.association import (
     occlusion,
 )
 from ml_backend.vision.following.correlation import CorrelationTracker
-from ml_backend.vision.following.hints import Hints, Rows
+from ml_backend.vision.following.hints import Hints
 from ml_backend.vision.following.outlines import Foreground, OutlineTracker
 from ml_backend.vision.following.walks import Meeting, Walk, Walker, frames_to_match, meet, on_every_frame
-from tracks.arrays import Floats, Ints
+from tracks.arrays import Floats, Ints, Table
 from tracks.boxes import areas, around, centres, iou, sizes, to_xyxy
 from tracks.track import Span
 
@@ -46,7 +46,7 @@ class FusionParams:
     walk_noise: tuple[float, float, float, float] = (0.07, 0.07, 0.2, 0.2)
     """Of a correlation filter's x, y, width and height, as shares of the box. It is not followed for less."""
     jitter_seconds: float = 0.1
-    """A walk on a steady target is smoothed over this long."""
+    """What is quicker in a walk is weighed against its noise by itself."""
     outline_noise: float = 0.02
     trust: tuple[float, float] = (0.45, 0.75)
     """A walk counts from the first degree of proof, and fully from the second. Lower can lose to the line."""
@@ -64,7 +64,8 @@ T = TypeVar("T", CorrelationTracker, OutlineTracker)
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Rows):
+class Fit(Table):
+    frames: Ints
     xyxy: Floats
     error: Floats
     """(N,) the 1 - IoU to expect, before the nearness of keyframes is counted in."""
@@ -153,13 +154,13 @@ class Piece:
         trust = np.interp(proved, PARAMS.trust, (0, 1))
 
         start, walked = (np.hstack([centres(boxes), sizes(boxes)]) for boxes in (fit.xyxy, meeting.xyxy))
-        jitter = max(PARAMS.jitter_seconds * self._clip.fps * (1 - erratic), 0.01)
-        departure = gaussian_filter1d(walked - start, jitter, axis=0, mode="nearest")
-        power = gaussian_filter1d((departure / np.tile(walked[:, 2:], 2)) ** 2, 0.4 * self._clip.fps, axis=0)
-        noise = np.add(
-            PARAMS.outline_noise if is_outline else PARAMS.walk_noise, 0.3 * support[:, None] * (1 - 0.8 * erratic)
-        )
-        state = start + departure * trust[:, None] * power / (power + noise**2)  # A Wiener filter.
+        noise = PARAMS.outline_noise if is_outline else PARAMS.walk_noise
+        noise = np.add(noise, 0.3 * support[:, None] * (1 - 0.8 * erratic))
+        slow = gaussian_filter1d(walked - start, PARAMS.jitter_seconds * self._clip.fps, axis=0, mode="nearest")
+        state = start
+        for departure in (slow, walked - start - slow):  # A Wiener filter on each of two bands.
+            power = gaussian_filter1d((departure / np.tile(walked[:, 2:], 2)) ** 2, 0.4 * self._clip.fps, axis=0)
+            state = state + departure * trust[:, None] * power / (power + noise**2)
         fit.xyxy[:] = around(state[:, :2], np.maximum(state[:, 2:], 1e-2))
         fit.error[:] += trust * (_walk_error(meeting.strength) + 0.15 * (1 - meeting.proved) - fit.error)
 
@@ -187,19 +188,30 @@ class Piece:
         # Once lost, a walk may match something else well.
         fit = Fit(frames, rows[:, :4], _walk_error((rows[:, 4] + np.minimum.accumulate(rows[:, 4])) / 2))
         if detected:
-            count = len(detected)
-            rest = fit[count:]
-            together = len(rest) and iou(detected.xyxy[-1], fit.xyxy[count - 1]) > 0.4
-            soon = slice(round(PARAMS.gone_seconds * clip.fps) + 1)
-            if together and occlusion(clip, rest.frames[soon], rest.xyxy[soon]).mean() < 0.5:
-                fade = np.exp(-np.arange(len(rest)) / clip.fps)[:, None]
-                rest.xyxy[:] += fade * (detected.xyxy[-1] - fit.xyxy[count - 1])
-                fit = detected + rest
-            else:
-                fit, lost = detected, True
+            fit, lost = self._continued(row, detected, fit, lost)
         if lost:
             self.lost.add(1 if limit > start else -1)
         return fit
+
+    def _continued(self, row: int, detected: Fit, walked: Fit, lost: bool) -> tuple[Fit, bool]:
+        """A track whose detections end within the picture, and whether it is lost. `lost` is the walk's own fate."""
+        clip, count = self._clip, len(detected)
+        rest, soon = walked[count:], slice(round(PARAMS.gone_seconds * clip.fps) + 1)
+        if not rest:
+            return detected, True
+
+        def likeness(fit: Fit) -> float:
+            some = fit[:: len(fit) // 12 + 1]
+            return self._tracker(CorrelationTracker, row).likeness(some.frames, some.xyxy)
+
+        if (apart := iou(detected.xyxy, walked.xyxy[:count]) < 0.4)[-1]:  # One of them has gone over to another target.
+            return (walked, lost) if likeness(walked[:count][apart]) > likeness(detected[apart]) else (detected, True)
+        covered = occlusion(clip, rest.frames[soon], rest.xyxy[soon]).mean() > 0.5
+        if covered and likeness(rest[: 3 * soon.stop]) < 0.7 * likeness(walked[:count][-3 * soon.stop :]):
+            return detected, True  # The walk has gone with what hides the target.
+        fade = np.exp(-np.arange(len(rest)) / clip.fps)[:, None]
+        rest.xyxy[:] += fade * (detected.xyxy[-1] - walked.xyxy[count - 1])
+        return Fit.joined([detected, rest]), lost
 
     def _detected(self, row: int, limit: int) -> Fit | None:
         """Up to the target's last detection. None if the detector does not know the target."""
@@ -257,7 +269,7 @@ class Piece:
         """Taught by the anchors around this one. Neighbouring gaps share one."""
         middle = row // 2 * 2 + 1
         count = PARAMS.filter_teachers if kind is CorrelationTracker else PARAMS.outline_teachers
-        rows = np.sort(self._teachers[np.argsort(np.abs(self._teachers - middle), kind="stable")[:count]])
+        rows: Ints = np.sort(self._teachers[np.argsort(np.abs(self._teachers - middle), kind="stable")[:count]])
         key: tuple[object, ...] = (kind, *rows.tolist())
         if key not in self._trackers:
             self._trackers[key] = kind(self._clip, self._anchors.frames[rows], self._anchors.xyxy[rows])

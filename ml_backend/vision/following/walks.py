@@ -15,8 +15,8 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from ml_backend.vision.dense.clip import Clip
 from ml_backend.vision.following.association import occlusion
 from ml_backend.vision.following.correlation import window_pixel
-from ml_backend.vision.following.hints import Rows, Step
-from tracks.arrays import Floats, Ints
+from ml_backend.vision.following.hints import Step
+from tracks.arrays import Floats, Ints, Table
 from tracks.boxes import areas, around, centres, iou, sizes
 
 
@@ -46,9 +46,10 @@ class Tracker(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Walk(Rows):
+class Walk(Table):
     """In the order walked. The first row is the keyframe."""
 
+    frames: Ints
     xyxy: Floats
     strength: Floats
 
@@ -142,10 +143,8 @@ def _completed(walk: Walk, other: Walk, count: int) -> Walk:
     """A walk that has met the other goes on beside it."""
     beside = other[count - len(walk) :: -1]
     centre = centres(beside.xyxy) + centres(walk.xyxy[-1]) - centres(beside.xyxy[0])
-    return (
-        walk
-        + replace(beside, xyxy=around(centre, sizes(beside.xyxy) * sizes(walk.xyxy[-1]) / sizes(beside.xyxy[0])))[1:]
-    )
+    size = sizes(beside.xyxy) * sizes(walk.xyxy[-1]) / sizes(beside.xyxy[0])
+    return Walk.joined([walk, replace(beside, xyxy=around(centre, size))[1:]])
 
 
 def _judged(clip: Clip, walk: Walk, agreement: Floats, end_xyxy: Floats, drifts: bool) -> Floats:
