@@ -27,7 +27,7 @@ def test_only_the_frames_asked_for_are_analysed(footage):
     assert list(footage.analyse(Span(65, 200), SPARSE_DETECTOR)) == [Span(60, 89), Span(90, 99)]
     clip = footage.clip(Span(70, 80), ALL)
     assert clip.span == Span(60, 99)
-    assert [read_number(clip.picture(frame)) for frame in range(60, 100)] == list(range(60, 100))
+    assert [read_number(clip.overview(frame)) for frame in range(60, 100)] == list(range(60, 100))
     with pytest.raises(NotAnalysedError) as refusal:
         footage.clip(ALL)
     assert (refusal.value.span, refusal.value.share) == (ALL, 0.5)
@@ -54,7 +54,7 @@ def test_a_damaged_file_is_made_again(footage, damage):
     file = files(analysed(footage))[1]
     file.write_bytes(damage(file.read_bytes()))
     assert list(footage.analyse(ALL, SPARSE_DETECTOR)) == [Span(30, 59)]
-    assert read_number(footage.clip(ALL).picture(45)) == 45
+    assert read_number(footage.clip(ALL).overview(45)) == 45
 
 
 def test_the_cache_can_be_deleted(footage):
@@ -72,8 +72,10 @@ def test_analysis_follows_the_content_and_the_detector(footage):
 
 
 def test_a_track_that_the_cache_cannot_hold_is_refused(footage):
-    small = analysed(opened(footage.path, cache_bytes=5_000_000))
-    assert 0 < sum(file.stat().st_size for file in files(small)) <= 5_000_000
+    cap = sum(file.stat().st_size for file in files(analysed(footage))) * 3 // 4
+    shutil.rmtree(footage.path.parent / "home")
+    small = analysed(opened(footage.path, cache_bytes=cap))
+    assert 0 < sum(file.stat().st_size for file in files(small)) <= cap
     with pytest.raises(PacerError, match="PACER_CACHE_GB"):
         small.clip(ALL)
 
@@ -82,5 +84,5 @@ def test_flow_carries_a_box_both_ways_across_chunks(tmp_path):
     truth = weaving(40)
     clip = analysed(opened(film(tmp_path / "clip.mp4", truth))).clip(Span(0, 39))
     for start, stop in ((28, 32), (32, 28)):
-        assert clip.carry(start, stop, truth[start]) == pytest.approx(truth[stop] - truth[start], abs=2)
-    assert np.abs(clip.drift(range(40), truth[:, :2])).max() < 2
+        assert clip.flow(start, stop, truth[start]) == pytest.approx(truth[stop] - truth[start], abs=2)
+    assert np.abs(clip.drift(0, truth[:, :2])).max() < 2

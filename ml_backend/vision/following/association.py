@@ -36,12 +36,13 @@ class AssociationParams:
     """Of a sure detection's side and top edges, as shares of the box. Limbs swing, and people draw past that."""
     pixel_noise: float = 0.7
     """Added to that, in pixels of the overview."""
-    style_prior: tuple[float, float, float, float] = (8, 4, 1.5, 1.5)
+    style_prior: tuple[float, float, float, float] = (8, 4, 3, 1.5)
     """Keyframes' worth of belief that the person draws x, y, width and height as on the other tracks."""
     team_prior: int = 8
     """Boxes' worth of belief that those are drawn as the detector does."""
-    agilities: tuple[float, ...] = (1, 4, 16)
-    """The smoother is made this much suppler for as long as it misses the detections."""
+    agilities: tuple[float, ...] = (1, 8, 64)
+    agility_gain: float = 0.15
+    """The smoother is made that much suppler where this raises its mean IoU with the detections by so much."""
     shake_seconds: float = 0.08
     """Camera shake that is quicker than this is not passed on to a box: people do not draw it."""
     support_seconds: float = 0.5
@@ -123,15 +124,14 @@ class Association:
         keyframes = Observations(frames - run[0], xyxy, np.full(xyxy.shape, 1e-3), clip.on_border(xyxy))
         detections = Observations(rows, styled, noise, clip.on_border(styled))
         trust = np.minimum(found["score"] / 0.6, 1) ** 2
+        clear = trust * (found["hidden"] < 0.2)
         best: tuple[float, Floats, Floats] = (-1.0, rough, trust)
         for agility in PARAMS.agilities:
             fitted = smooth(seconds, size, drift, keyframes, detections, agility)
             overlaps = iou(fitted[rows].clip(0, np.tile(clip.size_wh, 2)), styled)
-            clear = trust * (found["hidden"] < 0.2)
-            if (met := (clear @ (overlaps > 0.75) + 1) / (clear.sum() + 1)) < best[0] + 0.15:
-                break
-            best = met, fitted, overlaps
-            if met > 0.7:
+            if (met := (clear @ overlaps + 1) / (clear.sum() + 1)) > best[0] + PARAMS.agility_gain:
+                best = met, fitted, overlaps
+            if best[0] > 1 - PARAMS.agility_gain:
                 break
         _, fitted, overlaps = best
 
@@ -156,7 +156,9 @@ class Association:
                 xyxy = to_xyxy(other.boxes(samples[shown]))
                 overlaps = iou(found["xyxy"][shown], xyxy[:, None]) * (found["score"][shown] > CONFIDENT)
                 best = found[shown, overlaps.argmax(axis=1)]
-                clear = (overlaps.max(axis=1) > 0.5) & (best["hidden"] < 0.2) & ~clip.on_border(xyxy).any(axis=1)
+                clear = (
+                    (overlaps.max(axis=1) > 0.5) & (best["hidden"] < 0.2) & ~clip.on_border(best["xyxy"]).any(axis=1)
+                )
                 offsets.append(_offsets(best["xyxy"][clear], xyxy[clear]))
         return np.asarray(np.vstack(offsets).mean(axis=0))
 
@@ -236,7 +238,9 @@ def _in_style(clip: Clip, frames: Ints, xyxy: Floats, seen: Sightings, usual: Fl
     order, apart = np.argsort(seen.frames), np.abs(frames[:, None] - seen.frames)
     beside = make_interp_spline(clip.seconds(seen.frames[order]), found[order], k=1)(clip.seconds(frames))
     weights = trust[apart.argmin(axis=1)] * (apart.min(axis=1) <= clip.sample_stride)
-    weights *= (iou(beside, xyxy) > 0.4) & ~clip.on_border(xyxy).any(axis=1)
+    weights *= (iou(beside, xyxy) > 0.4) & ~(clip.on_border(xyxy) | clip.on_border(found[apart.argmin(axis=1)])).any(
+        axis=1
+    )
     style = usual + weights @ (_offsets(beside, xyxy) - usual) / (weights.sum() + np.array(PARAMS.style_prior))
     styled = around(centres(found) + style[:2] * sizes(found), sizes(found) * np.exp(style[2:]))
     return np.where(clip.on_border(found), found, styled)

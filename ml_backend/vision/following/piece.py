@@ -39,6 +39,8 @@ class FusionParams:
     """With this much support from detections, the pictures are not asked. Higher costs time, and gains nothing."""
     known: float = 0.3
     """With this much the detector knows the target: where it is not detected it is hidden, from a walk too."""
+    carried: float = 0.45
+    """The support that detections need to carry an open end. Hidden counts half. Lower takes scraps for a track."""
     outline_fit: float = 0.65
     """The IoU with the keyframes from which foreground masks are tried."""
     sure_fit: float = 0.72
@@ -231,7 +233,7 @@ class Piece:
         with_camera = camera_helps(clip, known[::step], boxes[::step])
         boxes, support, error = self._association.trajectory(run, np.array([start]), xyxy[None], seen, with_camera)
         explained = np.maximum(support, occlusion(clip, run, boxes) / 2).mean()
-        if explained < PARAMS.known or not (leaving or end == limit or abs(last - start) > 1.5 * gone):
+        if explained < PARAMS.carried or not (leaving or end == limit or abs(last - start) > 1.5 * gone):
             return None
         inside = areas(boxes.clip(0, np.tile(clip.size_wh, 2))) > 0.05 * areas(boxes)
         count = int(np.append(inside[::step] | (np.arange(len(run)) <= abs(last - start)), False).argmin())
