@@ -44,9 +44,9 @@ def test_using_a_download_does_not_make_it_new(tmp_path):
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """An open box in a long video. The cache holds as many of its small frames as 0.2 GB would of full-sized ones."""
-    monkeypatch.setattr("ml_backend.vision.dense.footage._BYTES_A_FRAME", 12_000)
+    monkeypatch.setattr("ml_backend.vision.dense.footage.BYTES_A_FRAME", 3_000)
     write_video(tmp_path / "long.mp4", [texture((64, 48), 0, 255, 0)] * FRAME_COUNT)
-    settings = Settings(tmp_path / "home", local_files_root=tmp_path, cache_bytes=4_000_000)
+    settings = Settings(tmp_path / "home", local_files_root=tmp_path, cache_bytes=1_000_000)
     with listening(settings, "127.0.0.1", 0, False, FakePrelabeller()) as backend:
         desk = Desk(backend.settings.backend_url, "long.mp4", frames=FRAME_COUNT)
         desk.draw("a", key(600, (30, 30, 30, 40)))

@@ -24,7 +24,7 @@ from tracks.video import Video
 
 _FORMAT = 3
 _CHUNK_FRAMES = 30
-_BYTES_A_FRAME = 450_000
+BYTES_A_FRAME = 450_000
 """At most."""
 CACHE_TOO_SMALL = "the cache cannot hold the analysis of this track's frames: raise PACER_CACHE_GB"
 
@@ -55,7 +55,7 @@ class Footage:
         A press reads this far both ways, and has as much again analysed for the next. Were that more than the cache
         holds, each part would evict another before it is used.
         """
-        return max(self._cache.limit // _BYTES_A_FRAME // 6, _CHUNK_FRAMES)
+        return max(self._cache.limit // BYTES_A_FRAME // 6, _CHUNK_FRAMES)
 
     def share(self, span: Span) -> float:
         """How much of these frames is analysed, from 0 to 1."""

@@ -41,8 +41,8 @@ class AssociationParams:
     team_prior: int = 8
     """Boxes' worth of belief that those are drawn as the detector does."""
     agilities: tuple[float, ...] = (1, 8, 64)
-    agility_gain: float = 0.15
-    """The smoother is made that much suppler where this raises its mean IoU with the detections by so much."""
+    missed: float = 0.2
+    """The smoother is made that much suppler while it misses many clear detections by this share of the box."""
     shake_seconds: float = 0.08
     """Camera shake that is quicker than this is not passed on to a box: people do not draw it."""
     support_seconds: float = 0.5
@@ -125,15 +125,13 @@ class Association:
         detections = Observations(rows, styled, noise, clip.on_border(styled))
         trust = np.minimum(found["score"] / 0.6, 1) ** 2
         clear = trust * (found["hidden"] < 0.2)
-        best: tuple[float, Floats, Floats] = (-1.0, rough, trust)
         for agility in PARAMS.agilities:
             fitted = smooth(seconds, size, drift, keyframes, detections, agility)
-            overlaps = iou(fitted[rows].clip(0, np.tile(clip.size_wh, 2)), styled)
-            if (met := (clear @ overlaps + 1) / (clear.sum() + 1)) > best[0] + PARAMS.agility_gain:
-                best = met, fitted, overlaps
-            if best[0] > 1 - PARAMS.agility_gain:
+            shown = fitted[rows].clip(0, np.tile(clip.size_wh, 2))
+            misses = np.hypot(*(centres(shown) - centres(styled)).T) / np.sqrt(size[rows].prod(axis=1))
+            if clear @ (misses > PARAMS.missed) < 0.35 * (clear.sum() + 2):
                 break
-        _, fitted, overlaps = best
+        overlaps = iou(shown, styled)
 
         support = np.zeros(len(run))
         support[rows] = trust * (overlaps > 0.5) * clip.sample_stride
