@@ -15,6 +15,7 @@ from tracks.arrays import Floats, Ints
 from tracks.errors import PacerError
 from tracks.keys import CHECKSUM, PROPOSED, TOUCHED, Key, checksums, frames_that_differ, from_digest, stamps
 from tracks.limits import MAX_FRAMES, MAX_PRESS_KEYFRAMES, MAX_PRESS_REGIONS
+from tracks.track import Keyframes
 
 Json = Mapping[str, Any]
 
@@ -94,6 +95,13 @@ class Region:
     @cached_property
     def stamps(self) -> Ints:
         return stamps(self._rows[0])
+
+    @cached_property
+    def keyframes(self) -> Keyframes:
+        """In percent, on frames from 0. Far cheaper than `keys`. The region must have a keyframe."""
+        table = self._rows[0]
+        xywh = unflipped(table[:, 1:5], table[:, 5])
+        return Keyframes(table[:, FRAME].round().astype(int) - 1, xywh, table[:, 6] > 0, table[:, 5])
 
     def text(self, tag: str | None) -> str | None:
         """The last entry in a per-region text area."""

@@ -100,6 +100,8 @@ class PressState:
     """How often `next` was asked for."""
     unfinished: Sequence[int] = ()
     """The directions, -1 for back and 1 for on, in which tracking stopped with the target still in view."""
+    lost: Sequence[Sequence[int]] = ()
+    """Each end at which the target was lost inside the picture: its direction and its frame."""
 
 
 def recorded_state(meta: Any) -> PressState:

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from tracks.keys import Key, keyframes_of
+from tracks.track import Span
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class EditorTrack:
     """Local maxima of the tracker's uncertainty, from 0 to 1, by frame. The highest become Check marks."""
     unfinished: frozenset[int] = frozenset()
     """The directions in which tracking stopped with the target in view: -1 for backward, 1 for forward."""
+    lost: Mapping[int, int] = field(default_factory=dict)
+    """By direction, the frame of an end at which the target was lost inside the picture."""
 
     @property
     def drawn(self) -> list[Key]:
@@ -36,6 +39,8 @@ class EditorTrack:
 
     def part(self, first: int | None = None, last: int | None = None) -> "EditorTrack":
         """The same boxes on these frames, both included, and none elsewhere. It may have no keyframes."""
+        if not self.keys:
+            return self
         low, high = -inf if first is None else first, inf if last is None else last
         keys = {key.frame: key for key in self.keys if low <= key.frame <= high}
         shown = keyframes_of(self.keys)
@@ -57,6 +62,40 @@ class EditorTrack:
             unchanged = (key for key in self.keys if key.frame == frame - 1 and key.enabled)
             keys[-1] = next(unchanged, keys[-1].switched(True))
         return EditorTrack([*keys, *after.keys], {**before.doubts, **after.doubts})
+
+    def without(self, span: Span) -> "EditorTrack":
+        """Hidden on these frames. It may have no keyframes."""
+        if not self.part(*span).keys:
+            return self
+        before, after = self.part(last=span.first - 1), self.part(first=span.last + 1)
+        keys, ends = [*before.keys, *after.keys], {-1: before.keys, 1: after.keys}
+        lost = {step: frame for step, frame in self.lost.items() if ends[step]}
+        return EditorTrack(keys, {**before.doubts, **after.doubts}, frozenset(filter(ends.get, self.unfinished)), lost)
+
+    def with_part(self, other: "EditorTrack", span: Span) -> "EditorTrack":
+        """With the other track's boxes on these frames. It may have no keyframes."""
+        part, rest = other.part(*span), self.without(span)
+        keys = sorted([*rest.keys, *part.keys])
+        for row, (key, following) in enumerate(pairwise(keys)):
+            if key.machine and following.frame == key.frame + 1:
+                keys[row] = key.switched(True)
+        return EditorTrack(keys, {**rest.doubts, **part.doubts})
+
+    def bridged(self, span: Span) -> "EditorTrack":
+        """Visible across the ends of this span, where a machine's keyframe hides it."""
+        keys = list(self.keys)
+        for row, (key, following) in enumerate(pairwise(self.keys)):
+            if key.machine and (key.frame < span.first <= following.frame or key.frame <= span.last < following.frame):
+                keys[row] = key.switched(True)
+        return replace(self, keys=keys)
+
+    def restored(self, closed: Sequence[Key]) -> "EditorTrack":
+        """With these disabled keyframes as they were sent. Where the track goes on, it does so from the next frame."""
+        present = {key.frame for key in self.drawn}
+        closed = [key for key in closed if key.frame in present]
+        following = (key for each in closed for key in self.part(each.frame + 1).keys[:1])
+        taken = {key.frame for key in self.keys}
+        return self.with_keys([*(key._replace(machine=True) for key in following if key.frame not in taken), *closed])
 
     def straightened(self) -> "EditorTrack":
         """Without the machine's keyframes, but for those on which the box appears or goes."""

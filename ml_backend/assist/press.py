@@ -61,6 +61,8 @@ class History:
     """The commands that an answer cleared, which a draft goes on showing for some seconds."""
     answered: set[str] = field(default_factory=set)
     """The ids of the tracks that went back with their origin reset. A draft may show it as it was before."""
+    rearranged: set[int] = field(default_factory=set)
+    """The states in which another track's correction left pre-labels. They are still untouched."""
     last_track: str | None = None
     has_spans: bool = False
     """Whether a command has added any."""
@@ -176,7 +178,8 @@ class Press:
 
     def track(self, region: Region) -> EditorTrack:
         keys = region.keys(versions(region, self.predictions))
-        return EditorTrack(keys, region.memory.doubts, frozenset(region.memory.unfinished))
+        lost = {end[0]: end[1] for end in region.memory.lost}
+        return EditorTrack(keys, region.memory.doubts, frozenset(region.memory.unfinished), lost)
 
     def edits(self, region: Region) -> set[int] | None:
         """The frames on which a person changed a track. None if they drew it."""
@@ -233,9 +236,8 @@ class Press:
         if region.memory.doubts and not doubts:
             doubts = {track.keys[0].frame: 0.0}  # An answer cannot delete the old marks, only move them.
         memory = replace(memory or PressState(), digest=to_digest(settled), who=who, doubts=doubts)
-        meta = with_state(
-            box.get("meta"), replace(memory, unfinished=sorted(track.unfinished)), region.id, region.label
-        )
+        memory = replace(memory, unfinished=sorted(track.unfinished), lost=list(map(list, sorted(track.lost.items()))))
+        meta = with_state(box.get("meta"), memory, region.id, region.label)
         notes = [line for line in _lines(meta.get("text")) if not line.startswith(PREFIXES)]
         meta["text"] = notes + [f"{line}\n" for line in sparklines(keyframes_of(track.keys), rate)]
         box |= {"value": box["value"] | {"sequence": sequence_of(track.keys, rate)}, "meta": meta, "origin": PROPOSED}

@@ -49,7 +49,7 @@ def refine(footage: Footage, detector: Detector, track: Track, cache_bytes: int,
         for window in now:
             edited = _analysing(footage, detector, partial(solver.retrack, edited, window, unsolved))
             unsolved -= set(range(window.first, window.last + 1))
-        rest = partial(windows.around, edited, later, solver, None)
+        rest = partial(windows.around, edited, later, solver, Span(0, video.frame_count - 1))
         wanted = _analysing(footage, detector, rest) if later else open_ends(edited, solver)[-1:]
 
     found = keyframes_of(edited.keys)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ml_backend.assist.corrections import Prior
 from ml_backend.assist.editor_track import EditorTrack
 from ml_backend.vision.dense.footage import Footage
 from ml_backend.vision.doubt import peaks
@@ -58,6 +59,8 @@ class Trajectory(NamedTuple):
     """(N,) uncertainty, from 0 to 1."""
     unfinished: frozenset[int]
     """As `EditorTrack.unfinished`."""
+    lost: frozenset[int]
+    """The directions in which an open end lost the target."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,10 @@ class TrackSolver:
     """The box only moves, as for a point or a target too small to measure."""
     choice: int = 0
     """Which of the candidate boxes at a click to take; 0 is the likeliest."""
+    others: Sequence[Keyframes] = ()
+    """Other targets' tracks, whose detections are not this one's."""
+    prior: Prior | None = None
+    """The track before the edits that are being tracked."""
     params: RetrackParams = field(default_factory=RetrackParams)
 
     def retrack(
@@ -80,20 +87,21 @@ class TrackSolver:
         stays = [key for key in track.keys if not (key.machine and first <= key.frame <= last) or key.frame in pinned]
         if window.on_to is not None:
             stays = [key.switched(True) if key.frame == window.last and key.machine else key for key in stays]
+        stops = [key for key in stays if window.first <= key.frame <= window.last]
         if (path := self.follow(self._hints(stays, window), window.reach, clicks)) is None:
             return replace(track, unfinished=frozenset())
+        boxes = self.prior.merged(path.boxes, stops) if self.prior and not (clicks or anchors) else path.boxes
 
-        solved = set(path.boxes.frames.tolist())
+        solved = set(boxes.frames.tolist())
         fixed = {key.frame: key for key in stays if key.frame not in clicks or key.frame not in solved}
         dragged = {
             at for pair in pairwise(sorted(clicks)) if pair[1] - pair[0] < self.params.path_frames for at in pair
         }
         # On the way from a negative side to a positive one, the editor would shrink the box to nothing.
         beside_flipped = {key.frame + step for key in fixed.values() if key.is_flipped for step in (-1, 1)}
-        made = self._thinned(path.boxes, ({*fixed, *clicks} - dragged) | beside_flipped)
-        (closing,) = (key for key in stays if key.frame == window.last)
+        made = self._thinned(boxes, ({*fixed, *clicks} - dragged) | beside_flipped)
         if window.on_to is None and made[-1].frame == window.last:
-            made[-1] = made[-1].switched(closing.enabled)
+            made[-1] = made[-1].switched(stops[-1].enabled)
         elif window.on_to is not None and made[-1].frame in fixed and made[-1].frame < window.on_to:
             # The target is gone at once, and an enabled keyframe would hold it to the end of the video.
             made.append(made[-1]._replace(frame=made[-1].frame + 1))
@@ -103,19 +111,19 @@ class TrackSolver:
         doubts |= peaks(path.boxes.frames, path.doubt, self.clock.rate, self.params.max_doubts, drawn)
         worst = dict(sorted(doubts.items(), key=lambda item: -item[1])[: self.params.max_doubts])
         grew = {step for step, limit in ((-1, window.back_to), (1, window.on_to)) if limit is not None}
-        return EditorTrack(made, worst, (track.unfinished - grew) | (path.unfinished & grew)).with_keys(fixed.values())
+        lost = {step: frame for step, frame in track.lost.items() if step not in grew}
+        lost |= {step: made[0 if step < 0 else -1].frame for step in path.lost & grew}
+        unfinished = (track.unfinished - grew) | (path.unfinished & grew)
+        return EditorTrack(made, worst, unfinished, lost).with_keys(fixed.values())
 
     def follow(self, keys: Sequence[Key], within: Span, clicks: Collection[int] = ()) -> Trajectory | None:
         """The dense path through these keys. On the frames `clicks` only the key's centre counts."""
         drawn = keyframes_of(keys)
-        drawn = replace(drawn, xywh=drawn.xywh * self._pixels)
-        # Where several editor frames show one picture, the last keyframe speaks for it.
-        pictures = self.decoded(drawn.frames)
-        rows = np.flatnonzero(np.append(pictures[1:] != pictures[:-1], True))
-        upright_keys = Keyframes(
-            pictures[rows], upright(drawn.xywh, drawn.rotation)[rows], drawn.enabled[rows], np.zeros(len(rows))
-        )
-        hints = Hints(upright_keys, np.isin(drawn.frames[rows], list(clicks)), self.keep_size, self.choice)
+        own, rows = self._for_solver(drawn)
+        drawn, pictures = replace(drawn, xywh=drawn.xywh * self._pixels), own.frames
+        near = (each for each in self.others if each.frames[0] <= within.last and each.frames[-1] >= within.first)
+        others = [self._for_solver(each)[0] for each in near]
+        hints = Hints(own, np.isin(drawn.frames[rows], list(clicks)), self.keep_size, self.choice, others)
         solution = solve(self.footage, hints, Span(*self.decoded(np.array(within)).tolist()))
 
         frames = np.arange(max(within.first, 0), min(within.last + 1, self.clock.frame_count))
@@ -129,7 +137,7 @@ class TrackSolver:
         grown = {-1: pictures[0] - solution.frames[0], 1: solution.frames[-1] - pictures[-1]}
         far = min(self.params.min_growth_frames, self.footage.reach * 9 // 10)
         unfinished = frozenset(step for step in grown if solution.unfinished and grown[step] >= far)
-        return Trajectory(Keyframes.on_frames(frames, xywh, rotation), solution.doubt[found], unfinished)
+        return Trajectory(Keyframes.on_frames(frames, xywh, rotation), solution.doubt[found], unfinished, solution.lost)
 
     def snap(self, key: Key) -> Key:
         """A person's keyframe on the edges of the object that it roughly covers."""
@@ -145,6 +153,13 @@ class TrackSolver:
     def editor_frames(self, decoded_count: int) -> int:
         """How many of the editor's frames last as long as this many decoded ones."""
         return round(decoded_count * self.clock.rate / self.clock.video.fps)
+
+    def _for_solver(self, keys: Keyframes) -> tuple[Keyframes, Ints]:
+        """Upright, in pixels and on decoded frames, and the rows kept: of several on one picture, the last."""
+        pictures = self.decoded(keys.frames)
+        rows = np.flatnonzero(np.append(pictures[1:] != pictures[:-1], True))
+        xywh = upright(keys.xywh * self._pixels, keys.rotation)
+        return Keyframes(pictures[rows], xywh[rows], keys.enabled[rows], np.zeros(len(rows))), rows
 
     def _hints(self, keys: Sequence[Key], window: Window) -> list[Key]:
         """The keyframes that the solver gets. It extends a track beyond them only if the last is enabled."""

@@ -5,7 +5,7 @@ Frames are the editor's, from 0.
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -62,9 +62,8 @@ def sam(press: Press, region: Region) -> str:
         inside = [frame for frame in anchors if window.reach.first <= frame <= window.reach.last]
         windows.append(window._replace(first=min([window.first, *inside]), last=max([window.last, *inside])))
     clicks = [click for click in plan.clicks if click.frame not in anchors]
-    return track_key.run(
-        press, region, track_key.Plan(plan.track.with_keys(found), windows, plan.solver, clicks, anchors)
-    )
+    anchored = replace(plan, track=plan.track.with_keys(found), windows=windows, clicks=clicks, anchors=anchors)
+    return track_key.run(press, region, anchored)
 
 
 def _prompts(plan: track_key.Plan, rate: float) -> tuple[_Prompt, ...]:

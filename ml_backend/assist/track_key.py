@@ -15,10 +15,12 @@ from exporters.label_studio.answer import marked_frames, sparklines
 from importers.label_studio.press import Region, stored
 from label_configs.layouts.meta import recorded_video
 from ml_backend.assist import windows
+from ml_backend.assist.corrections import Prior, reopened
 from ml_backend.assist.editor_track import EditorTrack
-from ml_backend.assist.press import Press, Regions, versions
+from ml_backend.assist.press import Press, Regions
 from ml_backend.assist.resources import clock_of
 from ml_backend.assist.retracking import TrackSolver, Window
+from ml_backend.assist.scene import Scene
 from ml_backend.assist.selection import possible_tracks
 from ml_backend.runtime.executor import NotReadyError
 from ml_backend.studio.client import ANNOTATED
@@ -26,7 +28,7 @@ from ml_backend.studio.session import StudioError
 from ml_backend.vision.dense.footage import NotAnalysedError
 from tracks.errors import PacerError
 from tracks.keys import Key, keyframes_of
-from tracks.track import Keyframes, Span
+from tracks.track import Span
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ class Plan:
     solver: TrackSolver
     clicks: Sequence[Key]
     """The keyframes that fix only a point."""
+    scene: Scene
+    closed: Sequence[Key] = ()
+    """A person's disabled keyframes that `track` has enabled. They go back as they came."""
     anchors: Collection[int] = ()
     """The frames of machine keyframes that stay."""
 
@@ -93,7 +98,8 @@ def next_box(press: Press, region: Region) -> str:
     if solver.keep_size or not clicks:
         raise PacerError("next offers another box for a click, and this track was not made from one")
     track, solver = EditorTrack(clicks).with_keys(track.drawn), replace(solver, choice=region.memory.choice + 1)
-    return run(press, region, Plan(track, windows.whole(track, solver.clock.frame_count), solver, clicks))
+    scene, whole = Scene(press, region, solver.clock.frame_count), windows.whole(track, solver.clock.frame_count)
+    return run(press, region, Plan(track, whole, replace(solver, others=scene.vouched), clicks, scene))
 
 
 def snap(press: Press, region: Region, frame: int | None = None) -> str:
@@ -114,14 +120,18 @@ def snap(press: Press, region: Region, frame: int | None = None) -> str:
 def plan(press: Press, region: Region) -> Plan:
     """Windows around its edits. Without edits an unfinished track grows on, and any other is tracked all over."""
     track, edits, solver = press.track(region), press.edits(region), _solver(press, region)
+    scene = Scene(press, region, solver.clock.frame_count)
+    (track, closed), solver = reopened(track, edits or ()), replace(solver, others=scene.vouched)
     if edits:
-        wanted = windows.around(track, edits, solver, _before_edits(press, region, track, edits))
+        track, seams = scene.claim(track, edits)
+        solver = replace(solver, prior=Prior.of(track, edits, scene.proposed.keys, press.ref.rate))
+        wanted = windows.around(track, edits | seams, solver, scene.room(track))
     else:
         wanted = (edits is not None and open_ends(track, solver)) or windows.whole(track, solver.clock.frame_count)
     clicks = click_keys(track, press.untracked(region, track), size_wh := solver.clock.video.size_wh)
     if clicks and not solver.keep_size and _is_small_class(press, region.label, size_wh):
         solver = replace(solver, keep_size=True)
-    return Plan(track, wanted, solver, [] if solver.keep_size else clicks)
+    return Plan(track, wanted, solver, [] if solver.keep_size else clicks, scene, closed)
 
 
 def run(press: Press, region: Region, plan: Plan) -> str:
@@ -131,8 +141,11 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     now, later, too_long = windows.within_limit(plan.windows, [key.frame for key in track.drawn], most)
     for window in now:
         tracked = solver.retrack(track, window, {click.frame for click in plan.clicks}, plan.anchors)
-        track = _with_rest(tracked, track, window) if _is_prelabel(press, region) else tracked
-    track = _extended(press, track, solver)
+        track = _with_rest(tracked, track, window) if plan.scene.proposed.keys else tracked
+    track = _extended(press, track, replace(solver, prior=None)).restored(plan.closed)
+    ends = {-1: track.keys[0].frame, 1: track.keys[-1].frame}
+    track = replace(track, lost={step: ends[step] for step, at in track.lost.items() if abs(ends[step] - at) <= 1})
+    track, others = plan.scene.settle(track, joins=solver.prior is not None)
 
     if plan.clicks:
         kept = plan.clicks if len(plan.clicks) <= _MOST_CLICKS_KEPT else ()
@@ -140,10 +153,20 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     press.put_track(region, track, memory, later)
     press.worked_on += [(solver.footage, solver.clock.span_to_decoded(Span(*window[:2]))) for window in now[-1:]]
     notes = [f"Tracked {press.title(region)}{' so far: press again to go on' if track.unfinished or later else ''}."]
+    notes += others + _losses(press.title(region), track)
     notes += [f"Check frame {frame + 1} first." for frame in marked_frames(track.doubts)[:1]]
     notes += sparklines(keyframes_of(track.keys), press.ref.rate)
     notes += [f"From {gap.first + 1} to {gap.last + 1} is too far: add a keyframe between." for gap in too_long[:1]]
     return " ".join(notes)
+
+
+def _losses(name: str, track: EditorTrack) -> list[str]:
+    """A sentence for each end at which the target is lost."""
+    words = {-1: ("before", "an earlier"), 1: ("after", "a later")}
+    return [
+        f"{name} is lost {words[step][0]} frame {frame + 1}: put its box on {words[step][1]} frame."
+        for step, frame in sorted(track.lost.items(), reverse=True)
+    ]
 
 
 def most_frames(solver: TrackSolver, cache_bytes: int) -> int:
@@ -197,17 +220,6 @@ def _with_rest(new: EditorTrack, old: EditorTrack, window: Window) -> EditorTrac
         return new
     joined = new.with_tail(old, end + 1)
     return EditorTrack(joined.keys, {**joined.doubts, end + 1: 1.0}, new.unfinished - {1})
-
-
-def _is_prelabel(press: Press, region: Region) -> bool:
-    return (region.box or {}).get("score") is not None or bool(versions(region, press.predictions))
-
-
-def _before_edits(press: Press, region: Region, track: EditorTrack, edits: Collection[int]) -> Keyframes | None:
-    """A pre-label without these edits. Where a keyframe was moved, the prediction tells from where."""
-    predicted = next(map(Region.keys, versions(region, press.predictions)), [])
-    keys = [key for key in track.keys if key.frame not in edits] + [key for key in predicted if key.frame in edits]
-    return keyframes_of(sorted(keys)) if keys and _is_prelabel(press, region) else None
 
 
 def click_keys(track: EditorTrack, fresh: Collection[int], size_wh: tuple[int, int]) -> list[Key]:

@@ -16,21 +16,27 @@ from ml_backend.assist.editor_track import EditorTrack
 from ml_backend.assist.retracking import TrackSolver, Window
 from tracks.boxes import iou, to_xyxy
 from tracks.keys import Key
-from tracks.track import Keyframes, Span
+from tracks.track import Span
 
 
 @dataclass(frozen=True)
 class WindowParams:
     min_seconds: float = 1.0
     """Tracked anew on each side of a correction, at least. More replaces more boxes that were right."""
+    nudge_seconds: float = 4.0
+    """The same for a nudge of a pre-label. More carries the person's box style further, and makes a press slower."""
+    gap_seconds: float = 4.0
+    """In a pre-label, all is tracked anew up to a person's keyframe this near. More makes a press slower."""
+    inset_seconds: float = 0.5
+    """Of a pre-label's end, where it is least sure, tracked anew when it is extended. More replaces more of it."""
     probe_seconds: tuple[float, ...] = (2.5, 10.0)
     """How far a correction is followed, first briefly, as most soon rejoin. More makes a press slower."""
     rejoin_iou: float = 0.7
     """With an old keyframe, from which the old track then stays. A higher one widens the windows."""
     same_target_iou: float = 0.3
     """Below it the two tracks are on different targets. A higher one discards the old track more often."""
-    nudge_iou: float = 0.1
-    """With the pre-label's box; above it an edit only adjusts that. A higher one takes more edits for a new target."""
+    beside_iou: float = 0.1
+    """With the pre-label's box; above it an edit is no other target's. A higher one discards more tails."""
     max_doubt: float = 0.5
     """Up to which a probe that left the old track is believed. A higher one discards the old track more often."""
 
@@ -47,21 +53,27 @@ def whole(track: EditorTrack, frame_count: int) -> list[Window]:
     return windows
 
 
-def around(track: EditorTrack, edits: Collection[int], solver: TrackSolver, prelabel: Keyframes | None) -> list[Window]:
-    """Sorted and disjoint. `prelabel` is the track as it was proposed, and None for a person's own."""
+def around(track: EditorTrack, edits: Collection[int], solver: TrackSolver, room: Span) -> list[Window]:
+    """Sorted and disjoint. The track may grow within `room`."""
     windows: list[Window] = []
-    runs, edited, end = track.runs, sorted(edits), solver.clock.frame_count - 1
+    runs, edited, end = track.runs, sorted(edits), room.last
+    drawn = {key.frame for key in track.drawn}
     for run in runs:
         starts, ends = run is runs[0], run is runs[-1]
-        back = _BoundSearch(run, -1, 0 if starts else run[0].frame, solver, prelabel)
-        on = _BoundSearch(run, 1, end if ends else run[-1].frame, solver, prelabel)
+        back = _BoundSearch(run, -1, room.first if starts else run[0].frame, solver)
+        on = _BoundSearch(run, 1, end if ends else run[-1].frame, solver)
         is_open = run[-1].enabled
         for frame in edited[bisect_left(edited, run[0].frame) : bisect_left(edited, run[-1].frame + 1)]:
             (first, back_to), (last, on_to) = back.bound(frame), on.bound(frame)
             if is_open and frame == run[-1].frame:
                 on_to = end
             if starts and frame == run[0].frame and track.keys[-1].enabled:
-                back_to = 0
+                back_to = room.first
+            # A correction that reaches an end where the target was lost may be what it takes to get further.
+            if ends and last == track.lost.get(1) and run[-1].machine and frame in drawn:
+                last, on_to = frame, end
+            if starts and first <= track.lost.get(-1, -1) and (run[0].machine or first == frame) and frame in drawn:
+                first, back_to = frame, room.first
             windows.append(Window(first, last, back_to, on_to))
         if is_open and edited[-1] > run[-1].frame:
             windows.append(Window(run[-1].frame, run[-1].frame, on_to=end))
@@ -111,7 +123,6 @@ class _BoundSearch:
     limit: int
     """The farthest frame to which the run may grow."""
     solver: TrackSolver
-    prelabel: Keyframes | None
 
     def bound(self, frame: int) -> tuple[int, int | None]:
         """The keyframe at which an edit on this frame stops mattering, and how far to grow from it, if at all."""
@@ -126,15 +137,24 @@ class _BoundSearch:
         if not old:
             return frame, None
         pinned = not old[-1].machine  # A person's keyframe lies ahead.
-        if pinned and (not self.prelabel or len(old) == 1 or self._seconds(old[-1], frame) <= PARAMS.probe_seconds[0]):
+        prior = self.solver.prior if self.solver.prior and self.solver.prior.proposed else None
+        if pinned and (not prior or len(old) == 1 or self._seconds(old[-1], frame) <= PARAMS.gap_seconds):
             return old[-1].frame, None
+        if prior and not prior.was_proposed(frame):
+            # The edit says nothing against the pre-label, and all that was filled in beside that is in question.
+            inset = self.step * round(PARAMS.inset_seconds * self.solver.clock.rate)
+            inside = (key for key in old if prior.was_proposed(key.frame) and prior.was_proposed(key.frame - inset))
+            if anchor := next(inside, old[-1] if pinned or prior.was_proposed(old[-1].frame) else None):
+                return anchor.frame, None
+        if edit and prior and prior.is_nudge(edit):
+            return next((key for key in old if self._seconds(key, frame) >= PARAMS.nudge_seconds), old[-1]).frame, None
         near = next((key for key in old if self._seconds(key, frame) >= PARAMS.min_seconds), old[-1])
         if edit is None or edit.machine:
             return near.frame, None
         if rejoining := self._rejoining(edit, old, near):
             return rejoining.frame, None
         # The old track follows something else from here on. What a pre-label followed before may well be right.
-        if pinned or (self.prelabel and self.step < 0):
+        if pinned or (prior and self.step < 0):
             return (old[-1] if pinned and self.step > 0 else near).frame, None
         return frame, self.limit
 
@@ -161,17 +181,14 @@ class _BoundSearch:
         alike = np.flatnonzero(overlaps >= PARAMS.same_target_iou)
         if overlaps[last] >= PARAMS.same_target_iou:
             return old[last]
-        if self._is_nudge(edit):
+        if self._is_beside(edit):
             return near
         return old[alike[-1]] if len(alike) and not sure else None
 
-    def _is_nudge(self, edit: Key) -> bool:
+    def _is_beside(self, edit: Key) -> bool:
         """A pre-label is mostly nudged where its target is hidden, and from there the solver follows what hides it."""
-        if self.prelabel is None:
-            return False
-        return bool(
-            iou(to_xyxy(self.prelabel.boxes(np.array(edit.frame))), to_xyxy(np.array(edit.xywh))) >= PARAMS.nudge_iou
-        )
+        prior = self.solver.prior
+        return bool(prior and prior.proposed and prior.overlap(edit) >= PARAMS.beside_iou)
 
     def _seconds(self, key: Key, frame: int) -> float:
         return abs(key.frame - frame) / self.solver.clock.rate
