@@ -14,6 +14,7 @@ from ml_backend.assist.edit_commands import StaleRequestError
 from ml_backend.assist.image_press import answer_image
 from ml_backend.assist.press import Histories, OtherFeatures, Press
 from ml_backend.assist.resources import Resources
+from ml_backend.assist.scene import put_onto
 from ml_backend.assist.selection import commanded_region, is_only_touched, remember, selected_track
 from ml_backend.assist.track_key import track_selected
 from ml_backend.runtime.executor import NotReadyError
@@ -69,6 +70,7 @@ class Assistant:
             chosen = selected_track(press)
             if chosen and (chosen.has_key_as_class or is_only_touched(press, chosen)):
                 press.put(chosen)
+            chosen = chosen and (put_onto(press, chosen) or chosen)
             line = self._try(press, partial(track_selected, press, chosen), "Press")
         remember(press, chosen, was_run=len(left_over) < len(typed))
         notes = (f"Not run: {each.commands[-1][:30]} on {press.title(each)}. Type it again." for each in left_over)

@@ -34,7 +34,7 @@ class CorrectionParams:
 PARAMS = CorrectionParams()
 
 
-def reopened(track: EditorTrack, edits: Collection[int]) -> tuple[EditorTrack, list[Key]]:
+def reopened(track: EditorTrack, edits: Collection[int], proposed: Sequence[Key]) -> tuple[EditorTrack, list[Key]]:
     """The track with interpolation on where it is off by no wish of the person's, and their keyframes among those.
 
     Past a track's end the editor can only add a keyframe that inherits `enabled: false`, and a mended last keyframe
@@ -46,7 +46,7 @@ def reopened(track: EditorTrack, edits: Collection[int]) -> tuple[EditorTrack, l
             continue
         previous, following = track.keys[max(row - 1, 0)], track.keys[min(row + 1, len(keys) - 1)]
         if key.enabled:
-            if key.frame in edits and following is not key and _is_only_switched_on(key):
+            if key.frame in edits and following is not key and _is_only_switched_on(key, proposed):
                 keys[row] = key._replace(machine=True, sent=None)
             continue
         in_gap = not previous.enabled and key.frame - previous.frame > 1 and (previous.machine or previous in closed)
@@ -59,9 +59,12 @@ def reopened(track: EditorTrack, edits: Collection[int]) -> tuple[EditorTrack, l
     return replace(track, keys=keys), closed
 
 
-def _is_only_switched_on(key: Key) -> bool:
+def _is_only_switched_on(key: Key, proposed: Sequence[Key]) -> bool:
     """Whether it is the machine's box from the end of a run, on which a person turned interpolation on."""
-    return (key.sent or {}).get(CHECKSUM) == checksums(table_of([key._replace(enabled=False)]))[0]
+    off, *given = checksums(
+        table_of([key._replace(enabled=False), *(one for one in proposed if one.frame == key.frame)])
+    )
+    return off in (*given, (key.sent or {}).get(CHECKSUM))
 
 
 def _is_at_side(key: Key) -> bool:

@@ -65,8 +65,8 @@ class Scene:
         """The pre-label that the track came from, with those that it claims. Without keyframes if a person drew it."""
         if predicted := versions(self.region, self.press.predictions):
             return EditorTrack(predicted[0].keys())
-        is_prelabel = (self.region.box or {}).get("score") is not None
-        return EditorTrack([key for key in self.region.keys() if key.machine and is_prelabel])
+        keys = [] if (self.region.box or {}).get("score") is None else self.region.keys()
+        return EditorTrack([key for key in keys if key.machine])
 
     def room(self, track: EditorTrack) -> Span:
         """The frames that the track may grow into: up to the other pieces of its target."""
@@ -87,26 +87,26 @@ class Scene:
                 continue
             if old.keys[-1].frame < key.frame:
                 old = old.part(last=old.keys[-1].frame)
-            left, at = theirs.with_part(old, span), (key.frame, key.frame)
             # Boxes that Track filled in are no other target's, and the keyframe may be on one that hides this.
-            if old.part(*at).keys and not self.proposed.part(*at).keys:
-                if (left := theirs.without(span)).keys:
-                    continue
+            is_filled = old.part(key.frame, key.frame).keys and not self.proposed.part(key.frame, key.frame).keys
+            left = theirs.without(span) if is_filled else theirs.with_part(old, span)
+            if is_filled and left.keys:
+                continue
             self.taken[other], self.proposed = (left, span), self.proposed.with_part(theirs, span)
-            track = old.with_part(theirs, span).bridged(span).with_keys([key])
+            track = old.with_part(theirs, span).bridged(span).with_keys(track.drawn)
             if not key.enabled:
                 track = track.without(Span(key.frame + 1, span.last)).with_keys([key])
             seams |= {min(track.keys, key=lambda each: abs(each.frame - end)).frame for end in span}
         return track, seams - {track.keys[0].frame, track.keys[-1].frame}
 
-    def settle(self, track: EditorTrack, joins: bool) -> tuple[EditorTrack, list[str]]:
+    def settle(self, track: EditorTrack, before: Keyframes | None) -> tuple[EditorTrack, list[str]]:
         """Put the pre-labels that change into the answer. Returns the track without the frames that other pieces of its
-        target show, and what to say. With `joins` it also takes the pieces that it has come to lie on."""
+        target show, and what to say. `before` is the track without its edits, and None if it is new."""
         for piece in self._pieces:
             for span in piece.keyframes.spans(self.frame_count):
                 if not any(span.first <= key.frame <= span.last for key in track.drawn):
                     track = rest if (rest := track.without(span)).keys else track
-        notes, whole = [], dict(self._covered(track)) if joins else {}
+        notes, whole = [], dict(self._covered(track, before)) if before else {}
         for other, (left, span) in self.taken.items():
             if left.keys:
                 self.press.put_track(other, left)
@@ -142,7 +142,7 @@ class Scene:
                 users.setdefault(target_key(name), set()).add(each.id)
 
         def is_untouched(other: Region) -> bool:
-            if other.is_locked or other.is_touched or other.commands or versions(other, press.annotations):
+            if other.is_locked or other.commands or versions(other, press.annotations):
                 return False
             known = {each.state for each in versions(other, press.predictions)} | press.history.rearranged
             return other.state in known and not (other.who and users[target_key(other.who)] - {other.id})
@@ -166,14 +166,13 @@ class Scene:
         ours, linger = keyframes_of(old.keys), PARAMS.meeting_seconds * self.press.ref.rate
         low = max((each.frame + 1 for each in old.drawn if each.frame < key.frame), default=0)
         high = min((each.frame for each in old.drawn if each.frame > key.frame), default=self.frame_count) - 1
-        ends, has_met = [], False
+        ends, has_met, side_by_side = [], False, False
         for step, limit in ((-1, low), (1, high)):
             frames = np.arange(key.frame, limit + step, step)
             is_free = limit in (0, self.frame_count - 1)
             there = (ours.frames[0] - linger <= frames) & (frames <= ours.frames[-1] + linger) & theirs.visible(frames)
             closeness = iou(to_xyxy(ours.boxes(frames)), to_xyxy(theirs.boxes(frames))) * there
-            together = ours.visible(frames) & theirs.visible(frames)
-            together &= (ours.frames[0] <= frames) & (frames <= ours.frames[-1])
+            side_by_side |= (there & ours.visible(frames) & (frames <= ours.frames[-1])).any()
             met = (closeness >= PARAMS.meeting_iou) & (frames != key.frame)
             if met.any() and not (has_met and is_free):
                 start = int(met.argmax())
@@ -186,15 +185,13 @@ class Scene:
                 return None
             else:
                 ends.append(int(frames[theirs.visible(frames)][-1]))
-            if step < 0:
-                side_by_side = together.any()
-        if not has_met and (side_by_side or together.any()):
+        if not has_met and side_by_side:
             return None
         return Span(*ends) if has_met else Span(max(low, int(theirs.frames[0])), min(high, int(theirs.frames[-1])))
 
-    def _covered(self, track: EditorTrack) -> Iterator[tuple[Region, Span]]:
+    def _covered(self, track: EditorTrack, before: Keyframes) -> Iterator[tuple[Region, Span]]:
         """The untouched pre-labels that lie on the track, and did not before this press."""
-        new, before = keyframes_of(track.keys), self.region.keyframes
+        new = keyframes_of(track.keys)
         for other in self._untouched:
             theirs = other.keyframes
             if other in self.taken or np.mean(_overlaps(new, theirs, theirs.frames) > 0) < 0.5:
@@ -221,6 +218,18 @@ class Scene:
         own = [{**each, "id": other.id} for each in self.region.results if tag and each.get("from_name") == tag]
         rest = [each for each in other.results if not own or each.get("from_name") != tag]
         return replace(other, results=rest + own)
+
+
+def put_onto(press: Press, selected: Region) -> Region | None:
+    """The track whose box was just put on this unchanged pre-label. A click on two such boxes selects either."""
+    if not versions(selected, press.predictions) or press.awaits_tracking(selected):
+        return None
+    for other in press.regions.values():
+        if len(other.stamps) and (edits := press.edits(other)) and other.state not in press.history.replaced:
+            frames = np.intersect1d(list(edits), other.keyframes.frames)
+            if (_overlaps(other.keyframes, selected.keyframes, frames) >= PARAMS.claim_iou).any():
+                return other
+    return None
 
 
 def _overlaps(one: Keyframes, other: Keyframes, frames: Ints) -> Floats:

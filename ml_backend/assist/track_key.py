@@ -121,7 +121,7 @@ def plan(press: Press, region: Region) -> Plan:
     """Windows around its edits. Without edits an unfinished track grows on, and any other is tracked all over."""
     track, edits, solver = press.track(region), press.edits(region), _solver(press, region)
     scene = Scene(press, region, solver.clock.frame_count)
-    (track, closed), solver = reopened(track, edits or ()), replace(solver, others=scene.vouched)
+    (track, closed), solver = reopened(track, edits or (), scene.proposed.keys), replace(solver, others=scene.vouched)
     if edits:
         track, seams = scene.claim(track, edits)
         solver = replace(solver, prior=Prior.of(track, edits, scene.proposed.keys, press.ref.rate))
@@ -145,7 +145,7 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     track = _extended(press, track, replace(solver, prior=None)).restored(plan.closed)
     ends = {-1: track.keys[0].frame, 1: track.keys[-1].frame}
     track = replace(track, lost={step: ends[step] for step, at in track.lost.items() if abs(ends[step] - at) <= 1})
-    track, others = plan.scene.settle(track, joins=solver.prior is not None)
+    track, others = plan.scene.settle(track, solver.prior and solver.prior.boxes)
 
     if plan.clicks:
         kept = plan.clicks if len(plan.clicks) <= _MOST_CLICKS_KEPT else ()

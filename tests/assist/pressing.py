@@ -71,6 +71,14 @@ class Desk:
         sequence[:] = sorted([*others, moved], key=lambda each: each["frame"])
         return moved
 
+    def add_keyframe(self, region, frame, xywh):
+        """Where the box is hidden: Toggle Keypoint, and a drag. It inherits `enabled` from the keyframe before it."""
+        sequence = self.sequence(region)
+        nearest = next((each for each in reversed(sequence) if each["frame"] < frame), sequence[0])
+        sequence.append(added := key(frame, xywh, nearest["enabled"]))
+        sequence.sort(key=lambda each: each["frame"])
+        return added
+
     def extend(self, region, drawn):
         """Put a keyframe anywhere, and turn interpolation on before it. A later keyframe keeps its own on too."""
         sequence = self.sequence(region)

@@ -10,7 +10,7 @@ from label_configs.roles import read_roles, shipped_config
 from ml_backend.runtime.settings import Settings
 from ml_backend.server.serving import listening
 from ml_backend.setup.demo import street_photo
-from tests.assist import swaying
+from tests.assist import crossing, swaying
 from tests.assist.pressing import box_on, key
 from tests.assist.swaying import centre, click_on, share_on, true_box
 from tests.browser.sliding import IN_PHOTO, in_pixels, overlap
@@ -94,7 +94,7 @@ class Annotator:
         self.editor.seek(frame)
         self.editor.drag(centre(self.editor.boxes()[region]), centre(true_box(name, picture_of(frame))))
 
-    def follow(self, region, name, last):
+    def follow(self, region, box_at, last):
         """Hold the box during playback, which waits for the mouse however busy the machine is."""
         play_on = f"""async () => {{
             const speed = rate => document.querySelectorAll('video').forEach(video => video.playbackRate = rate);
@@ -108,7 +108,7 @@ class Annotator:
         self.page.mouse.down()
         self.page.keyboard.press("Control+Alt+Space")
         while (frame := self.page.evaluate(play_on)) < last:
-            self.page.mouse.move(*self.editor.on_screen(*centre(true_box(name, picture_of(frame)))))
+            self.page.mouse.move(*self.editor.on_screen(*centre(box_at(frame))))
         self.page.mouse.up()
         self.page.keyboard.press("Control+Alt+Space")
 
@@ -173,7 +173,7 @@ def test_a_connected_stock_project_gets_all_the_assistance(settings, studio, edi
     assert person.on(clicked, "coat") > 0.8
 
     followed = person.draw(1, click_on("jacket", 1))
-    person.follow(followed, "jacket", 50)
+    person.follow(followed, lambda frame: true_box("jacket", picture_of(frame)), 50)
     assert len(person.sequence(followed)) > 8
     editor.seek(person.sequence(followed)[-1]["frame"])
     person.select(followed)
@@ -282,6 +282,65 @@ def test_a_press_does_only_what_was_just_asked(settings, studio, editor, tmp_pat
     saved = editor.submit()["result"]
     assert [each["value"]["labels"] for each in saved if each["from_name"] == "box"] == [["Other"]] * 3
     assert {each["from_name"] for each in saved} == {"box", "who", "span", "shape", "status"}
+
+
+def test_swapped_hidden_lost_and_quick_targets(settings, studio, editor, tmp_path):
+    """No label matches a class of the detector, so the only pre-labels are the test's."""
+    config = shipped_config("video").replace("Person", "Other").replace('"$fps"', '"30"')
+    project, task, _ = connected_task(settings, studio, config, crossing.write_clip(tmp_path / "crossing.mp4"))
+    studio.api("POST", "/api/predictions/", json={"task": task, "result": crossing.swapped("Other")})
+    editor.page.set_viewport_size({"width": 1366, "height": 768})
+    editor.open(project, task)
+    person, page = Annotator(editor), editor.page
+
+    def on(region, name, frames=crossing.ALL):
+        sequence = person.sequence(region)
+        return crossing.share_on(name, lambda frame: [box_on(sequence, frame)], frames)
+
+    def put_on(region, name, frame):
+        editor.drag(centre(editor.boxes()[region]), centre(crossing.true_box(name, frame)))
+        return press_on(region)
+
+    def press_on(region):
+        person.select(region)
+        return person.press()
+
+    # One box undoes a swap for both tracks, and one undo takes both back.
+    editor.seek(120)
+    before = person.sequence("P2")
+    assert "P2 changed with it" in put_on("P1", "east", 120)
+    editor.screenshot(tmp_path / "swap.png")
+    assert min(on("P1", "east"), on("P2", "west")) > 0.95
+    page.keyboard.press("Control+z")
+    assert person.sequence("P2") == before
+
+    # A lost target is said. Past its end the editor offers only a keyframe with interpolation off.
+    kite = person.draw(1, crossing.true_box("kite", 1))
+    assert re.search(r"P3 is lost after frame [23]\d: put its box on a later frame", press_on(kite))
+    editor.screenshot(tmp_path / "lost.png")
+    editor.seek(115)
+    page.get_by_label("Toggle Keypoint").click()
+    page.keyboard.press("Escape")
+    assert "lost" not in put_on(kite, "kite", 115)
+    assert on(kite, "kite", range(115, 151)) > 0.9
+
+    # A true box on a hidden target costs no frames.
+    ball = person.draw(1, crossing.true_box("ball", 1))
+    editor.seek(150)
+    put_on(ball, "ball", 150)
+    right = on(ball, "ball")
+    page.keyboard.press("Escape")
+    editor.seek(crossing.BALL_HIDDEN)
+    assert put_on(ball, "ball", crossing.BALL_HIDDEN).startswith("Tracked P4.")
+    assert on(ball, "ball") >= right > 0.5
+    page.evaluate(f"{SELECTED}.deleteAllRegions()")
+
+    # A path, by a hand that is three frames late on a quick target.
+    held = person.draw(1, np.concatenate([centre(crossing.true_box("ball", 1)) - (0.8, 1.4), (1.6, 2.8)]))
+    person.follow(held, lambda frame: crossing.true_box("ball", max(frame - 3, 1)), 50)
+    editor.seek(person.sequence(held)[-1]["frame"])
+    press_on(held)
+    assert on(held, "ball", range(1, 48)) > 0.7
 
 
 def test_clicks_and_rough_rectangles_on_an_image(settings, studio, editor, tmp_path):
