@@ -125,16 +125,8 @@ def shown_boxes(sequence, frames, size_wh):
     return to_xyxy(np.column_stack(xywh) * (size_wh * 2) / 100) * shown[:, None]
 
 
-def worst_row(overlaps):
-    """The last or else the first if its box is missing. Otherwise the middle of the longest run of the lowest IoU."""
-    if not (overlaps[-1] and overlaps[0]):
-        return 0 if overlaps[-1] else len(overlaps) - 1
-    edges = np.flatnonzero(np.diff(overlaps == overlaps.min(), prepend=False, append=False)).reshape(-1, 2)
-    return int(edges[np.diff(edges).argmax()].sum() // 2)
-
-
 def worst(annotator, drawn, overlaps):
-    return worst_row(overlaps)
+    return overlaps.argmin()
 
 
 def halving(annotator, drawn, overlaps):
@@ -154,4 +146,4 @@ def linear_boxes_needed(truth):
         line = np.column_stack([np.interp(np.arange(len(truth)), drawn, edge) for edge in truth[drawn].T])
         if np.mean((overlaps := iou(line, truth)) >= GOOD_IOU) >= GOOD_SHARE:
             return len(drawn)
-        drawn = sorted([*drawn, worst_row(overlaps)])
+        drawn = sorted([*drawn, int(overlaps.argmin())])

@@ -24,7 +24,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.assistance import backend
-from benchmarks.assistance_annotator import GOOD_IOU, GOOD_SHARE, TimedDesk, shown_boxes, worst_row
+from benchmarks.assistance_annotator import GOOD_IOU, GOOD_SHARE, TimedDesk, shown_boxes
 from benchmarks.footage import derive
 from label_configs.roles import shipped_config
 from tests.assist.pressing import key
@@ -76,6 +76,14 @@ def read_truth(folder, size_wh):
             TrueSpan(label, frames[rows], xyxy[rows], tolerated, counted[rows[0]] and len(rows) >= FEWEST_FRAMES)
         )
     return labels, sorted(spans, key=lambda span: span.frames[0])
+
+
+def worst_row(overlaps):
+    """The last or else the first if its box is missing. Otherwise the middle of the longest run of the lowest IoU."""
+    if not (overlaps[-1] and overlaps[0]):
+        return 0 if overlaps[-1] else len(overlaps) - 1
+    edges = np.flatnonzero(np.diff(overlaps == overlaps.min(), prepend=False, append=False)).reshape(-1, 2)
+    return int(edges[np.diff(edges).argmax()].sum() // 2)
 
 
 class Sitting:

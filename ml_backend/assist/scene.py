@@ -110,7 +110,7 @@ class Scene:
         for other, (left, span) in self.taken.items():
             if left.keys:
                 self.press.put_track(other, left)
-                self.press.history.rearranged.add(Region(other.id, self.press.answer[other.id], other.roles).state)
+                self.press.history.rearranged.add(replace(other, results=list(self.press.answer[other.id])).state)
                 first, last = span.first + 1, f"to {span.last + 1}" if span.last < self.frame_count - 1 else "on"
                 notes.append(f"{self.press.title(other)} changed with it, from frame {first} {last}.")
             else:
@@ -136,7 +136,7 @@ class Scene:
     @cached_property
     def _untouched(self) -> list[Region]:
         """Pre-labels as Pacer left them, that are not submitted, and whose name no other region uses."""
-        press, users = self.press, dict[str, set[str]]()
+        press, users = self.press, dict[int | str, set[str]]()
         for each in press.known_regions():
             for name in [each.who or ""] if each.sequence else split_names(each.who or "", set()):
                 users.setdefault(target_key(name), set()).add(each.id)

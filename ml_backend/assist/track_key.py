@@ -145,7 +145,7 @@ def run(press: Press, region: Region, plan: Plan) -> str:
     track = _extended(press, track, replace(solver, prior=None)).restored(plan.closed)
     ends = {-1: track.keys[0].frame, 1: track.keys[-1].frame}
     track = replace(track, lost={step: ends[step] for step, at in track.lost.items() if abs(ends[step] - at) <= 1})
-    track, others = plan.scene.settle(track, solver.prior and solver.prior.boxes)
+    track, others = plan.scene.settle(track, solver.prior.boxes if solver.prior else None)
 
     if plan.clicks:
         kept = plan.clicks if len(plan.clicks) <= _MOST_CLICKS_KEPT else ()

@@ -27,7 +27,7 @@ class WindowParams:
     """The same for a nudge of a pre-label. More carries the person's box style further, and makes a press slower."""
     gap_seconds: float = 4.0
     """In a pre-label, all is tracked anew up to a person's keyframe this near. More makes a press slower."""
-    inset_seconds: float = 0.5
+    inset_seconds: float = 1.0
     """Of a pre-label's end, where it is least sure, tracked anew when it is extended. More replaces more of it."""
     probe_seconds: tuple[float, ...] = (2.5, 10.0)
     """How far a correction is followed, first briefly, as most soon rejoin. More makes a press slower."""

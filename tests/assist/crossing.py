@@ -52,7 +52,11 @@ def write_clip(path):
 
 def prelabel(who, *stretches, label="Person"):
     """The results of a region, named as its id, that follows each (target, first frame, last frame) in turn."""
-    keys = [key(at, true_box(name, at)) for name, first, last in stretches for at in (*range(first, last, 4), last)]
+    keys = [
+        key(at, true_box(name, at), rotation=0)
+        for name, first, last in stretches
+        for at in (*range(first, last, 4), last)
+    ]
     keys[-1]["enabled"] = False
     place, box = {"id": who, "to_name": "video"}, {"framesCount": FRAME_COUNT, "sequence": keys, "labels": [label]}
     return [

@@ -319,7 +319,7 @@ def test_swapped_hidden_lost_and_quick_targets(settings, studio, editor, tmp_pat
     assert re.search(r"P3 is lost after frame [23]\d: put its box on a later frame", press_on(kite))
     editor.screenshot(tmp_path / "lost.png")
     editor.seek(115)
-    page.get_by_label("Toggle Keypoint").click()
+    page.get_by_label("Hop backward").locator("xpath=preceding::button[2]").click(timeout=9000)  # Toggle Keypoint
     page.keyboard.press("Escape")
     assert "lost" not in put_on(kite, "kite", 115)
     assert on(kite, "kite", range(115, 151)) > 0.9
