@@ -156,8 +156,8 @@ class Piece:
         trust = np.interp(proved, PARAMS.trust, (0, 1))
 
         start, walked = (np.hstack([centres(boxes), sizes(boxes)]) for boxes in (fit.xyxy, meeting.xyxy))
-        noise = PARAMS.outline_noise if is_outline else PARAMS.walk_noise
-        noise = np.add(noise, 0.3 * support[:, None] * (1 - 0.8 * erratic))
+        least = PARAMS.outline_noise if is_outline else PARAMS.walk_noise
+        noise = np.add(least, 0.3 * support[:, None] * (1 - 0.8 * erratic))
         slow = gaussian_filter1d(walked - start, PARAMS.jitter_seconds * self._clip.fps, axis=0, mode="nearest")
         state = start
         for departure in (slow, walked - start - slow):  # A Wiener filter on each of two bands.
