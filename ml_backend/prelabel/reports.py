@@ -18,12 +18,19 @@ from tracks.errors import DiskFullError, PacerError, VideoError, explain
 log = logging.getLogger(__name__)
 
 _KIND = "failure"
-_RETRY_SECONDS = (60.0, 600.0)
-"""The pauses before a failed task's second and third try. After that it waits to be opened, changed or asked for."""
-_FULL_DISK_SECONDS = (4.0, 15.0, 60.0, 600.0)
-"""The same while the disk is full, but the last repeats for ever."""
-_MOST_UNCONNECTED = 100
-"""Projects that only a request has named, and failures of each."""
+
+
+@dataclass(frozen=True)
+class FailureParams:
+    retry_seconds: tuple[float, ...] = (60.0, 600.0)
+    """The pauses before a failed task's second and third try. Then it waits to be opened, changed or asked for."""
+    full_disk_seconds: tuple[float, ...] = (4.0, 15.0, 60.0, 600.0)
+    """The same while the disk is full, but the last repeats for ever."""
+    most_unconnected: int = 100
+    """Projects that only a request has named, and failures of each. More costs memory."""
+
+
+PARAMS = FailureParams()
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class Reports:
             last = state.failures.get(ref.task)
             tries = last.tries + 1 if last and (last.work, last.full_disk) == (work, full) else 1
             failure = _Failure(work, explain(error), full, tries, _due(full, tries))
-            if state.version or len(state.failures) < _MOST_UNCONNECTED:
+            if state.version or len(state.failures) < PARAMS.most_unconnected:
                 state.failures[ref.task] = failure
             if state.version and isinstance(error, VideoError):
                 with suppress(OSError):
@@ -121,7 +128,9 @@ class Reports:
 
     def _state(self, project: int) -> _Project:
         if project not in self._projects:
-            for unconnected in [key for key, each in self._projects.items() if not each.version][:-_MOST_UNCONNECTED]:
+            for unconnected in [key for key, each in self._projects.items() if not each.version][
+                : -PARAMS.most_unconnected
+            ]:
                 del self._projects[unconnected]
         return self._projects.setdefault(project, _Project())
 
@@ -144,5 +153,5 @@ class Reports:
 
 def _due(full_disk: bool, tries: int) -> float | None:
     if full_disk:
-        return time.time() + _FULL_DISK_SECONDS[min(tries, len(_FULL_DISK_SECONDS)) - 1]
-    return time.time() + _RETRY_SECONDS[tries - 1] if tries <= len(_RETRY_SECONDS) else None
+        return time.time() + PARAMS.full_disk_seconds[min(tries, len(PARAMS.full_disk_seconds)) - 1]
+    return time.time() + PARAMS.retry_seconds[tries - 1] if tries <= len(PARAMS.retry_seconds) else None

@@ -1,5 +1,7 @@
 """A video that cannot be read fails alone, says why, and is given up."""
 
+from dataclasses import replace
+
 import av
 import numpy as np
 import pytest
@@ -84,7 +86,7 @@ def test_bad_videos_fail_alone_and_show_their_cause_beside_the_task(studio, besi
 def test_a_bad_video_stays_given_up_after_a_restart_until_it_is_mended(
     studio, beside, start, project, clip, monkeypatch, caplog
 ):
-    monkeypatch.setattr(reports, "_RETRY_SECONDS", ())
+    monkeypatch.setattr(reports, "PARAMS", replace(reports.PARAMS, retry_seconds=()))
     path = cut(film(clip("a.mp4"), options=STREAMING))
     studio.api("POST", f"/api/projects/{project}/import", json=[{"video": "/data/local-files/?d=a.mp4", "fps": 10}])
     first = start(beside, local_files_root=path.parent)

@@ -1,6 +1,7 @@
 """The project changes under a job, webhooks go astray, and a second backend joins in."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -143,7 +144,7 @@ def test_a_large_machine_works_on_several_videos_and_an_opened_one_comes_first(a
 
 
 def test_made_up_projects_are_forgotten(alone, start, monkeypatch):
-    monkeypatch.setattr(reports, "_MOST_UNCONNECTED", 3)
+    monkeypatch.setattr(reports, "PARAMS", replace(reports.PARAMS, most_unconnected=3))
     server = start(alone)
     for number in range(1, 10):
         server.call("/setup", {"project": f"{number}.1", "schema": "<View"})

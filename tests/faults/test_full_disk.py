@@ -114,8 +114,8 @@ def test_the_command_stops_with_the_cause_and_goes_on_later(studio, beside, proj
 
 
 def test_the_server_tells_the_cause_and_recovers_by_itself(studio, beside, start, project, clip, monkeypatch):
-    monkeypatch.setattr(reports, "_FULL_DISK_SECONDS", (0,))
-    monkeypatch.setattr(reports, "_RETRY_SECONDS", ())
+    monkeypatch.setattr(reports, "PARAMS", replace(reports.PARAMS, full_disk_seconds=(0,)))
+    monkeypatch.setattr(reports, "PARAMS", replace(reports.PARAMS, retry_seconds=()))
     task = studio.upload(project, clip(), fps=30)
     server = start(beside)
     desk = Desk(server.url, "", frames=30, project=project)

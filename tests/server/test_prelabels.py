@@ -192,7 +192,7 @@ def test_the_label_stream_gets_what_was_posted_just_after_it_looked(studio, besi
 def test_a_broken_video_fails_alone_with_its_cause_and_is_given_up(
     studio, beside, start, project, clip, tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setattr(reports, "_RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(reports, "PARAMS", replace(reports.PARAMS, retry_seconds=(0, 0)))
     (tmp_path / "broken.mp4").write_bytes(b"no video")
     broken = studio.upload(project, tmp_path / "broken.mp4")
     studio.upload(project, clip())
