@@ -21,7 +21,7 @@ def pixels(name, frame):
     xywh = {
         "east": (45 + 2.4 * frame, 24 + 8 * np.sin(frame / 9), 30, 60),
         "west": (405 - 2.4 * frame, 30, 30, 60),
-        "ball": (20 + 3.8 * frame - 5.6 * max(frame - 110, 0), 138 + 24 * np.sin(frame / 5), 32, 32),
+        "ball": (20 + 3.8 * frame - 8.0 * max(frame - 110, 0), 138 + 24 * np.sin(frame / 5), 32, 32),
         "kite": (30 + 2.5 * frame, 228 + 14 * np.cos(frame / 7), 36, 30),
     }[name]
     return np.round(xywh).astype(int)
