@@ -1,6 +1,7 @@
 """`pacer create`, `connect` and `prelabel` against a real Label Studio."""
 
 import re
+import socket
 
 import pytest
 from PIL import Image
@@ -24,13 +25,17 @@ from tracks.errors import PacerError
 def pacer(studio, beside, monkeypatch):
     """Runs a command with a fake pre-labeller. By default no backend is at PACER_URL."""
     monkeypatch.setattr(wiring, "make_prelabeller", lambda settings: run.fake)
-    environment = studio.environment | {"PACER_HOME": str(beside.home), "PACER_URL": f"127.0.0.1:{free_port()}"}
+    reserved = socket.socket()  # A port that is merely free may go to a server that the test starts.
+    reserved.bind(("127.0.0.1", 0))
+    address = f"127.0.0.1:{reserved.getsockname()[1]}"
+    environment = studio.environment | {"PACER_HOME": str(beside.home), "PACER_URL": address}
 
     def run(*words):
         return CliRunner().invoke(app, list(map(str, words)), env=environment, catch_exceptions=False).output
 
     run.fake = FakePrelabeller()
-    return run
+    with reserved:
+        yield run
 
 
 def created(output):
