@@ -29,6 +29,10 @@ class Editor:
         """Open a task or, without one, the label stream; wait for its video or image."""
         self.page.goto(f"{self.url}/projects/{project}/data?" + (f"task={task}" if task else "labeling=1"))
         self.wait_until_loaded()
+        # The page fetches a linked task twice, and on a busy machine has been seen to drop the regions that it copied.
+        if task and self.page.evaluate(f"(work => work.parent_prediction && !work.regions.length)({SELECTED})"):
+            self.page.reload()
+            self.wait_until_loaded()
 
     def wait_until_loaded(self):
         self.page.wait_for_function(
