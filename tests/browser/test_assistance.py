@@ -305,7 +305,16 @@ def test_swapped_hidden_lost_and_quick_targets(settings, studio, editor, tmp_pat
         person.select(region)
         return person.press()
 
+    # A path, by a hand that is three frames late on a quick target.
+    held = person.draw(1, np.concatenate([centre(crossing.true_box("ball", 1)) - (0.8, 1.4), (1.6, 2.8)]))
+    person.follow(held, lambda frame: crossing.true_box("ball", max(frame - 3, 1)), 50)
+    editor.seek(person.sequence(held)[-1]["frame"])
+    press_on(held)
+    assert on(held, "ball", range(1, 48)) > 0.7
+    page.evaluate(f"id => {SELECTED}.regions.find(region => region.cleanId === id).deleteRegion()", held)
+
     # One box undoes a swap for both tracks, and one undo takes both back.
+    page.keyboard.press("Escape")
     editor.seek(120)
     before = person.sequence("P2")
     assert "P2 changed with it" in put_on("P1", "east", 120)
@@ -316,7 +325,7 @@ def test_swapped_hidden_lost_and_quick_targets(settings, studio, editor, tmp_pat
 
     # A lost target is said. Past its end the editor offers only a keyframe with interpolation off.
     kite = person.draw(1, crossing.true_box("kite", 1))
-    assert re.search(r"P3 is lost after frame [23]\d: put its box on a later frame", press_on(kite))
+    assert re.search(r"P4 is lost after frame [23]\d: put its box on a later frame", press_on(kite))
     editor.screenshot(tmp_path / "lost.png")
     editor.seek(115)
     page.get_by_label("Hop backward").locator("xpath=preceding::button[2]").click(timeout=9000)  # Toggle Keypoint
@@ -331,16 +340,8 @@ def test_swapped_hidden_lost_and_quick_targets(settings, studio, editor, tmp_pat
     right = on(ball, "ball")
     page.keyboard.press("Escape")
     editor.seek(crossing.BALL_HIDDEN)
-    assert put_on(ball, "ball", crossing.BALL_HIDDEN).startswith("Tracked P4.")
+    assert put_on(ball, "ball", crossing.BALL_HIDDEN).startswith("Tracked P5.")
     assert on(ball, "ball") >= right > 0.5
-    page.evaluate(f"{SELECTED}.deleteAllRegions()")
-
-    # A path, by a hand that is three frames late on a quick target.
-    held = person.draw(1, np.concatenate([centre(crossing.true_box("ball", 1)) - (0.8, 1.4), (1.6, 2.8)]))
-    person.follow(held, lambda frame: crossing.true_box("ball", max(frame - 3, 1)), 50)
-    editor.seek(person.sequence(held)[-1]["frame"])
-    press_on(held)
-    assert on(held, "ball", range(1, 48)) > 0.7
 
 
 def test_clicks_and_rough_rectangles_on_an_image(settings, studio, editor, tmp_path):
