@@ -71,6 +71,12 @@ def test_a_true_box_on_a_hidden_target_costs_no_frames(tmp_path):
     assert after >= before > 75
 
 
+def test_the_only_keyframe_in_view_teaches(tmp_path):
+    truth, shown = weaving(90), FRAMES < 60
+    footage = analysed(opened(film(tmp_path / "clip.mp4", truth, shown)))
+    assert np.mean(between(footage, truth, [0, 70, 89])[:55] > 0.7) > 0.9
+
+
 def test_a_target_that_comes_back_elsewhere_is_found_again(tmp_path):
     truth, shown = weaving(90), (FRAMES < 30) | (FRAMES > 45)
     solution = solve(analysed(opened(film(tmp_path / "clip.mp4", truth, shown))), hints([0], truth[:1]))

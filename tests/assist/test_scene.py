@@ -2,7 +2,6 @@
 
 import copy
 import re
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -18,7 +17,7 @@ from tests.assist.crossing import ALL, FRAME_COUNT, KITE_GONE, prelabel, swapped
 from tests.assist.pressing import EditorDesk, key
 from tests.golden.conftest import stand_ins  # noqa: F401
 from tracks.keys import Key
-from tracks.track import Keyframes, Span
+from tracks.track import Keyframes
 
 _TASKS = count(1)
 
@@ -151,15 +150,10 @@ def test_a_lost_target_is_said_and_a_later_box_goes_on(url):
     assert on(desk, "P1", "kite", range(115, 151)) > 0.9
 
 
-def test_a_target_lost_on_the_way_back_is_said_too(url, monkeypatch):
-    def lost_early(footage, hints, within, solve=retracking.solve):
-        return replace(solve(footage, hints, Span(119, within.last)), lost=frozenset({-1}))
-
+def test_a_target_lost_on_the_way_back_is_said_too(url):
     desk = opened(url)
     desk.draw("a", key(140, true_box("kite", 140)))
-    with monkeypatch.context() as patch:
-        patch.setattr(retracking, "solve", lost_early)
-        assert "P1 is lost before frame 120: put its box on an earlier frame." in desk.press("a")
+    assert "P1 is lost before frame 111: put its box on an earlier frame." in desk.press("a")
     desk.add_keyframe("a", 20, true_box("kite", 20))
     assert "lost" not in desk.press("a")
     assert on(desk, "P1", "kite", range(1, 21)) > 0.9

@@ -79,12 +79,12 @@ def guesses_at(point_xy: Floats, picture: Picture, views: list[tuple[Cells, Floa
     if sum(map(len, boxes)):
         kept = np.argsort(-np.concatenate(odds))[: PARAMS.kept]
         xyxy, prior = np.concatenate(boxes)[kept], np.concatenate(odds)[kept]
-        return Guesses(xyxy, prior + PARAMS.contrast_weight * _contrast(picture, xyxy))
+        return Guesses(xyxy, prior + PARAMS.contrast_weight * contrast(picture, xyxy))
     sides = np.geomspace(0.03, 0.8, 16) * min(picture.shape[:2])
     shapes = (sides[:, None, None] * np.geomspace(0.55, 1 / 0.55, 5)[:, None] ** [1, -1]).reshape(-1, 2)
     xyxy = np.clip(around(point_xy, shapes), 0, np.tile(picture.shape[1::-1], 2))
     xyxy[:, 2:] = np.maximum(xyxy[:, 2:], xyxy[:, :2] + 1)
-    return Guesses(xyxy, 2 * PARAMS.contrast_weight * _contrast(picture, xyxy))
+    return Guesses(xyxy, 2 * PARAMS.contrast_weight * contrast(picture, xyxy))
 
 
 def guesses_in_clip(clip: Clip, frame: int, point_xy: Floats) -> Guesses:
@@ -116,7 +116,7 @@ def snapped(xyxy: Floats, views: list[tuple[Cells, Floats]]) -> Floats:
     return np.asarray(Guesses(boxes[kept], odds[kept]).ranked(1)[0])
 
 
-def _contrast(picture: Picture, xyxy: Floats) -> Floats:
+def contrast(picture: Picture, xyxy: Floats) -> Floats:
     """(N,) from 0 to 1: how much the colours inside each box differ from those just outside."""
     x, y = np.moveaxis(centres(xyxy)[..., None] + sizes(xyxy)[..., None] * _GRID - 0.5, 1, 0).astype(np.float32)
     colours = cv2.remap(picture, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE).astype(np.intp) >> 5

@@ -48,7 +48,8 @@ class CorrelationParams:
     weakest: float = 0.2
     """The strength under which it always does."""
     found_again: float = 0.8
-    """The share of the usual strength that a match far from the last needs."""
+    """The share of the usual strength that a match far from the last needs, or after more than `brief_matches`."""
+    brief_matches: int = 10
     zoom: float = 1.04
     """The step of the scale search. Larger follows a quick approach, and jitters."""
     zoom_every: int = 3
@@ -180,7 +181,9 @@ class CorrelationTracker:
                 centre, unseen = expected, unseen + 1
                 yield Step(centre, size, 0.0, False)
                 continue
-            if seen := match.strength >= max(PARAMS.hidden * usual, PARAMS.weakest):
+            searching = unseen >= PARAMS.brief_matches
+            needed = PARAMS.found_again if searching else PARAMS.hidden
+            if seen := match.strength >= max(needed * usual, PARAMS.weakest):
                 velocity += 0.6 * ((match.centre - carried) / passed - velocity) * (not unseen)
                 centre, unseen = match.centre, 0
                 if resizing and number % PARAMS.zoom_every == 0:
@@ -190,7 +193,8 @@ class CorrelationTracker:
                     updated = seconds[number]
             else:
                 centre, velocity, unseen = (match.centre + expected) / 2, 0.8 * velocity, unseen + 1
-            usual -= math.expm1(-passed / (1 if seen else 3)) * (match.strength - usual)
+            if seen or not searching:  # Else a long search would end by taking anything for the target.
+                usual -= math.expm1(-passed / (1 if seen else 3)) * (match.strength - usual)
             fading = math.exp(-abs(seconds[number] - seconds[0]) / PARAMS.nudge_seconds)
             yield Step(centre + nudge * fading, size, match.strength, seen)
 

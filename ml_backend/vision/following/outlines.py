@@ -111,7 +111,7 @@ class OutlineTracker:
         foreground = self._evidence(self.kind, frames[0], last, histograms) > self._threshold
         own = _blobs_in(foreground, reach := last.reach(box)) & (reach < 0.6)
         others, area = foreground & ~own, max(int(own.sum()), 1) * last.pixel**2
-        velocity, unseen, seen_on = 0j, 0, frames[0]
+        colours, velocity, unseen, seen_on = self._mask_colours(frames[0], last, own), 0j, 0, frames[0]
         for number, frame in enumerate(frames[1:], 1):
             carried = self._clip.carry(seen_on, frame, centre)
             window = _Window.around(carried + velocity / 2, length * (1 + 0.2 * min(unseen, 4)))
@@ -119,7 +119,10 @@ class OutlineTracker:
             near, far = (window.distances(mask, last, carried - centre) for mask in (own, others))
             mask, alone = _continued(foreground, near, far, area / window.pixel**2, length / window.pixel)
             found = int(mask.sum()) * window.pixel**2
-            if (change := abs(math.log(found / area + 1e-3))) > math.log(PARAMS.area_change) * (1 + 0.1 * unseen):
+            change = abs(math.log(found / area + 1e-3))
+            # What turns up after a while must also have the target's colours.
+            stranger = unseen > 2 and np.sqrt(self._mask_colours(frame, window, mask) * colours).sum() < 0.5
+            if stranger or change > math.log(PARAMS.area_change) * (1 + 0.1 * unseen):
                 unseen += 1
                 yield Step(carried, size, 0.0, False)
                 continue
@@ -139,6 +142,9 @@ class OutlineTracker:
         bins, reach = self._bins(frame, window), window.reach(xyxy)
         counts = np.array([np.bincount(bins[part], minlength=COLOUR_BINS) for part in (reach < 0.5, reach > 0.55)])
         return np.asarray(counts / max(counts[0].sum(), 1))
+
+    def _mask_colours(self, frame: int, window: _Window, mask: Bools) -> Floats:
+        return np.bincount(self._bins(frame, window)[mask], minlength=COLOUR_BINS) / max(int(mask.sum()), 1)
 
     def _bins(self, frame: int, window: _Window) -> np.ndarray:
         return colour_bins(cv2.cvtColor(window.patch(self._clip, frame), cv2.COLOR_RGB2YCrCb))

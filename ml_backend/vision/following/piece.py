@@ -19,6 +19,7 @@ from ml_backend.vision.following.association import (
     camera_helps,
     occlusion,
 )
+from ml_backend.vision.following.clicks import contrast
 from ml_backend.vision.following.correlation import CorrelationTracker
 from ml_backend.vision.following.hints import Hints
 from ml_backend.vision.following.outlines import Foreground, OutlineTracker
@@ -285,12 +286,14 @@ def _is_sure(outliner: OutlineTracker) -> bool:
 
 def _in_view(clip: Clip, frames: Ints, xyxy: Floats) -> Ints:
     """The keyframes that show the target, at least one. People also draw its true box while it is hidden."""
-    views = zip(frames.tolist(), xyxy * clip.scale, strict=True)
-    colours = np.concatenate([colour_histograms(clip.overview(frame), box[None]) for frame, box in views])
     if len(frames) < 3:
         return np.arange(len(frames))
+    views = list(zip(map(clip.overview, frames.tolist()), (xyxy * clip.scale)[:, None], strict=True))
+    colours = np.concatenate([colour_histograms(picture, box) for picture, box in views])
     apart = np.array([colour_distance(colours[[row]], np.delete(colours, row, 0))[0] for row in range(len(frames))])
-    return np.flatnonzero(apart < 2 * np.median(apart) + PARAMS.unlike)
+    # The odd one out may be the only one in view, and then it stands out from its surroundings more than the rest do.
+    stands_out = np.concatenate([contrast(picture, box) for picture, box in views])
+    return np.flatnonzero((apart < 2 * np.median(apart) + PARAMS.unlike) | (stands_out > np.median(stands_out)))
 
 
 def _is_leaving(clip: Clip, xyxy: Floats) -> np.ndarray:

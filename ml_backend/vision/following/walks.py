@@ -32,6 +32,8 @@ class WalkParams:
     """The share of a gap that both walks cover before they are compared. If they agree there, they go no further."""
     erratic: float = 0.08
     """A target that strays by this share of its box from its own course within a second defeats any straight line."""
+    sure: float = 0.6
+    """The strength of a walk that is surely on something."""
     patience_seconds: float = 2.0
     """How long an open end looks for a target that it does not see."""
     blink_seconds: float = 0.25
@@ -65,7 +67,7 @@ class Meeting(NamedTuple):
     """The chance that the walk had not yet lost the target, if it did lose it somewhere."""
     strength: Floats
     erratic: float
-    """How much both walks show the target to move in a way that no line follows."""
+    """How much the walks show the target to move in a way that no line follows."""
 
 
 class Walker:
@@ -129,7 +131,9 @@ def meet(clip: Clip, tracker: Tracker, frames: Ints, ends_xyxy: Floats, resizing
     proved, unlost, strength = np.where(mix > 0.5, one, two)[:, 4:].T
     table = np.column_stack([(mix * one + (1 - mix) * two)[:, :4], proved * (1 - (1 - agreement) * both / 2), both])
     dense = on_every_frame(clip, frames, np.column_stack([table, unlost, strength]))
-    wander = min(_wander(clip, onward), _wander(clip, backward)) / PARAMS.erratic
+    # A weak walk may wander by itself, but one that matches well vouches for its wandering alone.
+    wanders = [(_wander(clip, walk), np.median(walk.strength[: count // 2 + 1])) for walk in (onward, backward)]
+    wander = max(min(wanders)[0], *(each * (strength > PARAMS.sure) for each, strength in wanders)) / PARAMS.erratic
     return Meeting(dense[:, :4], dense[:, 4], dense[:, 5], dense[:, 6], dense[:, 7], wander**4 / (1 + wander**4))
 
 
