@@ -108,7 +108,8 @@ class Annotator:
         self.draw(drawn, self.truth[drawn])
         while np.mean((overlaps := self.press()) >= GOOD_IOU) < GOOD_SHARE:
             row = int(choose(self, drawn, overlaps))
-            assert row not in drawn, f"{self.sequence.name}: frame {self.first + row} was drawn already"
+            # A tiny first box is taken for a click, and must be drawn once more.
+            assert drawn.count(row) < 2, f"{self.sequence.name}: frame {self.first + row} was drawn twice already"
             self.correct(row)
             drawn = sorted([*drawn, row])
         return len(drawn)

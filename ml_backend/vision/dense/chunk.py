@@ -159,7 +159,9 @@ def camera_step(before: Picture, after: Picture) -> Floats:
     first, second = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (before, after))
     height, width = first.shape
     grid = np.stack(np.meshgrid(np.linspace(8, width - 8, 16), np.linspace(8, height - 8, 12)), -1, dtype=np.float32)
-    starts, ends = point_flow(first, second, grid.reshape(-1, 2))
+    points, criteria = grid.reshape(-1, 2), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
+    flowed, found, _ = cv2.calcOpticalFlowPyrLK(first, second, points, points.copy(), None, None, (15, 15), 3, criteria)
+    starts, ends = points[found[:, 0] == 1], flowed[found[:, 0] == 1]
     if len(starts) < 8 or np.median(np.hypot(*(ends - starts).T)) < 0.08:
         return STILL
     step, _ = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=0.7)
@@ -169,13 +171,6 @@ def camera_step(before: Picture, after: Picture) -> Floats:
     moved = cv2.warpAffine(first, step, (width, height), borderMode=cv2.BORDER_REPLICATE)
     with_step, without = (np.minimum(cv2.absdiff(each, second), 8).mean() for each in (moved, first))
     return np.asarray(step, dtype=float) if with_step < 0.95 * without else STILL
-
-
-def point_flow(before: np.ndarray, after: np.ndarray, points_xy: Floats) -> tuple[Floats, Floats]:
-    """Pyramidal Lucas-Kanade: those of the (N, 2) points that could be followed, and where they went."""
-    starts, criteria = points_xy.astype(np.float32), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(before, after, starts, starts.copy(), None, None, (15, 15), 3, criteria)
-    return starts[found[:, 0] == 1], np.asarray(ends[found[:, 0] == 1], dtype=np.float32)
 
 
 def _jpeg(picture: Picture, quality: int) -> np.ndarray:

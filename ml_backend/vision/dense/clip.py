@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from ml_backend.models.detections import Cells
-from ml_backend.vision.dense.chunk import BOX_UNIT, DETECTION, LOGIT_UNIT, STILL, TILE, Chunk, Layout, point_flow
+from ml_backend.vision.dense.chunk import BOX_UNIT, DETECTION, LOGIT_UNIT, STILL, TILE, Chunk, Layout
 from tracks.arrays import Bools, Floats, Ints, Picture
-from tracks.boxes import centres, sizes
+from tracks.boxes import around, centres, sizes
 from tracks.track import Span
 from tracks.video import Video
 
@@ -114,13 +114,20 @@ class Clip:
         return np.column_stack([moved.real, moved.imag])
 
     def flow(self, frame: int, to: int, xyxy: Floats) -> Floats:
-        """(4,) what the median optical flow inside a box adds to it, from one frame to another close by."""
-        if frame == to:
-            return np.zeros(4)
-        points = (centres(xyxy) + sizes(xyxy) * (np.indices((3, 3)).reshape(2, -1).T - 1) / 3) * self.scale[:2]
-        before, after = (cv2.cvtColor(self.overview(at), cv2.COLOR_RGB2GRAY) for at in (frame, to))
-        starts, ends = point_flow(before, after, points)
-        return np.tile(np.median(ends - starts, axis=0), 2) / self.scale if len(starts) else np.zeros(4)
+        """(4,) what the median dense flow (DIS) inside a box adds to it, from one frame to another close by."""
+        search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        search.setFinestScale(0)
+        box, step = xyxy * self.scale, 1 if to > frame else -1
+        for at in range(frame, to, step):
+            side = max(2 * sizes(box).max(), 96)
+            window = tuple((around(centres(box), np.full(2, side)) / self.scale).tolist())
+            before, after = (
+                cv2.cvtColor(self.patch(each, window, (96, 96)), cv2.COLOR_RGB2GRAY) for each in (at, at + step)
+            )
+            across, down = (slice(47 - half, 49 + half) for half in (0.3 * 96 * sizes(box) / side).astype(int))
+            field = search.calc(before, after, np.empty(0, np.float32))[down, across]
+            box = box + np.tile(np.median(field.reshape(-1, 2), axis=0) * side / 96, 2)
+        return box / self.scale - xyxy
 
     def cells(self, sample: int) -> Cells:
         """The dense boxes of `samples[sample]`, in pixels of the overview."""
