@@ -1,6 +1,7 @@
 """An annotator who works at a person's pace on a task in a real Label Studio, and checks every answer."""
 
 import copy
+import re
 import time
 from dataclasses import dataclass
 from itertools import count
@@ -91,10 +92,14 @@ class Worker:
         self.first_track = self.first_track or time.monotonic() - self.presses[0].time
 
     def _check(self, desk, sent, clicked):
-        """The answer holds this track alone, with this video's length and every box that this person drew."""
+        """The answer holds this track, with this video's length and every box that this person drew, and no other but
+        the pre-labels that the status line names."""
+        proposed = (each for prediction in desk.task["predictions"] for each in prediction["result"])
+        names = {each["id"]: each["value"]["text"][0] for each in proposed if each["from_name"] == "who"}
+        allowed = {REGION, *(region for region, name in names.items() if re.search(rf"\b{name}\b", desk.status))}
         drawn = [] if clicked else [each for each in sent if "pacer" not in each]
         if (
-            not desk.answered() <= {REGION, f"check-{REGION}"}
+            not desk.answered() <= allowed | {f"check-{region}" for region in allowed}
             or desk.sequence(REGION)[-1]["frame"] > self.sequence.video.frame_count
             or any(not np.allclose(desk.box(REGION, each["frame"]), box_on([each], each["frame"])) for each in drawn)
         ):
