@@ -146,7 +146,10 @@ def test_each_editor_frame_shows_the_picture_that_the_clock_names(page, tmp_path
     video = probe(path := make(tmp_path))
     seen, drawn = watched(page, path, video)
     assert (video.duration, list(video.size_wh)) == (pytest.approx(seen["duration"], abs=0.002), seen["size"])
-    assert_same(drawn, path, video, Clock(video, video.fps).shown)
+    shown = Clock(video, video.fps).shown
+    # Before the first picture of such a cut lie packets that cannot be decoded, and Chromium draws there by chance.
+    first = (shown == 0).sum() - 1 if make is AS_THEY_ARE["cut inside a group"] else 0
+    assert_same(drawn[first:], path, video, shown[first:])
 
 
 @pytest.mark.parametrize("make", TO_CONVERT.values(), ids=TO_CONVERT)
