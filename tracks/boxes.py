@@ -1,6 +1,7 @@
 """Geometry of upright boxes. The last axis holds the four numbers; the other axes broadcast."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tracks.arrays import Floats
 
@@ -24,6 +25,11 @@ def sizes(xyxy: Floats) -> Floats:
 def around(centre_xy: Floats, size_wh: Floats) -> Floats:
     """The xyxy boxes with these centres and sizes."""
     return np.concatenate([centre_xy - size_wh / 2, centre_xy + size_wh / 2], axis=-1)
+
+
+def cut_to(xyxy: Floats, size_wh: ArrayLike) -> Floats:
+    """The part of each box that lies in a picture of this size."""
+    return np.clip(xyxy, 0, np.tile(size_wh, 2))
 
 
 def areas(xyxy: Floats) -> Floats:

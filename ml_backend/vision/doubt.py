@@ -29,10 +29,15 @@ class DoubtParams:
 _PARAMS = DoubtParams()
 
 
+def distance_to_nearest(times: Floats, seen_times: Floats) -> Floats:
+    """(N,) seconds from each time to the nearest of the `seen_times`, which rise."""
+    after = seen_times.searchsorted(times).clip(max=len(seen_times) - 1)
+    return np.minimum(np.abs(seen_times[after] - times), np.abs(seen_times[np.maximum(after - 1, 0)] - times))
+
+
 def weak_evidence(times: Floats, seen_times: Floats, seen_scores: Floats) -> Floats:
     """From 0 to 1 at these seconds, for a target that was detected at others."""
-    after = seen_times.searchsorted(times).clip(max=len(seen_times) - 1)
-    unseen = np.minimum(np.abs(seen_times[after] - times), np.abs(seen_times[np.maximum(after - 1, 0)] - times))
+    unseen = distance_to_nearest(times, seen_times)
     return _noisy_or(
         _saturate(unseen / _PARAMS.unseen_seconds), 0.6 * (1 - np.interp(times, seen_times, seen_scores)) ** 2
     )

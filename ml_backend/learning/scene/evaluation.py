@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from ml_backend.vision.analysis import Analysis
 from tracks.annotation import Annotation, is_target
 from tracks.arrays import Bools, Floats, Ints, Table
-from tracks.boxes import to_xyxy
+from tracks.boxes import cut_to, to_xyxy
 from tracks.metrics.matching import compare, dont_care, linear_assignment
 from tracks.metrics.miss_rate import MissRateCurve, greedy_matches
 from tracks.rows import Rows
@@ -51,7 +51,7 @@ class Matches:
         found, frames = analysis.detections, analysis.frames[analysis.samples]
         rows = Rows.of(truth.annotation)
         rows = replace(rows, frames_by_track=[np.intersect1d(own, analysis.frames) for own in rows.frames_by_track])
-        xyxy = np.clip(to_xyxy(rows.upright_xywh()), 0, np.tile(analysis.video.size_wh, 2))
+        xyxy = cut_to(to_xyxy(rows.upright_xywh()), analysis.video.size_wh)
         of_class = rows.spread([is_target(track) and track.label == str(kind) for track in rows.tracks]) > 0
         true = np.flatnonzero(rows.counted() & of_class & truth.frames[rows.frames])
         counted = (found.classes == kind) & truth.frames[frames] & ~dont_care(rows, xyxy, frames, found.xyxy)

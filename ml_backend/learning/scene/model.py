@@ -17,7 +17,7 @@ from ml_backend.vision.tracking.scene import Scene
 from ml_backend.vision.tracking.tracklets import pairs_within
 from ml_backend.vision.views import ANY_VIEW, similar_footage
 from tracks.arrays import Bools, Floats, Ints
-from tracks.boxes import areas, centres, intersections, iou, sizes
+from tracks.boxes import areas, centres, cut_to, intersections, iou, sizes
 
 FORMAT = 2
 """Format 1 has no views, and serves all."""
@@ -166,7 +166,7 @@ class SceneModel:
                 xyxy[part] += shift.clip(-_PARAMS.max_shift, _PARAMS.max_shift) * np.tile(sizes(xyxy[part]), 2)
             scores[rows] += _PARAMS.ensemble_weight * (_votes(logits, features.rivals)[rows] - scores[rows])
         # A box on the picture's border stays there, as the tracker reads that as cut off.
-        xyxy = np.where(features.clipped, found.xyxy, np.clip(xyxy, 0, np.tile(analysis.video.size_wh, 2)))
+        xyxy = np.where(features.clipped, found.xyxy, cut_to(xyxy, analysis.video.size_wh))
         xyxy = np.where((sizes(xyxy) > 0).all(axis=1, keepdims=True), xyxy, found.xyxy)
         return replace(analysis, detections=replace(found, xyxy=xyxy, scores=scores, descriptors=None))
 

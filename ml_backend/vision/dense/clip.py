@@ -113,6 +113,11 @@ class Clip:
         moved = np.append(0, np.cumsum(points * (self._zooms[rows] - 1) + self._shifts[rows]))
         return np.column_stack([moved.real, moved.imag])
 
+    def drift_at(self, frames: Ints, xyxy: Floats) -> Floats:
+        """(K, 2) the same on some frames, in either order, under a target that goes straight between these boxes."""
+        run = np.arange(frames.min(), frames.max() + 1)
+        return self.drift(run[0], centres(self.interpolated(run, frames, xyxy)))[frames - run[0]]
+
     def flow(self, frame: int, to: int, xyxy: Floats) -> Floats:
         """(4,) what the median dense flow (DIS) inside a box adds to it, from one frame to another close by."""
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)

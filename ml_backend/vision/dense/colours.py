@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from tracks.arrays import Floats, Picture
-from tracks.boxes import centres, sizes
+from tracks.boxes import centres, cut_to, sizes
 
 _BINS = 8
 HISTOGRAM_LENGTH = 3 * 3 * _BINS
@@ -23,7 +23,7 @@ def colour_histograms(picture: Picture, xyxy: Floats) -> np.ndarray:
     """(N, HISTOGRAM_LENGTH) bytes: the square roots of the Y, Cr and Cb histograms of each third of a box."""
     if not len(xyxy):
         return np.empty((0, HISTOGRAM_LENGTH), np.uint8)
-    inside = np.clip(xyxy, 0, np.tile(picture.shape[1::-1], 2))
+    inside = cut_to(xyxy, picture.shape[1::-1])
     x, y = np.moveaxis(centres(inside)[:, None] + sizes(inside)[:, None] * _GRID - 0.5, 2, 0).astype(np.float32)
     colours = cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     votes = _VOTES[cv2.cvtColor(colours, cv2.COLOR_RGB2YCrCb).astype(int), np.arange(3)]

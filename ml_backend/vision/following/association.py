@@ -12,11 +12,12 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from ml_backend.vision.dense.chunk import CONFIDENT, DETECTION
 from ml_backend.vision.dense.clip import Clip
-from ml_backend.vision.dense.colours import colour_distance, colour_histograms
+from ml_backend.vision.dense.colours import colour_distance
+from ml_backend.vision.doubt import distance_to_nearest
 from ml_backend.vision.following.smoothing import Observations, smooth
 from ml_backend.vision.following.viterbi import viterbi_path
 from tracks.arrays import Floats, Ints, Table
-from tracks.boxes import areas, around, centres, intersections, iou, sizes, to_xyxy
+from tracks.boxes import areas, around, centres, cut_to, intersections, iou, sizes, to_xyxy
 from tracks.track import Keyframes
 
 
@@ -86,10 +87,9 @@ def occlusion(clip: Clip, frames: Ints, xyxy: Floats) -> Floats:
 class Association:
     """Knows the target's colours and the person's box style from keyframes, and what the other tracks have taken."""
 
-    def __init__(self, clip: Clip, frames: Ints, xyxy: Floats, others: Sequence[Keyframes]) -> None:
-        self._clip, self._others = clip, others
-        views = zip(frames.tolist(), xyxy * clip.scale, strict=True)
-        self._colours = np.concatenate([colour_histograms(clip.overview(frame), box[None]) for frame, box in views])
+    def __init__(self, clip: Clip, colours: np.ndarray, others: Sequence[Keyframes]) -> None:
+        """`colours` are the keyframes' `colour_histograms`."""
+        self._clip, self._colours, self._others = clip, colours, others
 
     def between(self, frames: Ints, xyxy: Floats) -> Sightings:
         """In the gaps between these keyframes."""
@@ -127,7 +127,7 @@ class Association:
         clear = trust * (found["hidden"] < 0.2)
         for agility in PARAMS.agilities:
             fitted = smooth(seconds, size, drift, keyframes, detections, agility)
-            shown = fitted[rows].clip(0, np.tile(clip.size_wh, 2))
+            shown = cut_to(fitted[rows], clip.size_wh)
             misses = np.hypot(*(centres(shown) - centres(styled)).T) / np.sqrt(size[rows].prod(axis=1))
             if clear @ (misses > PARAMS.missed) < 0.35 * (clear.sum() + 2):
                 break
@@ -137,9 +137,8 @@ class Association:
         support[rows] = trust * (overlaps > 0.5) * clip.sample_stride
         support = np.minimum(gaussian_filter1d(support, PARAMS.support_seconds * clip.fps), 1)
         sure = np.sort(seconds[np.concatenate([keyframes.rows, rows[(overlaps > 0.6) & (found["hidden"] < 0.5)]])])
-        after = np.searchsorted(sure, seconds).clip(max=len(sure) - 1)
         misfit = clip.interpolated(run, known, np.concatenate([np.full(len(frames), 0.2), 1 - overlaps])[:, None])[:, 0]
-        unseen = np.minimum(np.abs(sure[after] - seconds), np.abs(sure[np.maximum(after - 1, 0)] - seconds))
+        unseen = distance_to_nearest(seconds, sure)
         return Trajectory(fitted, support, 0.035 + 0.3 * misfit + 0.15 * np.sqrt(unseen))
 
     @cached_property
@@ -214,9 +213,7 @@ def camera_helps(clip: Clip, frames: Ints, xyxy: Floats) -> bool:
 
     They do not where the camera follows its target, or where the background is water.
     """
-    run, length = np.arange(frames[0], frames[-1] + 1), np.sqrt(areas(xyxy))
-    drift = clip.drift(run[0], centres(clip.interpolated(run, frames, xyxy)))[frames - run[0]]
-    seconds = clip.seconds(frames)
+    seconds, length, drift = clip.seconds(frames), np.sqrt(areas(xyxy)), clip.drift_at(frames, xyxy)
     along = ((seconds[1:-1] - seconds[:-2]) / (seconds[2:] - seconds[:-2]))[:, None]
 
     def unsteadiness(points: Floats) -> float:

@@ -11,7 +11,7 @@ from ml_backend.models.yolo import YoloDetector
 from ml_backend.vision.dense.chunk import overview_size, scaled_cells
 from ml_backend.vision.dense.clip import Clip
 from tracks.arrays import Floats, Picture
-from tracks.boxes import areas, around, centres, iou, sizes
+from tracks.boxes import areas, around, centres, cut_to, iou, sizes
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,9 @@ def guesses_at(point_xy: Floats, picture: Picture, views: list[tuple[Cells, Floa
         return Guesses(xyxy, prior + PARAMS.contrast_weight * contrast(picture, xyxy))
     sides = np.geomspace(0.03, 0.8, 16) * min(picture.shape[:2])
     shapes = (sides[:, None, None] * np.geomspace(0.55, 1 / 0.55, 5)[:, None] ** [1, -1]).reshape(-1, 2)
-    xyxy = np.clip(around(point_xy, shapes), 0, np.tile(picture.shape[1::-1], 2))
-    xyxy[:, 2:] = np.maximum(xyxy[:, 2:], xyxy[:, :2] + 1)
-    return Guesses(xyxy, 2 * PARAMS.contrast_weight * contrast(picture, xyxy))
+    tried = cut_to(around(point_xy, shapes), picture.shape[1::-1])
+    tried[:, 2:] = np.maximum(tried[:, 2:], tried[:, :2] + 1)
+    return Guesses(tried, 2 * PARAMS.contrast_weight * contrast(picture, tried))
 
 
 def guesses_in_clip(clip: Clip, frame: int, point_xy: Floats) -> Guesses:

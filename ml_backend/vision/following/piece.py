@@ -4,6 +4,7 @@ Between keyframes the start is a straight line. Detections bend it where they be
 visual tracker's walk takes over as far as it is proved, and as far as it departs from the line by more than its noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,8 +25,8 @@ from ml_backend.vision.following.correlation import CorrelationTracker
 from ml_backend.vision.following.hints import Hints
 from ml_backend.vision.following.outlines import Foreground, OutlineTracker
 from ml_backend.vision.following.walks import Meeting, Walk, Walker, frames_to_match, meet, on_every_frame
-from tracks.arrays import Floats, Ints, Table
-from tracks.boxes import areas, around, centres, iou, sizes, to_xyxy
+from tracks.arrays import Floats, Ints, Picture, Table
+from tracks.boxes import areas, around, centres, cut_to, iou, sizes, to_xyxy
 from tracks.track import Span
 
 
@@ -88,8 +89,10 @@ class Piece:
         anchors = without_paths(clip, Anchors(keys.frames, xyxy, hints.clicks[inside]))
         self._anchors = anchors = anchors if hints.keep_size else boxed(clip, anchors, hints.choice)
         nearest = np.sort(np.argsort(np.abs(anchors.frames - sum(self.span) / 2))[: 6 * PARAMS.filter_teachers])
-        self._association = Association(clip, anchors.frames[nearest], anchors.xyxy[nearest], hints.others)
-        self._teachers: Ints = nearest[_in_view(clip, anchors.frames[nearest], anchors.xyxy[nearest])]
+        views = [(clip.overview(int(anchors.frames[row])), anchors.xyxy[[row]] * clip.scale) for row in nearest]
+        colours = np.concatenate([colour_histograms(picture, box) for picture, box in views])
+        self._association = Association(clip, colours, hints.others)
+        self._teachers: Ints = nearest[_in_view(views, colours)]
         self._trackers: dict[tuple[object, ...], Any] = {}
 
     def solve(self, keyed: Span) -> Floats:
@@ -236,7 +239,7 @@ class Piece:
         explained = np.maximum(support, occlusion(clip, run, boxes) / 2).mean()
         if explained < PARAMS.carried or not (leaving or end == limit or abs(last - start) > 1.5 * gone):
             return None
-        inside = areas(boxes.clip(0, np.tile(clip.size_wh, 2))) > 0.05 * areas(boxes)
+        inside = areas(cut_to(boxes, clip.size_wh)) > 0.05 * areas(boxes)
         count = int(np.append(inside[::step] | (np.arange(len(run)) <= abs(last - start)), False).argmin())
         return Fit(run, boxes, error)[::step][:count]
 
@@ -284,13 +287,11 @@ def _is_sure(outliner: OutlineTracker) -> bool:
     return outliner.kind is not Foreground.COLOURED and outliner.fit > PARAMS.sure_fit
 
 
-def _in_view(clip: Clip, frames: Ints, xyxy: Floats) -> Ints:
+def _in_view(views: Sequence[tuple[Picture, Floats]], colours: np.ndarray) -> Ints:
     """The keyframes that show the target, at least one. People also draw its true box while it is hidden."""
-    if len(frames) < 3:
-        return np.arange(len(frames))
-    views = list(zip(map(clip.overview, frames.tolist()), (xyxy * clip.scale)[:, None], strict=True))
-    colours = np.concatenate([colour_histograms(picture, box) for picture, box in views])
-    apart = np.array([colour_distance(colours[[row]], np.delete(colours, row, 0))[0] for row in range(len(frames))])
+    if len(views) < 3:
+        return np.arange(len(views))
+    apart = np.array([colour_distance(colours[[row]], np.delete(colours, row, 0))[0] for row in range(len(views))])
     # The odd one out may be the only one in view, and then it stands out from its surroundings more than the rest do.
     stands_out = np.concatenate([contrast(picture, box) for picture, box in views])
     return np.flatnonzero((apart < 2 * np.median(apart) + PARAMS.unlike) | (stands_out > np.median(stands_out)))
@@ -298,7 +299,7 @@ def _in_view(clip: Clip, frames: Ints, xyxy: Floats) -> Ints:
 
 def _is_leaving(clip: Clip, xyxy: Floats) -> np.ndarray:
     """Whether boxes are cut by a side of the picture. A near target is often cut at the top or bottom."""
-    return np.asarray(clip.on_border(xyxy.clip(0, np.tile(clip.size_wh, 2)))[..., ::2].any(axis=-1))
+    return np.asarray(clip.on_border(cut_to(xyxy, clip.size_wh))[..., ::2].any(axis=-1))
 
 
 def _walk_error(strength: Floats) -> Floats:

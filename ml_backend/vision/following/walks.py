@@ -173,8 +173,6 @@ def _wander(clip: Clip, walk: Walk) -> float:
     """The median share of its box by which the first half of a walk strays from its own smoothed course."""
     half = max(len(walk.frames) // 2, 2)
     frames, xyxy = walk.frames[:half], walk.xyxy[:half]
-    run = np.arange(frames.min(), frames.max() + 1)
-    drift = clip.drift(run[0], centres(clip.interpolated(run, frames, xyxy)))[frames - run[0]]
     spread = 0.4 * (half - 1) / np.ptp(clip.seconds(frames))
 
     def strayed(points: Floats) -> float:
@@ -183,4 +181,4 @@ def _wander(clip: Clip, walk: Walk) -> float:
             np.median(np.hypot(*(points - gaussian_filter1d(points, spread, axis=0)).T) / np.sqrt(areas(xyxy)))
         )
 
-    return min(strayed(centres(xyxy)), strayed(centres(xyxy) - drift))
+    return min(strayed(centres(xyxy)), strayed(centres(xyxy) - clip.drift_at(frames, xyxy)))

@@ -14,7 +14,7 @@ from ml_backend.vision.tracking.linking import LinkingParams, link
 from ml_backend.vision.tracking.scene import Scene
 from ml_backend.vision.tracking.trajectories import SmoothingParams, Trajectory, TrajectoryFitter, duplicates
 from tracks.arrays import Floats, Ints
-from tracks.boxes import areas, sizes, to_xywh
+from tracks.boxes import areas, cut_to, sizes, to_xywh
 from tracks.names import target_name
 from tracks.track import Keyframes, Track
 
@@ -119,7 +119,7 @@ class _Upsampler:
         whole = scene.camera.to_picture(
             _interpolate(scene.camera.times[trajectory.samples], trajectory.xyxy, times), times
         )
-        xyxy = np.clip(whole, 0, np.tile(self._video.size_wh, 2))
+        xyxy = cut_to(whole, self._video.size_wh)
         shown = (sizes(xyxy) >= 1).all(axis=1) & (areas(xyxy) >= params.min_share_in_view * areas(whole))
         return Keyframes.on_frames(frames[shown], to_xywh(xyxy[shown])) if shown.any() else None
 
