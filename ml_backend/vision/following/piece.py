@@ -47,6 +47,8 @@ class FusionParams:
     """The IoU with the keyframes from which foreground masks are tried."""
     sure_fit: float = 0.72
     """The IoU from which masks of a background count without a second opinion."""
+    tie: float = 0.88
+    """Masks count from this share of the filter's likeness, since on a turning target neither looks like a keyframe."""
     walk_noise: tuple[float, float, float, float] = (0.07, 0.07, 0.2, 0.2)
     """Of a correlation filter's x, y, width and height, as shares of the box. It is not followed for less."""
     jitter_seconds: float = 0.1
@@ -261,7 +263,7 @@ class Piece:
         matched, masked = (clip.interpolated(frames, each.frames, each.xyxy) for each in (walk, masks))
         if np.mean(iou(matched, masked) > 0.2) > 0.7:
             outlasts = (np.ptp(masks.frames) - np.ptp(walk.frames)) / clip.fps
-            alike = tracker.likeness(frames, masked) > tracker.likeness(frames, matched)
+            alike = tracker.likeness(frames, masked) > PARAMS.tie * tracker.likeness(frames, matched)
             better = outlasts > 0 if abs(outlasts) > PARAMS.gone_seconds else alike
         else:
             better = _is_sure(outliner)
